@@ -1,0 +1,93 @@
+// An ONNX file that has been read and can be described, but not yet compiled.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "tiercel/dtype.h"
+#include "tiercel/export.h"
+#include "tiercel/tensor.h"
+#include "tiercel/value.h"
+
+namespace tiercel {
+
+/// One axis of a declared shape.
+struct Dimension {
+  int64_t size = -1;  ///< -1 where the size is free.
+  std::string name;   ///< The symbolic name of a free size, if it has one.
+};
+
+/// A type as the model declares it.
+struct TypeInfo {
+  ValueKind kind = ValueKind::kNone;
+  DType dtype = DType::kUndefined;              ///< A tensor's elements, or a map's keys.
+  std::optional<std::vector<Dimension>> shape;  ///< Absent where even the rank is free.
+  std::shared_ptr<const TypeInfo> element;      ///< What a sequence, map or optional holds.
+};
+
+/// "float32[batch, 3, 224, 224]", "sequence<int64[?]>".
+TIERCEL_API std::string to_string(const TypeInfo& type);
+
+struct ValueInfo {
+  std::string name;
+  TypeInfo type;
+};
+
+struct ModelMetadata {
+  std::string producer_name;
+  std::string producer_version;
+  std::string domain;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+  int64_t version = 0;
+  int64_t ir_version = 0;
+  std::map<std::string, int64_t> opsets;          ///< By domain; ONNX's own is "ai.onnx".
+  std::map<std::string, std::string> properties;  ///< The author's own keys and values.
+};
+
+struct ModelSummary {
+  std::map<std::string, int64_t> operators;  ///< How often each occurs, subgraphs included.
+  int64_t weight_count = 0;                  ///< Elements of initializers and Constant nodes.
+  int64_t weight_bytes = 0;
+  /// Floating-point operations of one run's convolutions and matrix products, two for each
+  /// multiply-add. Absent where that depends on free sizes or on data, or the model cannot run.
+  std::optional<double> flops;
+  std::vector<std::string> unsupported;  ///< Each thing that keeps Tiercel from running it.
+};
+
+/// A handle to an immutable model; any number of threads and Sessions may share one.
+class TIERCEL_API Model {
+ public:
+  /// Maps the file, which must not change while the Model or a Session made from it exists.
+  /// External data is looked for in the file's folder.
+  explicit Model(const std::filesystem::path& path);
+
+  /// Copies `bytes`. External data is looked for in `data_folder`, and refused without one.
+  explicit Model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {});
+
+  /// The inputs that a run must supply.
+  const std::vector<ValueInfo>& inputs() const;
+  /// Inputs for which the model holds a default, and which a run may supply.
+  const std::vector<ValueInfo>& overridable_inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  const ModelMetadata& metadata() const;
+
+  /// Counts operators, weights and work. `shapes` fixes the free sizes of inputs, by name; a free
+  /// first axis otherwise counts as 1.
+  ModelSummary summarize(const std::map<std::string, Shape>& shapes = {}) const;
+
+ private:
+  struct State;
+  friend struct ModelAccess;
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tiercel

@@ -1,0 +1,130 @@
+// A model compiled for a device, and the two ways to run it.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "tiercel/device.h"
+#include "tiercel/export.h"
+#include "tiercel/model.h"
+#include "tiercel/value.h"
+
+namespace tiercel {
+
+enum class OptimizationLevel {
+  kNone,   ///< Each node runs as written.
+  kBasic,  ///< Constants and arithmetic on shapes are folded.
+  kAll,    ///< Nodes are also fused.
+};
+
+enum class LogLevel { kVerbose, kInfo, kWarning, kError, kOff };
+
+/// The views are valid only during the call of the sink.
+struct LogMessage {
+  LogLevel level;
+  std::string_view log_id;
+  std::string_view text;
+};
+
+struct SessionOptions {
+  /// Threads for one run, the caller's included. 0 means as many as CPU affinity and the
+  /// container's quota allow. Results do not depend on it.
+  int threads = 0;
+  Device device = {};
+  OptimizationLevel optimization = OptimizationLevel::kAll;
+  /// The best instruction set to use: "avx512", "avx2", "sse4", "neon", "generic", or "portable"
+  /// for the reference kernels. If empty, the environment variable TIERCEL_ISA is read; if that is
+  /// unset too, the processor's best is used.
+  std::string instruction_set = {};
+  std::string log_id = {};
+  LogLevel log_level = LogLevel::kWarning;
+  /// Receives messages at `log_level` and above, on any thread that uses the Session. Without a
+  /// sink they go to standard error.
+  std::function<void(const LogMessage&)> log_sink = {};
+};
+
+using NamedValue = std::pair<std::string, Value>;
+
+/// The outputs of a run, in the order asked for. They own their memory and outlive the Session.
+class TIERCEL_API Results {
+ public:
+  Results() = default;
+  explicit Results(std::vector<NamedValue> values) : values_(std::move(values)) {}
+
+  /// Both throw if there is no such output.
+  const Value& operator[](std::string_view name) const;
+  const Value& operator[](size_t index) const;
+
+  size_t size() const { return values_.size(); }
+  std::vector<NamedValue>::const_iterator begin() const { return values_.begin(); }
+  std::vector<NamedValue>::const_iterator end() const { return values_.end(); }
+
+ private:
+  std::vector<NamedValue> values_;
+};
+
+class Binding;
+
+/// A handle: copies share one compiled model. `run` may be called from many threads at once.
+class TIERCEL_API Session {
+ public:
+  explicit Session(const Model& model, const SessionOptions& options = {});
+  explicit Session(const std::filesystem::path& path, const SessionOptions& options = {});
+  explicit Session(std::span<const std::byte> bytes, const SessionOptions& options = {});
+
+  const Model& model() const;
+  const std::vector<ValueInfo>& inputs() const { return model().inputs(); }
+  const std::vector<ValueInfo>& outputs() const { return model().outputs(); }
+  const ModelMetadata& metadata() const { return model().metadata(); }
+
+  /// The options in force, with `threads` and `instruction_set` resolved.
+  const SessionOptions& options() const;
+
+  /// Computes the named outputs, or all if none is named. Inputs are read in place and never
+  /// written to.
+  Results run(const std::vector<NamedValue>& inputs,
+              const std::vector<std::string>& outputs = {}) const;
+
+  /// Computes all outputs from the binding's inputs. Once warm, a run whose outputs are all bound
+  /// allocates nothing.
+  void run(Binding& binding) const;
+
+ private:
+  struct State;
+  friend class Binding;
+  std::shared_ptr<State> state_;
+};
+
+/// Ties the inputs and outputs of a Session to values, for many runs. It keeps the Session and the
+/// values alive, and each run reads the buffers anew. One thread may use it at a time.
+class TIERCEL_API Binding {
+ public:
+  explicit Binding(const Session& session);
+  Binding(Binding&&) noexcept;
+  Binding& operator=(Binding&&) noexcept;
+  ~Binding();
+
+  /// Binding a name again replaces its value. A refused value leaves the binding as it was.
+  void bind_input(std::string_view name, const Value& value);
+
+  /// The result lands in `tensor`, which must have exactly its type and shape. It may share memory
+  /// with an input.
+  void bind_output(std::string_view name, const Tensor& tensor);
+
+  /// The bound tensor or, for an output that is not bound, the last run's result.
+  const Value& output(std::string_view name) const;
+
+ private:
+  struct State;
+  friend class Session;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tiercel

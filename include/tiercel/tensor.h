@@ -1,0 +1,91 @@
+// A dense row-major array that owns its memory or borrows the caller's.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iterator>
+#include <memory>
+#include <span>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "tiercel/dtype.h"
+#include "tiercel/export.h"
+
+namespace tiercel {
+
+using Shape = std::vector<int64_t>;
+
+/// "[1, 3, 224, 224]".
+TIERCEL_API std::string to_string(const Shape& shape);
+
+/// A handle: copies refer to the same elements, and keep owned memory alive.
+class TIERCEL_API Tensor {
+ public:
+  /// A handle to nothing: its type is `kUndefined` and it has no elements.
+  Tensor();
+
+  /// Owns new memory, filled with zeros.
+  static Tensor zeros(DType dtype, const Shape& shape);
+
+  /// Owns new memory, whose contents are unspecified until written.
+  static Tensor allocate(DType dtype, const Shape& shape);
+
+  /// Views `bytes` bytes at `data`, which must be aligned for the element type and may be more
+  /// than the shape needs, never fewer. The memory must outlive every copy of the tensor; `owner`,
+  /// if given, is held for just that long.
+  static Tensor borrow(DType dtype, void* data, size_t bytes, const Shape& shape,
+                       std::shared_ptr<const void> owner = nullptr);
+
+  /// As above, but the tensor is read-only.
+  static Tensor borrow(DType dtype, const void* data, size_t bytes, const Shape& shape,
+                       std::shared_ptr<const void> owner = nullptr);
+
+  /// Views the elements of a vector or an array. Const elements make a read-only tensor.
+  template <class Container>
+  static Tensor borrow(Container& elements, const Shape& shape) {
+    return borrow(std::span(std::data(elements), std::size(elements)), shape);
+  }
+
+  template <class T, size_t kExtent>
+  static Tensor borrow(std::span<T, kExtent> elements, const Shape& shape) {
+    return borrow(dtype_of<T>(), elements.data(), elements.size_bytes(), shape);
+  }
+
+  DType dtype() const;
+  const Shape& shape() const;
+  /// The number of elements.
+  size_t size() const;
+  size_t byte_size() const;
+  bool is_read_only() const;
+
+  const void* data() const;
+  /// Throws if the tensor is read-only.
+  void* mutable_data() const;
+
+  /// The elements, with no copy. Throws unless `T` is the tensor's element type.
+  template <class T>
+  std::span<const T> span() const {
+    expect_dtype(dtype_of<T>());
+    return {static_cast<const T*>(data()), size()};
+  }
+
+  template <class T>
+  std::span<T> mutable_span() const {
+    expect_dtype(dtype_of<T>());
+    return {static_cast<T*>(mutable_data()), size()};
+  }
+
+  /// An owning copy with elements of type `dtype`, converted as ONNX's Cast does.
+  Tensor to(DType dtype) const;
+
+ private:
+  struct State;
+  friend struct TensorAccess;
+  void expect_dtype(DType expected) const;
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace tiercel

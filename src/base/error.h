@@ -1,0 +1,55 @@
+// Throwing formatted errors, and adding context to them as they rise.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "tiercel/error.h"
+
+namespace tiercel {
+
+[[noreturn]] void throw_error(ErrorCode code, fmt::string_view format, fmt::format_args arguments);
+
+template <class... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<const Args&...> format,
+                       const Args&... arguments) {
+  throw_error(code, format, fmt::make_format_args(arguments...));
+}
+
+/// Throws kInvalidArgument unless `condition` holds. Arguments are formatted only on failure, so
+/// pass objects rather than their text on paths that must not allocate.
+template <class... Args>
+void require(bool condition, fmt::format_string<const Args&...> format, const Args&... arguments) {
+  if (!condition) [[unlikely]] {
+    throw_error(ErrorCode::kInvalidArgument, format, fmt::make_format_args(arguments...));
+  }
+}
+
+/// Throws `error` again, with `context` in front of its message.
+[[noreturn]] void rethrow_in(std::string_view context, const Error& error);
+
+/// The base of fmt formatters for types that have a `to_string`.
+struct ToStringFormatter {
+  static constexpr auto parse(fmt::format_parse_context& context) { return context.begin(); }
+
+  template <class T>
+  auto format(const T& value, fmt::format_context& context) const {
+    return fmt::format_to(context.out(), "{}", to_string(value));
+  }
+};
+
+/// The items, formatted and separated.
+template <class Range>
+std::string join(const Range& items, std::string_view separator = ", ") {
+  std::string text;
+  std::string_view before;
+  for (const auto& item : items) {
+    text += fmt::format("{}{}", before, item);
+    before = separator;
+  }
+  return text;
+}
+
+}  // namespace tiercel

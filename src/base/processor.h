@@ -1,0 +1,25 @@
+// What the operating system says about the processor: usable cores and cache sizes.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace tiercel {
+
+/// The cores that this process may keep busy: its affinity mask, capped by its cgroup's quota.
+int available_cores();
+
+/// The tightest CPU quota on this process's cgroup and its ancestors, in cores rounded up.
+/// `root` is the folder that holds `proc` and `sys`.
+std::optional<int> cgroup_core_limit(const std::filesystem::path& root);
+
+/// Bytes of data cache that one core has.
+struct CacheSizes {
+  int64_t level1;
+  int64_t level2;
+};
+
+const CacheSizes& cache_sizes();
+
+}  // namespace tiercel

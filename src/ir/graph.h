@@ -1,0 +1,118 @@
+// The one IR: nodes and single-assignment values, named by integer ids, with use lists.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/attributes.h"
+#include "ir/type.h"
+#include "tiercel/tensor.h"
+
+namespace tiercel {
+
+using ValueId = int32_t;
+using NodeId = int32_t;
+
+/// An optional input that was left out, or the producer of an input or a constant.
+inline constexpr int32_t kAbsent = -1;
+
+/// The host is where inputs and outputs live and the CPU computes; the other is the Session's
+/// device, if it has memory of its own.
+enum class Place { kHost, kDevice };
+
+struct OpDef;
+class Graph;
+
+struct Node {
+  const OpDef* definition = nullptr;
+  std::string_view op;
+  /// How messages speak of the user's node that this one comes from: "node 'stem' (Conv)".
+  std::string origin;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  Attributes attributes;
+  /// The branches of an If or the body of a Loop. What they read from outside is explicit: it comes
+  /// last among their inputs, and last among this node's.
+  std::vector<std::shared_ptr<Graph>> subgraphs;
+  Place place = Place::kHost;
+  bool removed = false;
+
+  ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
+};
+
+struct GraphValue {
+  Type type;
+  std::string name;
+  NodeId producer = kAbsent;
+  /// A node appears once for each of its inputs that is this value.
+  std::vector<NodeId> users = {};
+  /// Set for constants. It may be an unaligned view of the model file: read it with `convert`.
+  Tensor constant = {};
+  Place place = Place::kHost;
+  /// How many of the graph's outputs are this value.
+  int output_count = 0;
+};
+
+/// References to nodes and values stay valid while more are added.
+class Graph {
+ public:
+  /// A subgraph may never run, so a node in it whose shapes do not fit is an error only if it does.
+  explicit Graph(bool is_subgraph = false) : is_subgraph_(is_subgraph) {}
+
+  bool is_subgraph() const { return is_subgraph_; }
+  DimPool& dims() { return *dims_; }
+  const std::shared_ptr<DimPool>& shared_dims() const { return dims_; }
+
+  ValueId add_input(std::string name, Type type);
+  ValueId add_constant(Tensor tensor, std::string name = {});
+  /// Adds `node` with `output_count` new values, whose types the caller then sets.
+  NodeId add_node(Node node, size_t output_count);
+  void add_output(ValueId value);
+
+  void set_type(ValueId id, Type type);
+  void set_input(NodeId node, size_t index, ValueId value);
+  void set_output(size_t index, ValueId value);
+
+  /// Makes every user of `old_value`, and the graph's outputs, read `new_value`. Nodes that this
+  /// leaves unused are removed.
+  void replace(ValueId old_value, ValueId new_value);
+  /// Removes `node` if nothing uses it, and likewise what only it used.
+  void remove_if_unused(NodeId node);
+  void remove_unused();
+
+  /// The nodes that the outputs need, each after those it reads. The order is depth first, so that
+  /// values are used soon after they are made.
+  std::vector<NodeId> schedule() const;
+
+  const std::vector<ValueId>& inputs() const { return inputs_; }
+  const std::vector<ValueId>& outputs() const { return outputs_; }
+  size_t value_count() const { return values_.size(); }
+  size_t node_count() const { return nodes_.size(); }
+  Node& node(NodeId id) { return nodes_[id]; }
+  const Node& node(NodeId id) const { return nodes_[id]; }
+  GraphValue& value(ValueId id) { return values_[id]; }
+  const GraphValue& value(ValueId id) const { return values_[id]; }
+  const Type& type(ValueId id) const { return values_[id].type; }
+
+  /// Null unless `id` is a constant. Takes kAbsent too.
+  const Tensor* constant(ValueId id) const;
+  /// Null unless `id` is computed by a node with the operator `op`.
+  const Node* producer(ValueId id, std::string_view op) const;
+  bool is_used(ValueId id) const;
+
+ private:
+  void drop_use(ValueId value, NodeId user);
+
+  bool is_subgraph_;
+  std::shared_ptr<DimPool> dims_ = std::make_shared<DimPool>();
+  std::deque<Node> nodes_;
+  std::deque<GraphValue> values_;
+  std::vector<ValueId> inputs_;
+  std::vector<ValueId> outputs_;
+};
+
+}  // namespace tiercel

@@ -1,0 +1,16 @@
+// A graph as text, for tests and for the verbose log.
+#pragma once
+
+#include <string>
+
+#include "ir/graph.h"
+
+namespace tiercel {
+
+enum class ShowTypes { kNo, kYes };
+
+/// One line for each node, in the order in which they run: `y = Conv(x, w) pads=[1, 1, 1, 1]`.
+/// A constant without a name appears as its type, and any other value without one as `%N`.
+std::string to_text(const Graph& graph, ShowTypes show_types = ShowTypes::kNo);
+
+}  // namespace tiercel

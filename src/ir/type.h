@@ -1,0 +1,47 @@
+// What is known about a value before it is computed.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "ir/dim.h"
+#include "tensor/dtype.h"
+#include "tiercel/value.h"
+
+namespace tiercel {
+
+/// The most elements that `Type::contents` follows.
+inline constexpr int64_t kMaxContents = 64;
+
+struct Type {
+  ValueKind kind = ValueKind::kTensor;
+  /// Of the tensor, or of the tensors in a sequence.
+  DType dtype = DType::kUndefined;
+  /// Absent for sequences, and where not even the rank is known.
+  std::optional<Dims> shape = {};
+  /// The elements of a small integer tensor, where they are known: that is how sizes flow from a
+  /// Shape node to the Reshape that uses them.
+  std::optional<Dims> contents = {};
+
+  static Type tensor(DType dtype, std::optional<Dims> shape = std::nullopt) {
+    return {ValueKind::kTensor, dtype, std::move(shape)};
+  }
+  static Type sequence(DType dtype) { return {ValueKind::kSequence, dtype}; }
+
+  bool is_tensor() const { return kind == ValueKind::kTensor; }
+  bool has_rank(size_t rank) const { return shape && shape->size() == rank; }
+  /// Whether the shape follows from those of the graph's inputs, so that memory can be planned.
+  bool is_early() const { return shape && !any_late(*shape); }
+  /// Whether the two are known to have one element type and one shape in every run.
+  bool is_same_tensor_type(const Type& other) const {
+    return shape && dtype == other.dtype && shape == other.shape;
+  }
+};
+
+/// "float32[N, 3]", "float32[...]", "sequence<int64>".
+std::string to_string(const Type& type);
+
+}  // namespace tiercel
+
+template <>
+struct fmt::formatter<tiercel::Type> : tiercel::ToStringFormatter {};

@@ -1,0 +1,22 @@
+// Ways to make a Tensor that the public API does not offer.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "tensor/memory.h"
+#include "tiercel/tensor.h"
+
+namespace tiercel {
+
+struct TensorAccess {
+  /// A read-only view of bytes in a file, which need not be aligned: read it with `convert`, or
+  /// copy it with `Tensor::to`. It must not reach a kernel or the caller as it is.
+  static Tensor view_unaligned(DType dtype, std::string_view bytes, const Shape& shape,
+                               std::shared_ptr<const void> owner);
+
+  /// Takes over a host buffer.
+  static Tensor adopt(DType dtype, Buffer buffer, const Shape& shape);
+};
+
+}  // namespace tiercel
