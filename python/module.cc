@@ -1,0 +1,176 @@
+// The private extension `tiercel._core`: a thin view of the C++ API, on which the package builds.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <exception>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "arrays.h"
+#include "text.h"
+#include "tiercel/tiercel.h"
+
+namespace tiercel::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// The name of the class in `tiercel._errors`.
+const char* exception_name(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument:
+      return "InvalidArgumentError";
+    case ErrorCode::kNoSuchFile:
+      return "NoSuchFileError";
+    case ErrorCode::kInvalidFile:
+    case ErrorCode::kInvalidModel:
+      return "InvalidModelError";
+    case ErrorCode::kUnsupported:
+      return "UnsupportedError";
+    default:
+      return "Error";
+  }
+}
+
+void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const nb::object type =
+        nb::module_::import_("tiercel._errors").attr(exception_name(error.code()));
+    PyErr_SetObject(type.ptr(), decode_for_display(error.what()).ptr());
+  }
+}
+
+std::optional<TypeInfo> element_of(const TypeInfo& type) {
+  return type.element ? std::optional(*type.element) : std::nullopt;
+}
+
+void bind_types(nb::module_& module) {
+  nb::enum_<ValueKind>(module, "ValueKind")
+      .value("NONE", ValueKind::kNone)
+      .value("TENSOR", ValueKind::kTensor)
+      .value("SEQUENCE", ValueKind::kSequence)
+      .value("MAP", ValueKind::kMap)
+      .value("OPTIONAL", ValueKind::kOptional)
+      .value("SPARSE_TENSOR", ValueKind::kSparseTensor);
+  nb::class_<Dimension>(module, "Dimension")
+      .def_ro("size", &Dimension::size)
+      .def_prop_ro("name", [](const Dimension& axis) { return decode(axis.name); });
+  nb::class_<TypeInfo>(module, "TypeInfo")
+      .def_ro("kind", &TypeInfo::kind)
+      .def_ro("shape", &TypeInfo::shape)
+      .def_prop_ro("dtype", [](const TypeInfo& type) { return to_string(type.dtype); })
+      .def_prop_ro("element", &element_of);
+  nb::class_<ValueInfo>(module, "ValueInfo")
+      .def_prop_ro("name", [](const ValueInfo& value) { return decode(value.name); })
+      .def_ro("type", &ValueInfo::type);
+}
+
+void bind_options(nb::module_& module) {
+  nb::enum_<OptimizationLevel>(module, "OptimizationLevel")
+      .value("NONE", OptimizationLevel::kNone)
+      .value("BASIC", OptimizationLevel::kBasic)
+      .value("ALL", OptimizationLevel::kAll);
+  nb::enum_<LogLevel>(module, "LogLevel")
+      .value("VERBOSE", LogLevel::kVerbose)
+      .value("INFO", LogLevel::kInfo)
+      .value("WARNING", LogLevel::kWarning)
+      .value("ERROR", LogLevel::kError)
+      .value("OFF", LogLevel::kOff);
+  nb::class_<SessionOptions>(module, "Options")
+      .def("__init__", [](SessionOptions* self, int threads, OptimizationLevel optimization,
+                          const nb::str& log_id, LogLevel log_level) {
+        new (self) SessionOptions{.threads = threads,
+                                  .optimization = optimization,
+                                  .log_id = encode(log_id),
+                                  .log_level = log_level};
+      });
+}
+
+Session load_path(const nb::bytes& path, const SessionOptions& options) {
+  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  const nb::gil_scoped_release unlocked;
+  return Session(file, options);
+}
+
+Session load_bytes(const nb::bytes& model, const SessionOptions& options) {
+  const auto bytes = std::as_bytes(std::span(model.c_str(), model.size()));
+  const nb::gil_scoped_release unlocked;
+  return Session(bytes, options);
+}
+
+/// The keys are the fields of `tiercel.ModelMetadata`.
+nb::dict metadata_of(const Session& session) {
+  const ModelMetadata& metadata = session.metadata();
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties) {
+    properties[decode(key)] = decode(value);
+  }
+  nb::dict fields;
+  fields["producer_name"] = decode(metadata.producer_name);
+  fields["graph_name"] = decode(metadata.graph_name);
+  fields["graph_description"] = decode(metadata.graph_description);
+  fields["domain"] = decode(metadata.domain);
+  fields["description"] = decode(metadata.description);
+  fields["version"] = metadata.version;
+  fields["custom_metadata_map"] = properties;
+  return fields;
+}
+
+nb::list run(const Session& session, const std::vector<std::pair<nb::str, nb::object>>& feed,
+             const std::vector<nb::str>& output_names) {
+  BorrowedArrays arrays;
+  std::vector<NamedValue> inputs;
+  inputs.reserve(feed.size());
+  for (const auto& [name, object] : feed) {
+    inputs.emplace_back(encode(name), arrays.borrow(object));
+  }
+  std::vector<std::string> outputs;
+  outputs.reserve(output_names.size());
+  for (const nb::str& name : output_names) {
+    outputs.push_back(encode(name));
+  }
+  const Results results = [&] {
+    const nb::gil_scoped_release unlocked;
+    return session.run(inputs, outputs);
+  }();
+  nb::list objects;
+  for (const NamedValue& result : results) {
+    objects.append(to_python(result.second));
+  }
+  return objects;
+}
+
+void bind_session(nb::module_& module) {
+  nb::class_<Session>(module, "Session")
+      .def_static("from_path", &load_path)
+      .def_static("from_bytes", &load_bytes)
+      .def("inputs", &Session::inputs)
+      .def("outputs", &Session::outputs)
+      .def("overridable_inputs",
+           [](const Session& session) { return session.model().overridable_inputs(); })
+      .def("metadata", &metadata_of)
+      .def("run", &run);
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  // A session that is still alive when its program ends is no fault, and worth no warning.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(&translate_error);
+  module.def("version", &version);
+  bind_types(module);
+  bind_options(module);
+  bind_session(module);
+}
+
+}  // namespace tiercel::python

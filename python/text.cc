@@ -1,0 +1,35 @@
+// Converts strings with Python's own codec, choosing only what happens to invalid bytes.
+#include "text.h"
+
+namespace tiercel::python {
+namespace {
+
+namespace nb = nanobind;
+
+template <class Object>
+Object own(PyObject* result) {
+  if (result == nullptr) {
+    nb::raise_python_error();
+  }
+  return nb::steal<Object>(result);
+}
+
+nb::str decode_with(std::string_view bytes, const char* error_handler) {
+  return own<nb::str>(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), error_handler));
+}
+
+}  // namespace
+
+nb::str decode(std::string_view bytes) { return decode_with(bytes, "surrogateescape"); }
+
+nb::str decode_for_display(std::string_view bytes) {
+  return decode_with(bytes, "backslashreplace");
+}
+
+std::string encode(const nb::str& text) {
+  const auto bytes =
+      own<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
+  return {bytes.c_str(), bytes.size()};
+}
+
+}  // namespace tiercel::python

@@ -1,0 +1,32 @@
+"""The exceptions. The native extension looks them up here by name."""
+
+
+class Error(Exception):
+    """Any failure that Tiercel reports. A session that raised one stays usable."""
+
+    # Tracebacks and pickles should show the public name.
+    __module__ = "tiercel"
+
+
+class InvalidArgumentError(Error, ValueError):
+    """An input, a name or an option is wrong."""
+
+    __module__ = "tiercel"
+
+
+class NoSuchFileError(Error, FileNotFoundError):
+    """The model's file, or a file of its weights, does not exist."""
+
+    __module__ = "tiercel"
+
+
+class InvalidModelError(Error):
+    """The model is damaged, is not ONNX, or has a graph that makes no sense."""
+
+    __module__ = "tiercel"
+
+
+class UnsupportedError(Error):
+    """The request is valid, but Tiercel cannot serve it."""
+
+    __module__ = "tiercel"
