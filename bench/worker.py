@@ -1,0 +1,54 @@
+"""One engine's turn at one model. It has a process to itself, since idle threads may spin."""
+
+import math
+import pickle
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.check import Case, find_mismatch
+from bench.engines import ENGINES, Run
+
+# Even a slow model needs a few runs, of which the first may still be warming up.
+FEWEST_RUNS = 3
+
+
+@dataclass(frozen=True)
+class Turn:
+    engine: str
+    case: Case
+    threads: int
+    seconds: float  # How long to keep running the model.
+
+
+def take_turn(turn: Turn) -> float | str:
+    """The best time in seconds, or why there is none."""
+    try:
+        run = ENGINES[turn.engine](turn.case.model, turn.case.feed, turn.threads)
+    except Exception as error:  # The engines' exceptions have no other base in common.
+        return f"cannot load: {error}"
+    try:
+        if mismatch := find_mismatch(turn.case, run()):
+            return f"wrong output: {mismatch}"
+        return _best_time(run, turn.seconds)
+    except Exception as error:
+        return f"cannot run: {error}"
+
+
+def _best_time(run: Run, seconds: float) -> float:
+    best = math.inf
+    runs = 0
+    deadline = time.perf_counter() + seconds
+    while runs < FEWEST_RUNS or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        best = min(best, time.perf_counter() - start)
+        runs += 1
+    return best
+
+
+def serve() -> None:
+    """Reads a turn from standard input. The answer goes to a file, as engines may print."""
+    turn = pickle.load(sys.stdin.buffer)
+    Path(sys.argv[1]).write_bytes(pickle.dumps(take_turn(turn)))
