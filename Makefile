@@ -1,0 +1,89 @@
+# The everyday commands. Each installs the packages that it lacks; CMake does the building.
+
+PYTHON ?= python3
+CLANG_FORMAT ?= clang-format-14
+RUN_CLANG_TIDY ?= run-clang-tidy-14
+
+BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
+  nlohmann-json3-dev libcli11-dev libpng-dev libturbojpeg0-dev
+TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
+LINT_PACKAGES := clang-format-14 clang-tidy-14
+
+BUILD := build/release
+PIP_INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
+WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
+CXX_FOLDERS := include src cli python tests bench examples
+CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc')
+
+.PHONY: help demo test bench lint format sanitize \
+  configure build-packages test-packages lint-tools
+# The targets share one build folder and one package manager. Ninja still uses every core.
+.NOTPARALLEL:
+
+help:
+	@echo 'make demo      Build the command and classify a sample picture'
+	@echo 'make test      Build everything and run the C++ and Python tests'
+	@echo 'make bench     Compare with ONNX Runtime and OpenVINO; ARGS=--help lists the options'
+	@echo 'make lint      Check formatting, types and layers, and run the static analysers'
+	@echo 'make format    Format the C++ and Python sources'
+	@echo 'make sanitize  Run the C++ tests under the sanitizers'
+
+demo: build-packages
+	cmake --preset release -DTIERCEL_BUILD_PYTHON=OFF -DTIERCEL_BUILD_TESTS=OFF \
+	  -DTIERCEL_BUILD_BENCH=OFF
+	cmake --build $(BUILD) --target tiercel_cli
+	$(BUILD)/bin/tiercel run examples/demo/model.onnx examples/demo/sample.png \
+	  --labels examples/demo/labels.txt
+
+test: configure
+	cmake --build $(BUILD)
+	ctest --preset release
+	$(WITH_MODULE) TIERCEL_COMMAND="$(CURDIR)/$(BUILD)/bin/tiercel" .venv/bin/python -m pytest
+
+# Standard output is left to the report, so that ARGS=--json can be piped. OpenVINO comes without
+# its dependencies because one of them is its telemetry.
+bench:
+	@$(MAKE) --no-print-directory configure >&2
+	@cmake --build $(BUILD) --target tiercel_python tiercel_peak >&2
+	@$(PIP_INSTALL) --upgrade onnxruntime >&2
+	@$(PIP_INSTALL) --upgrade --no-deps openvino >&2
+	@$(WITH_MODULE) .venv/bin/python -m bench $(ARGS)
+
+lint: configure lint-tools
+	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
+	.venv/bin/ruff check
+	.venv/bin/ruff format --check
+	.venv/bin/mypy
+	.venv/bin/python scripts/check_layers.py
+	$(RUN_CLANG_TIDY) -quiet -p $(BUILD) -extra-arg=-Wno-unknown-warning-option '\.cc$$'
+
+format: lint-tools
+	@$(CLANG_FORMAT) -i $(CXX_FILES)
+	.venv/bin/ruff check --select I --fix
+	.venv/bin/ruff format
+
+sanitize: test-packages
+	cmake --preset sanitizers -DTIERCEL_BUILD_TESTS=ON
+	cmake --build build/sanitizers
+	ctest --preset sanitizers
+
+configure: .venv/test.installed
+	cmake --preset release -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON \
+	  -DTIERCEL_BUILD_BENCH=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+
+build-packages:
+	@scripts/install_packages.sh $(BUILD_PACKAGES)
+
+test-packages:
+	@scripts/install_packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
+
+lint-tools: .venv/lint.installed
+	@scripts/install_packages.sh $(LINT_PACKAGES)
+
+# Pip comes last into a new environment, so an interrupted one is made again.
+.venv/bin/pip: | test-packages
+	$(PYTHON) -m venv .venv
+
+.venv/%.installed: requirements/%.txt | .venv/bin/pip test-packages
+	$(PIP_INSTALL) --requirement $<
+	@touch $@
