@@ -1,0 +1,21 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(tiercel_cli
+  bench.cc
+  compare.cc
+  inputs.cc
+  inspect.cc
+  labels.cc
+  main.cc
+  output_files.cc
+  run.cc
+  summary.cc
+  test.cc
+  text.cc)
+set_target_properties(tiercel_cli PROPERTIES OUTPUT_NAME tiercel)
+target_link_libraries(tiercel_cli PRIVATE
+  tiercel::tiercel tiercel::picture fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+
+# The time goes into the library, and optimising CLI11 and the JSON library only slows the build.
+target_compile_options(tiercel_cli PRIVATE -O1)

@@ -1,0 +1,42 @@
+// The subcommands and their options as plain data, so that only main.cc has to compile CLI11.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "inputs.h"
+#include "tiercel/session.h"
+
+namespace tiercel::cli {
+
+/// Scripts rely on these numbers; --help and docs/command.md list them.
+enum class ExitCode {
+  kSuccess = 0,
+  kTestFailed = 1,
+  kBadArgument = 2,
+  kBadFile = 3,
+  kUnsupported = 4,
+  kInternal = 5,
+};
+
+/// Everything that the command line can say. Each subcommand offers and reads a part.
+struct Options {
+  bool json = false;
+  SessionOptions session;
+  std::string model;
+  std::vector<std::string> inputs;  ///< Each is [NAME=]FILE.
+  std::vector<std::string> shapes;  ///< Each is NAME=1x3x224x224.
+  PictureFlags picture;
+  std::string labels;
+  std::string output;
+  int runs = 0;  ///< 0 lets the clock decide.
+  int warmup = 3;
+  std::vector<std::string> folders;
+};
+
+ExitCode run(const Options& options);
+ExitCode inspect(const Options& options);
+ExitCode bench(const Options& options);
+ExitCode test(const Options& options);
+
+}  // namespace tiercel::cli

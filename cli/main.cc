@@ -1,0 +1,270 @@
+// The command line of `tiercel`, and the one place where errors become messages and exit codes.
+#include <CLI/CLI.hpp>
+#include <algorithm>
+#include <cstdio>
+#include <limits>
+#include <sstream>
+
+#include "commands.h"
+#include "json.h"
+#include "text.h"
+#include "tiercel/tiercel.h"
+
+namespace tiercel::cli {
+namespace {
+
+constexpr int kMaxInt = std::numeric_limits<int>::max();
+
+constexpr std::string_view kExitCodes = R"(Exit codes:
+  0  success
+  1  a test folder failed
+  2  an option or an input is wrong
+  3  a file is missing or damaged, or cannot be written
+  4  the model needs something that Tiercel does not support
+  5  out of memory, or a fault in Tiercel)";
+
+void describe(CLI::App& command, std::string_view example) {
+  command.footer(fmt::format("Example:\n  {}\n\n{}", example, kExitCodes));
+}
+
+// `Target` is a T, or an optional one.
+template <class T, class Target>
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& target,
+                        const std::vector<std::pair<std::string, T>>& choices,
+                        const std::string& help) {
+  std::string names;
+  for (const auto& choice : choices) {
+    names += (names.empty() ? "" : "|") + choice.first;
+  }
+  const auto choose = [&target, flag, choices, names](const std::string& text) {
+    for (const auto& [name, value] : choices) {
+      if (name == to_lower(text)) {
+        target = value;
+        return;
+      }
+    }
+    fail(ErrorCode::kInvalidArgument, "{}: expected {}, found '{}'", flag, names, text);
+  };
+  return command.add_option_function<std::string>(flag, choose, help)->type_name(names);
+}
+
+template <class T>
+std::vector<std::pair<std::string, T>> by_name(std::initializer_list<T> values) {
+  std::vector<std::pair<std::string, T>> choices;
+  for (const T value : values) {
+    choices.emplace_back(to_lower(to_string(value)), value);
+  }
+  return choices;
+}
+
+void add_session_options(CLI::App& command, SessionOptions& session) {
+  const std::string group = "Engine";
+  command.add_option("--threads", session.threads, "Threads for a run (default: all usable cores)")
+      ->check(CLI::Range(0, kMaxInt).description(""))
+      ->type_name("N")
+      ->group(group);
+  const auto set_device = [&](const std::string& text) { session.device = Device::parse(text); };
+  command.add_option_function<std::string>("--device", set_device, "Where to run (default: cpu)")
+      ->type_name("DEVICE")
+      ->group(group);
+  add_choice<OptimizationLevel>(command, "--optimization", session.optimization,
+                                {{"none", OptimizationLevel::kNone},
+                                 {"basic", OptimizationLevel::kBasic},
+                                 {"all", OptimizationLevel::kAll}},
+                                "basic folds constants, all also fuses (default: all)")
+      ->group(group);
+  command
+      .add_option("--isa", session.instruction_set,
+                  "Use at most avx512, avx2, sse4, neon, generic or portable")
+      ->type_name("NAME")
+      ->group(group);
+  const auto be_verbose = [&] { session.log_level = LogLevel::kVerbose; };
+  command.add_flag_callback("-v,--verbose", be_verbose, "Log the engine's work to standard error")
+      ->group(group);
+}
+
+// Takes one argument each time that it is given, and leaves the next to the positionals.
+template <class T>
+CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<T>& list,
+                      const std::string& help) {
+  return command.add_option(flag, list, help)->allow_extra_args(false);
+}
+
+void add_inputs(CLI::App& command, Options& options) {
+  command.add_option("INPUT", options.inputs, "A PNG, JPEG, .npy or TensorProto .pb file")
+      ->type_name("[NAME=]FILE");
+  const std::string group = "Pictures (default: the model's metadata, else NCHW, BGR, 0..255)";
+  PictureFlags& picture = options.picture;
+  add_choice(command, "--channel-order", picture.order,
+             by_name({ChannelOrder::kBgr, ChannelOrder::kRgb, ChannelOrder::kGray}),
+             "The channels that the model expects")
+      ->group(group);
+  add_choice(command, "--layout", picture.layout,
+             by_name({PictureLayout::kNchw, PictureLayout::kNhwc}), "The order of the axes")
+      ->group(group);
+  add_choice(command, "--pixel-range", picture.range,
+             by_name({PixelRange::kZeroTo255, PixelRange::kZeroToOne, PixelRange::kMinusOneToOne,
+                      PixelRange::kSixteenTo235}),
+             "The numbers that black and white become")
+      ->group(group);
+  add_list(command, "--mean", picture.mean, "Subtracted after the range; one number or three")
+      ->delimiter(',')
+      ->type_name("R,G,B")
+      ->group(group);
+  add_list(command, "--deviation", picture.deviation, "Divides after the mean; one number or three")
+      ->delimiter(',')
+      ->type_name("R,G,B")
+      ->group(group);
+}
+
+void add_model(CLI::App& command, Options& options) {
+  command.add_option("MODEL", options.model, "An ONNX file")->required()->type_name("FILE");
+}
+
+void add_shapes(CLI::App& command, Options& options) {
+  add_list(command, "--shape", options.shapes, "Fixes an input's free sizes, as in x=1x3x224x224")
+      ->type_name("[NAME=]SIZES");
+}
+
+void define_run(CLI::App& command, Options& options) {
+  add_model(command, options);
+  add_inputs(command, options);
+  command
+      .add_option("--labels", options.labels, "Print the top five classes, named from this file")
+      ->type_name("FILE");
+  command.add_option("-o,--output", options.output, "Save to a .npy or .pb file, or into a folder")
+      ->type_name("PATH");
+  add_session_options(command, options.session);
+  describe(command, "tiercel run model.onnx cat.jpg --labels labels.txt");
+}
+
+void define_inspect(CLI::App& command, Options& options) {
+  add_model(command, options);
+  add_shapes(command, options);
+  describe(command, "tiercel inspect model.onnx --shape images=1x3x640x640");
+}
+
+void define_bench(CLI::App& command, Options& options) {
+  add_model(command, options);
+  add_inputs(command, options);
+  add_shapes(command, options);
+  command.add_option("--runs", options.runs, "Timed runs (default: about two seconds' worth)")
+      ->check(CLI::Range(1, kMaxInt).description(""))
+      ->type_name("N");
+  command.add_option("--warmup", options.warmup, "Untimed runs after the first (default: 3)")
+      ->check(CLI::Range(0, kMaxInt).description(""))
+      ->type_name("N");
+  add_session_options(command, options.session);
+  describe(command, "tiercel bench model.onnx --shape images=1x3x640x640 --threads 1");
+}
+
+void define_test(CLI::App& command, Options& options) {
+  command.add_option("FOLDER", options.folders, "Holds model.onnx and test_data_set_N")
+      ->required()
+      ->type_name("PATH");
+  add_session_options(command, options.session);
+  describe(command, "tiercel test models/*/");
+}
+
+struct Subcommand {
+  const char* name;
+  const char* summary;
+  void (*define)(CLI::App&, Options&);
+  ExitCode (*execute)(const Options&);
+};
+
+constexpr std::array<Subcommand, 4> kSubcommands = {{
+    {"run", "Run a model on pictures or tensors", define_run, run},
+    {"inspect", "Show inputs, outputs, operators, weights, FLOPs and what is unsupported",
+     define_inspect, inspect},
+    {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,
+     bench},
+    {"test", "Check the outputs of ONNX test folders", define_test, test},
+}};
+
+// A message may be a whole listing, so it keeps its lines.
+void print_log(const LogMessage& message) {
+  std::istringstream lines{std::string(message.text)};
+  for (std::string line; std::getline(lines, line);) {
+    fmt::print(stderr, "tiercel: {}\n", printable(line));
+  }
+}
+
+ExitCode parse_and_execute(int count, char** arguments) {
+  Options options;
+  options.session.log_sink = print_log;
+  CLI::App app("Tiercel runs ONNX models. 'tiercel SUBCOMMAND --help' lists the options.",
+               "tiercel");
+  app.set_version_flag("--version", fmt::format("tiercel {}", version()));
+  app.footer(std::string(kExitCodes));
+  app.require_subcommand(0, 1);
+  for (const Subcommand& subcommand : kSubcommands) {
+    CLI::App& command = *app.add_subcommand(subcommand.name, subcommand.summary);
+    command.add_flag("--json", options.json, "Print one JSON object, for scripts");
+    subcommand.define(command, options);
+  }
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::Success& help_or_version) {
+    app.exit(help_or_version);
+    return ExitCode::kSuccess;
+  } catch (const CLI::ParseError& error) {
+    fail(ErrorCode::kInvalidArgument, "{} (--help shows the usage)", error.what());
+  }
+  for (const Subcommand& subcommand : kSubcommands) {
+    if (app.got_subcommand(subcommand.name)) {
+      return subcommand.execute(options);
+    }
+  }
+  fail(ErrorCode::kInvalidArgument,
+       "expected run, inspect, bench or test, found no subcommand (--help shows the usage)");
+}
+
+ExitCode exit_code_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument:
+      return ExitCode::kBadArgument;
+    case ErrorCode::kNoSuchFile:
+    case ErrorCode::kIo:
+    case ErrorCode::kInvalidFile:
+    case ErrorCode::kInvalidModel:
+      return ExitCode::kBadFile;
+    case ErrorCode::kUnsupported:
+      return ExitCode::kUnsupported;
+    default:
+      return ExitCode::kInternal;
+  }
+}
+
+int report(ExitCode code, std::string_view message, bool json) {
+  std::fprintf(stderr, "tiercel: error: %s\n", printable(message).c_str());
+  if (json && std::ferror(stdout) == 0) {
+    print_json({{"error", message}, {"exit_code", static_cast<int>(code)}});
+  }
+  return static_cast<int>(code);
+}
+
+int execute_and_report(int count, char** arguments) {
+  // Looked for by hand, since a script wants JSON even if the command line does not parse.
+  const bool json = std::count(arguments, arguments + count, std::string_view("--json")) > 0;
+  try {
+    const ExitCode code = parse_and_execute(count, arguments);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+      fail(ErrorCode::kIo, "cannot write to standard output");
+    }
+    return static_cast<int>(code);
+  } catch (const Error& error) {
+    return report(exit_code_of(error.code()), error.what(), json);
+  } catch (const std::bad_alloc&) {
+    return report(ExitCode::kInternal, "out of memory", json);
+  } catch (const std::exception& error) {
+    const ExitCode code = std::ferror(stdout) != 0 ? ExitCode::kBadFile : ExitCode::kInternal;
+    return report(code, error.what(), json);
+  }
+}
+
+}  // namespace
+}  // namespace tiercel::cli
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only a failure to report a failure can escape.
+int main(int count, char** arguments) { return tiercel::cli::execute_and_report(count, arguments); }

@@ -1,0 +1,104 @@
+#include "output_files.h"
+
+#include <set>
+#include <system_error>
+
+#include "text.h"
+#include "tiercel/tensor_file.h"
+
+namespace tiercel::cli {
+namespace {
+
+// Any other extension is more likely a format that we do not write than the name of a new folder.
+bool names_folder(const std::filesystem::path& target) {
+  std::error_code ignored;
+  return !target.has_extension() || std::filesystem::is_directory(target, ignored);
+}
+
+// Letters, digits and underscores cannot lead out of the folder, hide a file or look like a flag.
+std::string safe_stem(std::string_view name) {
+  constexpr size_t kMaxLength = 100;
+  std::string stem(name.empty() ? "output" : name.substr(0, kMaxLength));
+  for (char& letter : stem) {
+    const bool is_safe = (letter >= 'a' && letter <= 'z') || (letter >= 'A' && letter <= 'Z') ||
+                         (letter >= '0' && letter <= '9');
+    letter = is_safe ? letter : '_';
+  }
+  return stem;
+}
+
+class FolderWriter {
+ public:
+  explicit FolderWriter(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  void save_output(const std::string& name, const Value& value) {
+    std::string stem = safe_stem(name);
+    // Compared in lower case, because some file systems ignore case.
+    for (int copy = 2; !stems_.insert(to_lower(stem)).second; ++copy) {
+      stem = fmt::format("{}-{}", safe_stem(name), copy);
+    }
+    save(name, stem, value);
+  }
+
+  const std::vector<SavedFile>& files() const { return files_; }
+
+ private:
+  void save(const std::string& name, const std::string& stem, const Value& value) {
+    if (value.kind() == ValueKind::kTensor) {
+      // NumPy has no bfloat16.
+      const char* extension = value.tensor().dtype() == DType::kBFloat16 ? ".pb" : ".npy";
+      files_.push_back({name, folder_ / (stem + extension)});
+      save_tensor(files_.back().path, value.tensor());
+    } else if (value.kind() == ValueKind::kSequence) {
+      for (size_t index = 0; index < value.elements().size(); ++index) {
+        save(fmt::format("{}[{}]", name, index), fmt::format("{}.{}", stem, index),
+             value.elements()[index]);
+      }
+    }
+  }
+
+  std::filesystem::path folder_;
+  std::set<std::string> stems_;
+  std::vector<SavedFile> files_;
+};
+
+}  // namespace
+
+void check_output_target(const std::filesystem::path& target, const Model& model) {
+  if (names_folder(target)) {
+    return;
+  }
+  if (target.extension() != ".npy" && target.extension() != ".pb") {
+    fail(ErrorCode::kInvalidArgument,
+         "--output: expected a .npy file, a .pb file or a folder, found '{}'; end it with '/' if "
+         "it is a new folder",
+         target.native());
+  }
+  const std::vector<ValueInfo>& outputs = model.outputs();
+  if (outputs.size() != 1 || outputs[0].type.kind == ValueKind::kSequence) {
+    fail(ErrorCode::kInvalidArgument,
+         "--output: '{}' can hold one tensor, but the model gives {}; name a folder",
+         target.native(),
+         outputs.size() == 1 ? "a sequence" : fmt::format("{} outputs", outputs.size()));
+  }
+}
+
+std::vector<SavedFile> save_outputs(const std::filesystem::path& target, const Results& results) {
+  if (!names_folder(target)) {
+    const auto& [name, value] = *results.begin();
+    save_tensor(target, value.tensor());
+    return {{name, target}};
+  }
+  std::error_code error;
+  std::filesystem::create_directories(target, error);
+  if (error) {
+    fail(ErrorCode::kIo, "cannot make the folder '{}': {}", target.native(), error.message());
+  }
+  FolderWriter writer(target);
+  for (const auto& [name, value] : results) {
+    writer.save_output(name, value);
+  }
+  return writer.files();
+}
+
+}  // namespace tiercel::cli
