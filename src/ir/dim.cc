@@ -206,7 +206,7 @@ std::string to_string(Dim dim) { return describe(dim, 6); }
 Dim DimPool::add(Expression expression) {
   expression.pool = this;
   expression.index = expressions_.size();
-  return Dim(&expressions_.emplace_back(std::move(expression)));
+  return Dim(expressions_.emplace_back(std::move(expression)));
 }
 
 Dim DimPool::input(std::string name) {

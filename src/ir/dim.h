@@ -22,7 +22,7 @@ struct Expression;
 class Dim {
  public:
   constexpr Dim(int64_t value = 0) : value_(value) {}  // NOLINT(google-explicit-constructor)
-  explicit Dim(Expression* expression) : expression_(expression) {}
+  explicit Dim(Expression& expression) : expression_(&expression) {}
 
   bool is_number() const { return expression_ == nullptr; }
   /// Only for numbers.

@@ -1,0 +1,33 @@
+# The engine's objects, which the library and the tests of its insides both link.
+file(GLOB engine_sources CONFIGURE_DEPENDS
+  api/*.cc base/*.cc compile/*.cc cpu/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc passes/*.cc
+  runtime/*.cc tensor/*.cc)
+add_library(tiercel_engine OBJECT ${engine_sources})
+target_include_directories(tiercel_engine
+  PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(tiercel_engine SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(tiercel_engine PUBLIC fmt::fmt hwy::hwy Threads::Threads)
+# A product and a sum that the compiler fuses in one loop but not in its remainder would make a
+# result depend on how the work is split between threads.
+target_compile_options(tiercel_engine PRIVATE -ffp-contract=off)
+set_property(SOURCE api/model.cc PROPERTY COMPILE_DEFINITIONS TIERCEL_VERSION="${PROJECT_VERSION}")
+
+file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
+set_property(
+  SOURCE ${loop_sources} cpu/winograd_conv.cc ops/binary.cc ops/elementwise.cc ops/resize.cc
+         tensor/convert.cc
+  PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
+
+add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)
+add_library(tiercel::tiercel ALIAS tiercel)
+target_include_directories(tiercel PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(tiercel PRIVATE fmt::fmt hwy::hwy Threads::Threads)
+target_compile_features(tiercel PUBLIC cxx_std_20)
+
+# Pictures are a library of their own, so that only those who want them link the codecs. The
+# engine does not export its helpers, so the two that this needs are compiled in again.
+file(GLOB picture_sources CONFIGURE_DEPENDS image/*.cc)
+add_library(tiercel_picture ${picture_sources} base/error.cc base/file.cc)
+add_library(tiercel::picture ALIAS tiercel_picture)
+target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt PNG::PNG PkgConfig::TurboJpeg)

@@ -1,0 +1,60 @@
+#include <set>
+
+#include "api/model_state.h"
+#include "onnx/import.h"
+#include "tiercel/tiercel.h"
+
+namespace tiercel {
+
+std::string_view version() { return TIERCEL_VERSION; }
+
+void Model::State::parse() {
+  try {
+    proto = parse_model(file ? file->bytes() : *copy);
+  } catch (const Error& error) {
+    blame(error);
+  }
+  std::set<std::string_view> initializers;
+  for (const TensorProto& initializer : proto.graph.initializers) {
+    initializers.insert(initializer.name);
+  }
+  for (const ValueInfo& input : proto.graph.inputs) {
+    (initializers.contains(input.name) ? overridable_inputs : inputs).push_back(input);
+  }
+}
+
+Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs) const {
+  TensorReader tensors(file ? std::shared_ptr<const void>(file) : copy, data_folder);
+  return import_model(proto, graph_inputs, tensors);
+}
+
+void Model::State::blame(const Error& error) const {
+  const bool invalid = error.code() == ErrorCode::kInvalidArgument;
+  fail(invalid ? ErrorCode::kInvalidModel : error.code(), "{}: {}", label, error.what());
+}
+
+Model::Model(const std::filesystem::path& path) {
+  auto state = std::make_shared<State>();
+  state->label = fmt::format("model '{}'", path.native());
+  state->file = std::make_shared<const MappedFile>(path);
+  state->data_folder = std::filesystem::absolute(path).parent_path();
+  state->parse();
+  state_ = std::move(state);
+}
+
+Model::Model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
+  auto state = std::make_shared<State>();
+  state->label = "model from bytes";
+  state->copy = std::make_shared<const std::string>(
+      std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  state->data_folder = data_folder;
+  state->parse();
+  state_ = std::move(state);
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
+const std::vector<ValueInfo>& Model::overridable_inputs() const { return state_->overridable_inputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return state_->proto.graph.outputs; }
+const ModelMetadata& Model::metadata() const { return state_->proto.metadata; }
+
+}  // namespace tiercel

@@ -1,0 +1,39 @@
+// What lies behind a Model handle.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/file.h"
+#include "ir/graph.h"
+#include "onnx/proto.h"
+#include "tiercel/model.h"
+
+namespace tiercel {
+
+struct Model::State {
+  /// How messages speak of the model.
+  std::string label;
+  /// One of the two holds the bytes that `proto` views.
+  std::shared_ptr<const MappedFile> file;
+  std::shared_ptr<const std::string> copy;
+  std::filesystem::path data_folder;
+
+  ModelProto proto;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> overridable_inputs;
+
+  void parse();
+  /// See `import_model`.
+  Graph import(const std::vector<ValueInfo>& graph_inputs) const;
+  /// Throws an error of reading or compiling again, as a fault of this model.
+  [[noreturn]] void blame(const Error& error) const;
+};
+
+struct ModelAccess {
+  static const Model::State& state(const Model& model) { return *model.state_; }
+};
+
+}  // namespace tiercel

@@ -1,0 +1,200 @@
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/model_state.h"
+#include "api/session_state.h"
+#include "api/signature.h"
+#include "base/processor.h"
+#include "compile/compile.h"
+#include "cpu/cpu_backend.h"
+#include "ir/text.h"
+#include "onnx/import.h"
+
+namespace tiercel {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+SessionOptions resolve(SessionOptions options) {
+  if (options.device != Device{}) {
+    fail(ErrorCode::kUnsupported, "expected the device 'cpu', the only one in this build, found '{}'",
+         to_string(options.device));
+  }
+  require(options.threads >= 0 && options.threads <= kMaxThreads,
+          "expected a number of threads from 0 to {}, found {}", kMaxThreads, options.threads);
+  options.threads = options.threads > 0 ? options.threads : available_cores();
+  const char* from_environment = std::getenv("TIERCEL_ISA");
+  if (options.instruction_set.empty() && from_environment != nullptr) {
+    options.instruction_set = from_environment;
+  }
+  options.instruction_set = choose_instruction_set(options.instruction_set);
+  return options;
+}
+
+std::string describe_steps(const Program& program) {
+  std::string text = "steps:";
+  for (const Step& step : program.steps) {
+    text += fmt::format("\n  {} [{}] -> {}, for {}", step.definition->name,
+                        step.kernel ? step.kernel->name() : "view",
+                        program.values[step.outputs[0]].type, step.origin);
+  }
+  return text;
+}
+
+}  // namespace
+
+Session::State::State(Model source, const SessionOptions& requested)
+    : model(std::move(source)),
+      options(resolve(requested)),
+      backend(make_cpu_backend(options.instruction_set)),
+      pool(options.threads) {
+  const std::map<std::string, int64_t>& opsets = model.metadata().opsets;
+  if (const auto opset = opsets.find(std::string(kOnnxDomain));
+      opset != opsets.end() && opset->second > kNewestOpset) {
+    log(LogLevel::kWarning, [&] {
+      return fmt::format("the model's opset is {}; its operators are read as those of opset {}",
+                         opset->second, kNewestOpset);
+    });
+  }
+  plain = compile_with({});
+}
+
+void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const {
+  if (level < options.log_level) {
+    return;
+  }
+  if (options.log_sink) {
+    options.log_sink({level, options.log_id, text()});
+    return;
+  }
+  constexpr auto kNames = std::to_array<std::string_view>({"verbose", "info", "warning", "error"});
+  const std::string line = fmt::format("tiercel{}{}: {}: {}\n", options.log_id.empty() ? "" : " ",
+                                       options.log_id, kNames.at(static_cast<size_t>(level)), text());
+  std::fputs(line.c_str(), stderr);
+}
+
+std::unique_ptr<Executable> Session::State::compile_with(std::span<const size_t> overridden) const {
+  const auto& source = ModelAccess::state(model);
+  std::vector<ValueInfo> inputs = model.inputs();
+  for (const size_t index : overridden) {
+    inputs.push_back(model.overridable_inputs()[index]);
+  }
+  try {
+    Graph graph = source.import(inputs);
+    Program program = compile(graph, {options.optimization, backend.get()});
+    if (source.file) {
+      source.file->release_pages();
+    }
+    log(LogLevel::kVerbose, [&] { return "graph:\n" + to_text(graph) + describe_steps(program); });
+    log(LogLevel::kInfo, [&] {
+      return fmt::format("compiled {} to {} steps, for {} on {} threads", source.label,
+                         program.steps.size(), options.instruction_set, options.threads);
+    });
+    return std::make_unique<Executable>(std::move(program), model.outputs());
+  } catch (const Error& error) {
+    source.blame(error);
+  }
+}
+
+Executable& Session::State::executable_for(std::span<const Value> inputs) {
+  const std::span<const Value> overrides = inputs.subspan(model.inputs().size());
+  const auto is_given = [](const Value& value) { return value.kind() != ValueKind::kNone; };
+  const auto count = std::count_if(overrides.begin(), overrides.end(), is_given);
+  if (count == 0) {
+    return *plain;
+  }
+  const std::lock_guard lock(variants_mutex_);
+  for (const Variant& variant : variants_) {
+    if (std::ssize(variant.overridden) == count &&
+        std::all_of(variant.overridden.begin(), variant.overridden.end(),
+                    [&](size_t index) { return is_given(overrides[index]); })) {
+      return *variant.executable;
+    }
+  }
+  Variant variant;
+  for (size_t index = 0; index < overrides.size(); ++index) {
+    if (is_given(overrides[index])) {
+      variant.overridden.push_back(index);
+    }
+  }
+  variant.executable = compile_with(variant.overridden);
+  return *variants_.emplace_back(std::move(variant)).executable;
+}
+
+size_t Session::State::accept_input(std::string_view name, const Value& value) const {
+  if (const std::optional<size_t> index = try_find_name(model.overridable_inputs(), name)) {
+    check_input(model.overridable_inputs()[*index], value);
+    return model.inputs().size() + *index;
+  }
+  const size_t index = find_name(model.inputs(), name, "input");
+  check_input(model.inputs()[index], value);
+  return index;
+}
+
+void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs) {
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    if (inputs[i].kind() == ValueKind::kNone) {
+      fail(ErrorCode::kInvalidArgument, "input '{}' is missing: expected {}, found nothing",
+           model.inputs()[i].name, to_string(model.inputs()[i].type));
+    }
+  }
+  executable_for(inputs).run(inputs, outputs, pool);
+}
+
+Session::Session(const Model& model, const SessionOptions& options)
+    : state_(std::make_shared<State>(model, options)) {}
+
+Session::Session(const std::filesystem::path& path, const SessionOptions& options)
+    : Session(Model(path), options) {}
+
+Session::Session(std::span<const std::byte> bytes, const SessionOptions& options)
+    : Session(Model(bytes), options) {}
+
+const Model& Session::model() const { return state_->model; }
+const SessionOptions& Session::options() const { return state_->options; }
+
+Results Session::run(const std::vector<NamedValue>& inputs,
+                     const std::vector<std::string>& outputs) const {
+  std::vector<Value> values(state_->input_count());
+  for (const auto& [name, value] : inputs) {
+    Value& slot = values[state_->accept_input(name, value)];
+    require(slot.kind() == ValueKind::kNone, "input '{}' is given twice", name);
+    slot = value;
+  }
+  const std::vector<ValueInfo>& declared = model().outputs();
+  std::vector<size_t> order;
+  for (size_t i = 0; i < (outputs.empty() ? declared.size() : outputs.size()); ++i) {
+    order.push_back(outputs.empty() ? i : find_name(declared, outputs[i], "output"));
+  }
+  std::vector<OutputRequest> requests(declared.size(), {OutputRequest::Kind::kUnwanted, {}});
+  for (const size_t index : order) {
+    requests[index].kind = OutputRequest::Kind::kFresh;
+  }
+  state_->run(values, requests);
+  std::vector<NamedValue> results;
+  results.reserve(order.size());
+  for (const size_t index : order) {
+    results.emplace_back(declared[index].name, requests[index].value);
+  }
+  return Results(std::move(results));
+}
+
+const Value& Results::operator[](std::string_view name) const {
+  std::vector<std::string_view> names;
+  for (const auto& [own_name, value] : values_) {
+    if (own_name == name) {
+      return value;
+    }
+    names.push_back(own_name);
+  }
+  fail(ErrorCode::kInvalidArgument, "there is no result named '{}'; expected '{}'", name,
+       join(names, "' or '"));
+}
+
+const Value& Results::operator[](size_t index) const {
+  require(index < values_.size(), "expected the index of one of {} results, found {}",
+          values_.size(), index);
+  return values_[index].second;
+}
+
+}  // namespace tiercel

@@ -1,0 +1,166 @@
+#include "compile/compile.h"
+
+#include "compile/memory_plan.h"
+#include "compile/placement.h"
+#include "ops/builder.h"
+#include "ops/movement.h"
+#include "passes/passes.h"
+#include "runtime/executor_kernels.h"
+
+namespace tiercel {
+namespace {
+
+void rewrite(Graph& graph, const CompileOptions& options) {
+  const auto tidy = [&] {
+    if (options.optimization >= OptimizationLevel::kBasic) {
+      fold_constants(graph);
+      simplify(graph);
+    }
+  };
+  const auto backend_of = [&](const Node& node) -> Backend& {
+    return options.backend(options.place_of(graph, node));
+  };
+  tidy();
+  if (options.optimization >= OptimizationLevel::kAll) {
+    fuse(graph);
+  }
+  widen_half_floats(graph, [&](const Node& node) { return backend_of(node).computes_in_float32(graph, node); });
+  use_channels_last(graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
+  tidy();
+}
+
+/// An output that is an input's memory could be overwritten while outputs are handed over.
+void copy_passed_inputs(Graph& graph) {
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    ValueId root = graph.outputs()[i];
+    while (graph.value(root).producer != kAbsent &&
+           graph.node(graph.value(root).producer).definition->has(kView)) {
+      root = graph.node(graph.value(root).producer).inputs[0];
+    }
+    if (graph.value(root).producer == kAbsent && graph.constant(root) == nullptr &&
+        graph.type(root).is_tensor()) {
+      Builder builder(graph, fmt::format("output {}", i));
+      graph.set_output(i, builder.add(kCopyOp, {graph.outputs()[i]}));
+    }
+  }
+}
+
+Program compile_graph(Graph& graph, const CompileOptions& options,
+                      const std::shared_ptr<WeightStore>& weights);
+
+/// Turns a graph whose nodes have been placed into steps and values.
+class Emitter {
+ public:
+  Emitter(const Graph& graph, const CompileOptions& options, std::shared_ptr<WeightStore> weights)
+      : graph_(graph), options_(options), weights_(std::move(weights)), ids_(graph.value_count(), kAbsent) {}
+
+  Program emit() {
+    program_.dims = graph_.shared_dims();
+    program_.weights = weights_;
+    program_.device_memory = options_.device != nullptr ? &options_.device->memory() : nullptr;
+    for (const ValueId input : graph_.inputs()) {
+      program_.inputs.push_back(value(input));
+    }
+    for (const NodeId id : graph_.schedule()) {
+      try {
+        add_step(graph_.node(id));
+      } catch (const Error& error) {
+        rethrow_in(graph_.node(id).origin, error);
+      }
+    }
+    for (const ValueId output : graph_.outputs()) {
+      program_.outputs.push_back(readable_value(output));
+    }
+    return std::move(program_);
+  }
+
+ private:
+  /// The program numbers only the values that are still in use.
+  ValueId value(ValueId id) {
+    if (ids_[id] == kAbsent) {
+      ids_[id] = static_cast<ValueId>(program_.values.size());
+      program_.values.push_back({graph_.type(id), graph_.value(id).place});
+      if (!graph_.type(id).is_tensor()) {
+        program_.sequences.push_back(ids_[id]);
+      }
+    }
+    return ids_[id];
+  }
+
+  ValueId readable_value(ValueId id) {
+    ValuePlan& plan = program_.values[value(id)];
+    if (graph_.constant(id) != nullptr) {
+      plan.constant = weights_->copy_of(graph_, id, program_.memory(plan.place));
+    }
+    return value(id);
+  }
+
+  std::unique_ptr<Kernel> make_kernel(const Node& node) {
+    const auto subprogram = [&](size_t index) {
+      return compile_graph(*node.subgraphs[index], options_, weights_);
+    };
+    if (node.definition->has(kView)) {
+      return nullptr;
+    }
+    if (node.op == "If") {
+      return make_if_kernel(subprogram(0), subprogram(1));
+    }
+    if (node.op == "Loop") {
+      return make_loop_kernel(subprogram(0));
+    }
+    if (node.op == kTransferOp) {
+      return make_transfer_kernel(*program_.device_memory, graph_.value(node.outputs[0]).place);
+    }
+    return options_.backend(node.place).make_kernel(graph_, node, *weights_);
+  }
+
+  void add_step(const Node& node) {
+    Step step{node.definition, node.origin, node.attributes, {}, {}, make_kernel(node), false};
+    const uint32_t packed = step.kernel ? step.kernel->traits().packed_inputs : 0;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (input == kAbsent) {
+        step.inputs.push_back(kAbsent);
+      } else {
+        step.inputs.push_back(in_mask(packed, i) ? value(input) : readable_value(input));
+        step.late = step.late || !graph_.type(input).is_early();
+      }
+    }
+    for (const ValueId output : node.outputs) {
+      step.outputs.push_back(value(output));
+      step.late = step.late || !graph_.type(output).is_early();
+    }
+    program_.steps.push_back(std::move(step));
+  }
+
+  const Graph& graph_;
+  const CompileOptions& options_;
+  std::shared_ptr<WeightStore> weights_;
+  std::vector<ValueId> ids_;
+  Program program_;
+};
+
+Program compile_graph(Graph& graph, const CompileOptions& options,
+                      const std::shared_ptr<WeightStore>& weights) {
+  rewrite(graph, options);
+  copy_passed_inputs(graph);
+  if (options.device != nullptr) {
+    place_nodes(graph, [&](const Node& node) { return options.place_of(graph, node); });
+  }
+  Program program = Emitter(graph, options, weights).emit();
+  plan_memory(program);
+  return program;
+}
+
+}  // namespace
+
+Place CompileOptions::place_of(const Graph& graph, const Node& node) const {
+  const bool offered = device != nullptr && node.subgraphs.empty() && device->supports(graph, node);
+  return offered ? Place::kDevice : Place::kHost;
+}
+
+Program compile(Graph& graph, const CompileOptions& options) {
+  return compile_graph(graph, options, std::make_shared<WeightStore>());
+}
+
+}  // namespace tiercel

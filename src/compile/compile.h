@@ -1,0 +1,26 @@
+// From an imported graph to a Program.
+#pragma once
+
+#include "ops/backend.h"
+#include "runtime/program.h"
+#include "tiercel/session.h"
+
+namespace tiercel {
+
+/// The backends must outlive the Program.
+struct CompileOptions {
+  OptimizationLevel optimization;
+  /// Runs whatever the device does not.
+  Backend* host;
+  /// Null to run everything on the host.
+  Backend* device = nullptr;
+
+  Backend& backend(Place place) const { return place == Place::kHost ? *host : *device; }
+  /// Where a node that needs a kernel runs.
+  Place place_of(const Graph& graph, const Node& node) const;
+};
+
+/// Leaves `graph` as it is after all rewrites.
+Program compile(Graph& graph, const CompileOptions& options);
+
+}  // namespace tiercel

@@ -1,0 +1,24 @@
+// Keeps the packed constants of fast kernels in the weight store.
+#include "cpu/kernels.h"
+
+namespace tiercel {
+
+const float* store_floats(const KernelRequest& request, std::vector<ValueId> sources,
+                          std::string_view packing, int64_t count, FunctionRef<void(float*)> fill) {
+  const WeightStore::Key key{&request.graph, std::move(sources),
+                             fmt::format("{} for {}", packing, request.kernels.name)};
+  const std::byte* blob =
+      request.weights.get(key, checked_multiply(count, sizeof(float)),
+                          [&](std::byte* bytes) { fill(reinterpret_cast<float*>(bytes)); });
+  return reinterpret_cast<const float*>(blob);
+}
+
+const float* store_bias(const KernelRequest& request, ValueId bias) {
+  std::vector<float> values = to_vector<float>(*request.graph.constant(bias));
+  // A whole vector more, since a group of channels may start anywhere.
+  values.resize(values.size() + request.kernels.lanes);
+  return store_floats(request, {bias}, "bias", std::ssize(values),
+                      [&](float* target) { std::copy(values.begin(), values.end(), target); });
+}
+
+}  // namespace tiercel

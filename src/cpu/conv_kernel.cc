@@ -1,0 +1,81 @@
+#include "cpu/conv_kernel.h"
+
+#include "ops/activation.h"
+
+namespace tiercel {
+
+bool has_fast_conv(const Graph& graph, const Node& node) {
+  if (node.op != "Conv" && (node.op != "ConvTranspose" || node.attributes.integer("group", 1) != 1)) {
+    return false;
+  }
+  const Tensor* weights = graph.constant(node.inputs[kConvWeights]);
+  const ValueId bias = node.input(kConvBias);
+  return weights != nullptr && weights->dtype() == DType::kFloat32 && weights->size() > 0 &&
+         weights->shape().size() <= 4 && (bias == kAbsent || graph.constant(bias) != nullptr);
+}
+
+Filter::Filter(const KernelRequest& request)
+    : data(request.graph.constant(request.node.inputs[kConvWeights])->data()),
+      shape(Sizes::from(request.graph.constant(request.node.inputs[kConvWeights])->shape())),
+      groups(request.node.attributes.integer("group", 1)),
+      taps(element_count(shape.slice(2, shape.size()))),
+      inputs(shape[1]),
+      outputs(shape[0] / groups) {
+  if (request.node.op == "ConvTranspose") {
+    std::swap(inputs, outputs);
+  }
+  const Tensor* scale = request.graph.constant(request.node.input(kConvScale));
+  scales = scale != nullptr ? to_vector<float>(*scale) : std::vector<float>(groups * outputs, 1);
+}
+
+MatrixView Filter::matrix(int64_t group) const {
+  return {.data = static_cast<const char*>(data) + group * outputs * inputs * taps * sizeof(float),
+          .depth = inputs,
+          .depth_stride = taps,
+          .columns = outputs,
+          .column_stride = inputs * taps,
+          .segments = taps,
+          .segment_stride = 1,
+          .column_scales = scales.data() + group * outputs};
+}
+
+ConvKernel::ConvKernel(const KernelRequest& request) : kernels_(request.kernels) {
+  if (const ValueId bias = request.node.input(kConvBias); bias != kAbsent) {
+    bias_ = store_bias(request, bias);
+  }
+}
+
+KernelTraits ConvKernel::traits() const {
+  return {.packed_inputs = 1U << kConvWeights | 1U << kConvBias | 1U << kConvScale,
+          .overwritable_inputs = 1U << kConvAddend,
+          .pitched_inputs = 1U << kConvImage | 1U << kConvAddend,
+          .pitched_output = true};
+}
+
+const float* ConvKernel::store_weights(const KernelRequest& request, std::string_view packing,
+                                       int64_t count, FunctionRef<void(float*)> fill) {
+  const Node& node = request.node;
+  return store_floats(request, {node.inputs[kConvWeights], node.input(kConvScale)},
+                      fmt::format("{} in {} groups", packing, node.attributes.integer("group", 1)),
+                      count, fill);
+}
+
+Window ConvKernel::window_of(const KernelContext& context, WindowKind kind) {
+  const Sizes& filter = context.input(kConvWeights).shape;
+  return resolve_window(context.attributes, context.input(kConvImage), context.output(),
+                        filter.slice(2, filter.size()), kind);
+}
+
+FusedOutput ConvKernel::output_of(const KernelContext& context) const {
+  FusedOutput output{.data = context.output().as<float>(),
+                     .stride = context.output().row_stride(),
+                     .bias = bias_,
+                     .activation = fused_activation(context.attributes)};
+  if (context.has(kConvAddend)) {
+    output.addend = context.input(kConvAddend).as<float>();
+    output.addend_stride = context.input(kConvAddend).row_stride();
+  }
+  return output;
+}
+
+}  // namespace tiercel

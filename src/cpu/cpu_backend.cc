@@ -1,0 +1,80 @@
+#include "cpu/cpu_backend.h"
+
+#include <algorithm>
+
+#include "cpu/kernels.h"
+#include "ops/window.h"
+
+namespace tiercel {
+namespace {
+
+using Factory = std::unique_ptr<Kernel> (*)(const KernelRequest&);
+
+std::unique_ptr<Kernel> first_offered(const KernelRequest& request, std::initializer_list<Factory> factories) {
+  for (const Factory make : factories) {
+    if (std::unique_ptr<Kernel> kernel = make(request)) {
+      return kernel;
+    }
+  }
+  return make_portable_kernel(request.node);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  /// Null for portable kernels only.
+  explicit CpuBackend(const Microkernels* kernels) : kernels_(kernels) {}
+
+  Memory& memory() override { return host_memory(); }
+  bool supports(const Graph& /*graph*/, const Node& /*node*/) const override { return true; }
+  bool computes_in_float32(const Graph& /*graph*/, const Node& /*node*/) const override { return true; }
+
+  bool prefers_channels_last(const Graph& graph, const Node& node) const override {
+    return kernels_ != nullptr && (has_fast_conv(graph, node) || has_fast_pool(graph, node));
+  }
+
+  std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node,
+                                      WeightStore& weights) const override {
+    if (kernels_ == nullptr || graph.type(node.outputs[0]).dtype != DType::kFloat32) {
+      return make_portable_kernel(node);
+    }
+    const KernelRequest request{*kernels_, graph, node, weights};
+    if (!node.attributes.flag(kChannelsLast)) {
+      return first_offered(request, {make_matmul, make_activation, make_binary, make_softmax});
+    }
+    if (has_fast_conv(graph, node) && graph.type(node.outputs[0]).shape) {
+      return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,
+                                     make_direct_conv});
+    }
+    return first_offered(request, {make_pool});
+  }
+
+ private:
+  const Microkernels* kernels_;
+};
+
+}  // namespace
+
+std::string choose_instruction_set(std::string_view limit) {
+  constexpr auto kBestFirst =
+      std::to_array<std::string_view>({"avx512", "avx2", "sse4", "neon", "generic", kPortable});
+  const auto* allowed = limit.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), limit);
+  require(allowed != kBestFirst.end(), "expected one of the instruction sets {}; found '{}'",
+          join(kBestFirst), limit);
+  for (const Microkernels& kernels : available_microkernels()) {
+    if (std::find(allowed, kBestFirst.end(), kernels.name) != kBestFirst.end()) {
+      return std::string(kernels.name);
+    }
+  }
+  return std::string(kPortable);
+}
+
+std::unique_ptr<Backend> make_cpu_backend(std::string_view instruction_set) {
+  for (const Microkernels& kernels : available_microkernels()) {
+    if (kernels.name == instruction_set) {
+      return std::make_unique<CpuBackend>(&kernels);
+    }
+  }
+  return std::make_unique<CpuBackend>(nullptr);
+}
+
+}  // namespace tiercel

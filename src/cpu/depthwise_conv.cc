@@ -1,0 +1,73 @@
+// Convolution in which each channel has a filter of its own, by rows of the output.
+#include <algorithm>
+
+#include "cpu/conv_kernel.h"
+
+namespace tiercel {
+namespace {
+
+class DepthwiseConv final : public ConvKernel {
+ public:
+  DepthwiseConv(const KernelRequest& request, const Filter& filter)
+      : ConvKernel(request),
+        tap_stride_(round_up(filter.groups, kernels_.lanes)),
+        weights_(store_weights(request, "depthwise", filter.taps * tap_stride_, [&](float* packed) {
+          std::fill_n(packed, filter.taps * tap_stride_, 0.0F);
+          for (int64_t channel = 0; channel < filter.groups; ++channel) {
+            for (int64_t tap = 0; tap < filter.taps; ++tap) {
+              packed[tap * tap_stride_ + channel] =
+                  read_float(filter.data, channel * filter.taps + tap) * filter.scales[channel];
+            }
+          }
+        })) {}
+
+  std::string_view name() const override { return "depthwise"; }
+
+  void plan(KernelContext& context) const override { context.state<Window>() = window_of(context); }
+
+  void run(KernelContext& context) const override {
+    const auto& window = context.state<Window>();
+    const WindowAxis& x = window.x();
+    const WindowAxis& y = window.y();
+    const Operand& image = context.input(kConvImage);
+    const FusedOutput output = output_of(context);
+    const int64_t line_stride = x.input * image.row_stride();
+    const int64_t cost = x.output * window.in_channels * window.taps() / kernels_.lanes;
+    context.pool.run_ranges(window.batch * y.output, cost, [&](Range lines, int) {
+      for (int64_t line = lines.begin; line < lines.end; ++line) {
+        const Range taps = y.taps_inside(line % y.output);
+        const int64_t first_row = line / y.output * y.input + y.locate(line % y.output, taps.begin);
+        kernels_.depthwise({.input = image.as<float>() + first_row * line_stride,
+                            .weights = weights_ + taps.begin * x.kernel * tap_stride_,
+                            .kernel_rows = taps.size(),
+                            .row_step = y.dilation * line_stride,
+                            .input_width = x.input,
+                            .input_stride = image.row_stride(),
+                            .kernel_width = x.kernel,
+                            .stride = x.stride,
+                            .dilation = x.dilation,
+                            .pad = x.pad_begin,
+                            .channels = window.in_channels,
+                            .output = output.at(line * x.output),
+                            .output_width = x.output,
+                            .output_stride = output.stride,
+                            .epilogue = output.epilogue(line * x.output)});
+        output.finish(kernels_, {line * x.output, (line + 1) * x.output}, {0, window.in_channels});
+      }
+    });
+  }
+
+ private:
+  int64_t tap_stride_;
+  const float* weights_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request) {
+  const Filter filter(request);
+  const bool is_depthwise = filter.inputs == 1 && filter.outputs == 1;
+  return is_depthwise ? std::make_unique<DepthwiseConv>(request, filter) : nullptr;
+}
+
+}  // namespace tiercel

@@ -1,0 +1,128 @@
+// A block of the left matrix stays in the level 2 cache while groups of panels, each sized for the
+// level 1 cache, go over it. Neither the left matrix nor the output is copied.
+#include "cpu/gemm.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/processor.h"
+
+namespace tiercel {
+namespace {
+
+constexpr int64_t kMaxBlockRows = 64 * kGemmRows;
+constexpr int64_t kMinBlockRows = 4 * kGemmRows;
+constexpr int64_t kTasksPerThread = 8;
+// Multiply-adds that make a task worth handing to another thread.
+constexpr int64_t kMinTaskWork = 1 << 17;
+
+int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atol(v) : d; }
+const int64_t K1 = knob("K1", 16 << 10), K2 = knob("K2", 192 << 10), K3 = knob("K3", kMinBlockRows), K4 = knob("K4", 1), K5 = knob("K5", kMaxBlockRows);
+
+int64_t total_depth(const Gemm& gemm) { return gemm.depth * std::ssize(gemm.offsets); }
+
+int64_t row_bytes(const Gemm& gemm) { return std::max<int64_t>(total_depth(gemm), 1) * sizeof(float); }
+
+int64_t block_rows(const Gemm& gemm) {
+  return std::clamp(K2 / row_bytes(gemm) / kGemmRows * kGemmRows, K3, K5);
+}
+
+void find_rows(const GemmRows& rows, Range range, const float** pointers) {
+  int64_t x = range.begin % rows.width;
+  int64_t line = range.begin / rows.width;
+  for (int64_t left = range.size(); left > 0; x = 0, ++line) {
+    const float* start =
+        rows.data + line / rows.height * rows.image_step + line % rows.height * rows.y_step;
+    for (; x < rows.width && left > 0; ++x, --left) {
+      *pointers++ = start + x * rows.x_step;
+    }
+  }
+}
+
+/// `rows` are at most kMaxBlockRows, and `columns` start at a panel.
+void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, Range columns) {
+  std::array<const float*, kMaxBlockRows> pointers;
+  find_rows(gemm.rows, rows, pointers.data());
+  const int64_t depth = total_depth(gemm);
+  const int64_t group = std::max<int64_t>(K1 / row_bytes(gemm) / kernels.panel_width, 1) * kernels.panel_width;
+  // Tiles of nearly equal height: a last one of one or two rows would wait on its own sums.
+  const int64_t tiles = ceil_div(rows.size(), kGemmRows);
+  const int64_t height = rows.size() / tiles;
+  const int64_t taller = rows.size() % tiles;
+  GemmTile tile{};
+  tile.offsets = gemm.offsets.data();
+  tile.segments = std::ssize(gemm.offsets);
+  tile.depth = gemm.depth;
+  tile.panel_rows = depth;
+  tile.output_stride = gemm.output.stride;
+  for (int64_t column = columns.begin; column < columns.end; column += group) {
+    tile.weights = gemm.weights + column * depth;
+    tile.columns = std::min(group, columns.end - column);
+    int64_t row = rows.begin;
+    for (int64_t index = 0; index < tiles; ++index) {
+      // The first few tiles fetch the next group between them, each four floats for a step.
+      const bool fetches = K4 && 4 * index < kernels.panel_width;
+      tile.upcoming = tile.weights + (fetches ? (tile.columns + 4 * index) * depth : 0);
+      tile.rows = &pointers[row - rows.begin];
+      tile.output = gemm.output.at(row, column);
+      tile.epilogue = gemm.output.epilogue(row, column);
+      const int64_t count = height + (index < taller ? 1 : 0);
+      kernels.gemm[count - 1](tile);
+      row += count;
+    }
+  }
+  gemm.output.finish(kernels, rows, columns);
+}
+
+/// A product cut into a grid of blocks, along whole tiles and panels.
+struct Grid {
+  int64_t row_parts;
+  int64_t column_parts;
+
+  void run(const Microkernels& kernels, const Gemm& gemm, int64_t index) const {
+    const Range tiles = split_evenly(ceil_div(gemm.rows.count, kGemmRows), row_parts, index % row_parts);
+    const Range panels =
+        split_evenly(ceil_div(gemm.columns, kernels.panel_width), column_parts, index / row_parts);
+    multiply_block(kernels, gemm, {tiles.begin * kGemmRows, std::min(tiles.end * kGemmRows, gemm.rows.count)},
+                   {panels.begin * kernels.panel_width, std::min(panels.end * kernels.panel_width, gemm.columns)});
+  }
+};
+
+/// Threads share out the larger of the two matrices, and each reads all of the smaller.
+Grid choose_grid(const Microkernels& kernels, const Gemm& gemm, int64_t wanted_tasks) {
+  const int64_t panels = ceil_div(gemm.columns, kernels.panel_width);
+  Grid grid{ceil_div(gemm.rows.count, block_rows(gemm)), 1};
+  if (wanted_tasks > 1 && gemm.rows.count >= gemm.columns) {
+    const int64_t most = std::max<int64_t>(gemm.rows.count / kMinBlockRows, 1);
+    grid.row_parts = std::max(grid.row_parts, std::min(wanted_tasks, most));
+    grid.column_parts = std::clamp<int64_t>(wanted_tasks / grid.row_parts / 2, 1, panels);
+  } else if (wanted_tasks > 1) {
+    grid.column_parts = std::min(panels, round_up(ceil_div(wanted_tasks, grid.row_parts), 2));
+  }
+  return grid;
+}
+
+}  // namespace
+
+void multiply(const Microkernels& kernels, const Gemm& gemm) {
+  const Grid grid = choose_grid(kernels, gemm, 1);
+  for (int64_t index = 0; index < grid.row_parts; ++index) {
+    grid.run(kernels, gemm, index);
+  }
+}
+
+void multiply_all(const Microkernels& kernels, ThreadPool& pool, int64_t count,
+                  FunctionRef<Gemm(int64_t)> product) {
+  const Gemm first = product(0);
+  const int64_t work = std::max<int64_t>(first.rows.count, kGemmRows) * first.columns * total_depth(first);
+  const int64_t wanted =
+      pool.size() == 1 ? 1 : std::min(ceil_div(pool.size() * kTasksPerThread, count), work / kMinTaskWork);
+  const Grid grid = choose_grid(kernels, first, wanted);
+  const int64_t blocks = grid.row_parts * grid.column_parts;
+  ThreadPool& workers = work < kMinTaskWork / count ? ThreadPool::serial() : pool;
+  workers.run(count * blocks, [&](int64_t task, int) {
+    grid.run(kernels, product(task / blocks), task % blocks);
+  });
+}
+
+}  // namespace tiercel

@@ -1,0 +1,45 @@
+// The CPU's fast kernels, all for float32. Each factory returns null for a node that is not its own.
+#pragma once
+
+#include <memory>
+
+#include "ir/graph.h"
+#include "microkernels/microkernels.h"
+#include "ops/kernel.h"
+#include "ops/weight_store.h"
+
+namespace tiercel {
+
+struct KernelRequest {
+  const Microkernels& kernels;
+  const Graph& graph;
+  const Node& node;
+  WeightStore& weights;
+};
+
+/// `count` floats that `fill` makes from the constants `sources`, unless the store has them.
+const float* store_floats(const KernelRequest& request, std::vector<ValueId> sources,
+                          std::string_view packing, int64_t count, FunctionRef<void(float*)> fill);
+
+/// A constant as an Epilogue's bias.
+const float* store_bias(const KernelRequest& request, ValueId bias);
+
+/// Whether a convolution or a pool has a fast kernel once its channels are last.
+bool has_fast_conv(const Graph& graph, const Node& node);
+bool has_fast_pool(const Graph& graph, const Node& node);
+
+// For convolutions with channels last, in the order in which they are tried.
+std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
+
+/// For pools with channels last.
+std::unique_ptr<Kernel> make_pool(const KernelRequest& request);
+
+std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
+std::unique_ptr<Kernel> make_activation(const KernelRequest& request);
+std::unique_ptr<Kernel> make_binary(const KernelRequest& request);
+std::unique_ptr<Kernel> make_softmax(const KernelRequest& request);
+
+}  // namespace tiercel

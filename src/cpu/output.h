@@ -1,0 +1,51 @@
+// Where a fast kernel's sums go, and what is done to them on the way.
+#pragma once
+
+#include <cstdint>
+
+#include "base/integer.h"
+#include "microkernels/microkernels.h"
+
+namespace tiercel {
+
+/// Rows of output, which for a convolution are pixels: activation(sum + bias + addend).
+struct FusedOutput {
+  float* data = nullptr;
+  int64_t stride = 0;
+  const float* bias = nullptr;  ///< Padded to whole vectors.
+  const float* addend = nullptr;
+  int64_t addend_stride = 0;
+  Activation activation = {};
+
+  float* at(int64_t row, int64_t column = 0) const { return data + row * stride + column; }
+
+  /// What a microkernel does in registers, from this element on. Of activations, that is a clamp.
+  Epilogue epilogue(int64_t row, int64_t column = 0) const {
+    const Activation clamp = activation.kind == ActivationKind::kClamp ? activation : Activation{};
+    return {bias != nullptr ? bias + column : nullptr,
+            addend != nullptr ? addend + row * addend_stride + column : nullptr, addend_stride,
+            clamp.alpha, clamp.beta};
+  }
+
+  FusedOutput from_column(int64_t column) const {
+    const Epilogue moved = epilogue(0, column);
+    return {at(0, column), stride, moved.bias, moved.addend, addend_stride, activation};
+  }
+
+  /// Applies any other activation to a block that has just been written, and so is in the cache.
+  void finish(const Microkernels& kernels, Range rows, Range columns) const {
+    if (activation.kind != ActivationKind::kClamp) {
+      activate(kernels, rows, columns);
+    }
+  }
+
+  void activate(const Microkernels& kernels, Range rows, Range columns) const {
+    const int64_t rows_at_once = columns.size() == stride ? rows.size() : 1;
+    for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {
+      float* first = at(row, columns.begin);
+      kernels.activate(activation, first, first, rows_at_once * columns.size());
+    }
+  }
+};
+
+}  // namespace tiercel

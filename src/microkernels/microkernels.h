@@ -1,0 +1,146 @@
+// The inner loops that are compiled once for each instruction set, as a table of function pointers.
+// All work on float32, need no alignment, and touch nothing beyond the elements they are given.
+// An element's result never depends on how the work round it is cut up.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "base/activation.h"
+
+namespace tiercel {
+
+/// What happens to sums on their way out: out = clamp(sum + bias + addend, low, high).
+struct Epilogue {
+  /// One for each column or channel, padded to whole vectors. May be null.
+  const float* bias = nullptr;
+  /// May be null, or the output itself.
+  const float* addend = nullptr;
+  /// From one row, or one pixel, to the next.
+  int64_t addend_stride = 0;
+  float low = -kInfinity;
+  float high = kInfinity;
+};
+
+/// The most rows of a GemmTile. Their pointers fill the general registers of x86-64.
+inline constexpr int kGemmRows = 6;
+
+/// A few rows of a product. The left matrix is read where it lies: row i is `segments` runs of
+/// `depth` elements, which start at `rows[i] + offsets[s]`. So a convolution needs no im2col.
+struct GemmTile {
+  const float* const* rows;
+  const int64_t* offsets;
+  int64_t segments;
+  int64_t depth;
+  /// Panels of [segments * depth][panel_width]. The last is only as wide as its whole vectors.
+  const float* weights;
+  int64_t panel_rows;  ///< segments * depth
+  /// The kernel prefetches a cache line from here on for each four steps of depth.
+  const float* upcoming;
+  int64_t columns;
+  float* output;
+  int64_t output_stride;
+  Epilogue epilogue;
+};
+
+/// One output row of a depthwise convolution with channels last.
+struct DepthwiseRow {
+  /// The start of the first input row that the window covers, and its weights.
+  const float* input;
+  const float* weights;  ///< [kernel_rows][kernel_width][channels, padded to whole vectors]
+  int64_t kernel_rows;
+  int64_t row_step;
+  int64_t input_width;
+  int64_t input_stride;
+  int64_t kernel_width;
+  int64_t stride;
+  int64_t dilation;
+  int64_t pad;
+  int64_t channels;
+  float* output;
+  int64_t output_width;
+  int64_t output_stride;
+  Epilogue epilogue;
+};
+
+/// One output pixel of a pool with channels last, over the part of the window inside the input.
+struct PoolWindow {
+  const float* input;
+  int64_t rows;
+  int64_t row_step;
+  int64_t columns;
+  int64_t column_step;
+  int64_t channels;
+  float* output;
+  float scale;  ///< Of a sum.
+};
+
+/// A square of input pixels, to be turned into as many rows of Winograd coefficients.
+struct WinogradInput {
+  const float* const* pixels;
+  int64_t channels;
+  float* coefficients;  ///< Rows are written in whole vectors.
+  int64_t coefficient_stride;
+};
+
+/// Rows of multiplied coefficients, to be turned into the part of a square that the output has.
+struct WinogradOutput {
+  const float* coefficients;  ///< Rows are read in whole vectors.
+  int64_t coefficient_stride;
+  int64_t channels;
+  int64_t rows;
+  int64_t columns;
+  int64_t image_width;
+  float* output;
+  int64_t output_stride;
+  Epilogue epilogue;
+};
+
+/// Winograd's F(tile x tile, 3 x 3).
+struct WinogradKernels {
+  int tile;
+  /// The (tile + 2) x 3 matrix G, with which a filter g becomes G g G^T.
+  const std::array<float, 3>* filter_transform;
+  void (*transform_input)(const WinogradInput&);
+  void (*transform_output)(const WinogradOutput&);
+};
+
+enum class BinaryKind { kAdd, kSub, kMul, kDiv, kPRelu };
+
+/// Rows of an elementwise operation. The output may be one of the inputs.
+struct BinaryBlock {
+  struct Input {
+    const float* data;
+    int64_t row_stride;
+    bool is_broadcast;  ///< Along the row.
+  };
+  Input a;
+  Input b;
+  float* output;
+  int64_t output_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+struct Microkernels {
+  std::string_view name;
+  int64_t lanes;
+  int64_t panel_width;
+  /// By the number of rows, less one.
+  std::array<void (*)(const GemmTile&), kGemmRows> gemm;
+  void (*depthwise)(const DepthwiseRow&);
+  void (*max_pool)(const PoolWindow&);
+  void (*sum_pool)(const PoolWindow&);
+  std::array<WinogradKernels, 2> winograd;
+  void (*binary)(BinaryKind, const BinaryBlock&);
+  /// `output` may be `input`, in both.
+  void (*activate)(const Activation&, const float* input, float* output, int64_t count);
+  void (*softmax)(const float* input, float* output, int64_t rows, int64_t length);
+};
+
+/// One table for each instruction set that this processor has, the best first.
+std::span<const Microkernels> available_microkernels();
+
+}  // namespace tiercel

@@ -1,0 +1,104 @@
+// What all microkernels share: the vector type, access to part of a vector, and the epilogue.
+// Highway includes this once for each target.
+#if defined(TIERCEL_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef TIERCEL_VECTOR_INL_H
+#undef TIERCEL_VECTOR_INL_H
+#else
+#define TIERCEL_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "microkernels/microkernels.h"
+
+// An array of vectors stays in registers only if every loop over it is unrolled.
+#define TIERCEL_UNROLL _Pragma("GCC unroll 36")
+
+HWY_BEFORE_NAMESPACE();
+namespace tiercel::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector load(const float* source) { return hn::LoadU(Floats(), source); }
+HWY_INLINE void store(Vector value, float* target) { hn::StoreU(value, Floats(), target); }
+
+/// Code that is a template over Whole or Part serves full vectors and the rest of a row alike.
+struct Whole {
+  HWY_INLINE Vector read(const float* source) const { return load(source); }
+  HWY_INLINE void write(Vector value, float* target) const { store(value, target); }
+};
+
+/// The first `count` lanes. The others read as zero.
+struct Part {
+  int64_t count;
+
+  HWY_INLINE Vector read(const float* source) const {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), source);
+#else
+    float lanes[kLanes] = {};
+    for (int64_t i = 0; i < kLanes; ++i) {
+      lanes[i] = i < count ? source[i] : 0;
+    }
+    return load(lanes);
+#endif
+  }
+
+  HWY_INLINE void write(Vector value, float* target) const {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), target);
+#else
+    float lanes[kLanes];
+    store(value, lanes);
+    for (int64_t i = 0; i < kLanes && i < count; ++i) {
+      target[i] = lanes[i];
+    }
+#endif
+  }
+};
+
+/// Both give `b` if either is NaN, which is what x86's own instructions do.
+HWY_INLINE Vector max_or_second(Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Max(a, b);
+#else
+  return hn::IfThenElse(hn::Gt(a, b), a, b);
+#endif
+}
+
+HWY_INLINE Vector min_or_second(Vector a, Vector b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+  return hn::Min(a, b);
+#else
+  return hn::IfThenElse(hn::Lt(a, b), a, b);
+#endif
+}
+
+/// Passes NaN on.
+HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
+  return min_or_second(high, max_or_second(low, x));
+}
+
+HWY_INLINE Vector load_bias(const Epilogue& epilogue, int64_t column) {
+  return epilogue.bias != nullptr ? load(epilogue.bias + column) : hn::Zero(Floats());
+}
+
+/// The rest of the epilogue, for a sum that began with the bias. Pass a local copy of `epilogue`:
+/// the compiler would read any other again after each store.
+template <class Access>
+HWY_INLINE void finish(Vector sum, const Epilogue& epilogue, int64_t addend_offset, float* target,
+                       Access access) {
+  if (epilogue.addend != nullptr) {
+    sum = hn::Add(sum, access.read(epilogue.addend + addend_offset));
+  }
+  access.write(clamp(sum, splat(epilogue.low), splat(epilogue.high)), target);
+}
+
+}  // namespace tiercel::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,354 @@
+#include "onnx/proto.h"
+
+#include "onnx/wire.h"
+
+// Field numbers are those of onnx.proto.
+namespace tiercel {
+namespace {
+
+using wire::bytes;
+using wire::fixed32;
+using wire::read_bytes;
+using wire::Reader;
+using wire::varint;
+
+/// Calls `read` for each field, and skips those for which it returns false.
+void for_each_field(std::string_view message, FunctionRef<bool(Reader&, uint32_t)> read) {
+  for (Reader reader = wire::open(message); reader.next();) {
+    if (!read(reader, reader.tag_and_type())) {
+      reader.skip();
+    }
+  }
+}
+
+/// Reads the current field into `target` if it is the string or message numbered `number`.
+template <class Text>
+bool take(Reader& reader, uint32_t number, Text& target) {
+  const bool matches = reader.tag_and_type() == bytes(number);
+  if (matches) {
+    target = read_bytes(reader);
+  }
+  return matches;
+}
+
+/// The same for an integer or an enumeration.
+template <class Number>
+bool take_number(Reader& reader, uint32_t number, Number& target) {
+  const bool matches = reader.tag_and_type() == varint(number);
+  if (matches) {
+    target = static_cast<Number>(reader.get_int64());
+  }
+  return matches;
+}
+
+/// The same for a repeated string or message.
+bool take_each(Reader& reader, uint32_t number, std::vector<std::string_view>& list) {
+  return reader.tag_and_type() == bytes(number) && take(reader, number, list.emplace_back());
+}
+
+bool take_integers(Reader& reader, uint32_t number, Integers& list) {
+  const bool matches = reader.tag_and_type() == bytes(number) || reader.tag_and_type() == varint(number);
+  if (matches) {
+    wire::read_integers(reader, list);
+  }
+  return matches;
+}
+
+void check_depth(int depth) {
+  if (depth > kMaxNesting) {
+    fail(ErrorCode::kUnsupported, "graphs or types are nested more than {} deep", kMaxNesting);
+  }
+}
+
+std::pair<std::string_view, std::string_view> read_entry(std::string_view message) {
+  std::pair<std::string_view, std::string_view> entry;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take(reader, 1, entry.first) || take(reader, 2, entry.second);
+  });
+  return entry;
+}
+
+TensorProto read_tensor(std::string_view message) {
+  TensorProto tensor;
+  tensor.message = message;
+  std::vector<std::string_view> entries;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take_integers(reader, 1, tensor.shape) || take_number(reader, 2, tensor.dtype) ||
+           take(reader, 8, tensor.name) || take(reader, 9, tensor.raw_data) ||
+           take_each(reader, 13, entries) || take_number(reader, 14, tensor.is_external);
+  });
+  for (const std::string_view entry : entries) {
+    tensor.external_data.insert(read_entry(entry));
+  }
+  return tensor;
+}
+
+std::vector<Dimension> read_shape(std::string_view message) {
+  std::vector<std::string_view> axes;
+  for_each_field(message, [&](Reader& reader, uint32_t) { return take_each(reader, 1, axes); });
+  std::vector<Dimension> shape;
+  for (const std::string_view axis : axes) {
+    Dimension& dimension = shape.emplace_back();
+    for_each_field(axis, [&](Reader& reader, uint32_t) {
+      return take_number(reader, 1, dimension.size) || take(reader, 2, dimension.name);
+    });
+    dimension.size = std::max<int64_t>(dimension.size, -1);
+  }
+  return shape;
+}
+
+TypeInfo read_type(std::string_view message, int depth) {
+  check_depth(depth);
+  constexpr auto kKinds = std::to_array<std::pair<uint32_t, ValueKind>>({
+      {1, ValueKind::kTensor},
+      {4, ValueKind::kSequence},
+      {5, ValueKind::kMap},
+      {8, ValueKind::kSparseTensor},
+      {9, ValueKind::kOptional},
+  });
+  TypeInfo type;
+  std::string_view details;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    for (const auto& [number, kind] : kKinds) {
+      if (take(reader, number, details)) {
+        type.kind = kind;
+        return true;
+      }
+    }
+    return false;
+  });
+  // The second field is a tensor's shape or a map's value; other containers have only a first.
+  std::optional<std::string_view> inner;
+  for_each_field(details, [&](Reader& reader, uint32_t) {
+    return take_number(reader, 1, type.dtype) || take(reader, 1, inner) || take(reader, 2, inner);
+  });
+  if (inner && (type.kind == ValueKind::kTensor || type.kind == ValueKind::kSparseTensor)) {
+    type.shape = read_shape(*inner);
+  } else if (inner) {
+    type.element = std::make_shared<TypeInfo>(read_type(*inner, depth + 1));
+  }
+  return type;
+}
+
+ValueInfo read_value_info(std::string_view message) {
+  ValueInfo info;
+  std::string_view type;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take(reader, 1, info.name) || take(reader, 2, type);
+  });
+  info.type = read_type(type, 0);
+  return info;
+}
+
+GraphProto read_graph(std::string_view message, int depth);
+
+/// A writer may leave out a value that is zero or empty, but gives its type.
+std::optional<Attribute> default_of(int64_t attribute_type) {
+  switch (attribute_type) {
+    case 1:
+      return 0.0F;
+    case 2:
+      return int64_t{0};
+    case 3:
+      return std::string();
+    case 6:
+      return std::vector<float>();
+    case 7:
+      return Integers();
+    default:
+      return std::nullopt;
+  }
+}
+
+AttributeProto read_attribute(std::string_view message, int depth) {
+  AttributeProto attribute;
+  Integers integers;
+  std::vector<float> floats;
+  int64_t type = 0;
+  std::optional<Attribute> single;
+  for_each_field(message, [&](Reader& reader, uint32_t field) {
+    if (field == fixed32(2)) {
+      single = reader.get_float();
+    } else if (field == varint(3)) {
+      single = reader.get_int64();
+    } else if (field == bytes(4)) {
+      single = reader.get_string();
+    } else if (field == bytes(5)) {
+      attribute.tensor = read_tensor(read_bytes(reader));
+    } else if (field == bytes(6)) {
+      attribute.graph = std::make_shared<GraphProto>(read_graph(read_bytes(reader), depth + 1));
+    } else if (field == fixed32(7)) {
+      floats.push_back(reader.get_float());
+    } else if (field == bytes(7)) {
+      const auto packed = reader.get_packed_float();
+      floats.insert(floats.end(), packed.begin(), packed.end());
+    } else {
+      return take(reader, 1, attribute.name) || take_integers(reader, 8, integers) ||
+             take_number(reader, 20, type);
+    }
+    return true;
+  });
+  attribute.plain = default_of(type);
+  if (!integers.empty()) {
+    attribute.plain = std::move(integers);
+  } else if (!floats.empty()) {
+    attribute.plain = std::move(floats);
+  } else if (single && (type == 0 || (attribute.plain && attribute.plain->index() == single->index()))) {
+    attribute.plain = std::move(single);
+  }
+  return attribute;
+}
+
+NodeProto read_node(std::string_view message, int depth) {
+  NodeProto node;
+  std::vector<std::string_view> attributes;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take_each(reader, 1, node.inputs) || take_each(reader, 2, node.outputs) ||
+           take(reader, 3, node.name) || take(reader, 4, node.op) ||
+           take_each(reader, 5, attributes) || take(reader, 7, node.domain);
+  });
+  for (const std::string_view attribute : attributes) {
+    node.attributes.push_back(read_attribute(attribute, depth));
+  }
+  node.domain = node.domain == kOnnxDomain ? "" : node.domain;
+  return node;
+}
+
+GraphProto read_graph(std::string_view message, int depth) {
+  check_depth(depth);
+  GraphProto graph;
+  for_each_field(message, [&](Reader& reader, uint32_t field) {
+    if (field == bytes(1)) {
+      graph.nodes.push_back(read_node(read_bytes(reader), depth));
+    } else if (field == bytes(5)) {
+      graph.initializers.push_back(read_tensor(read_bytes(reader)));
+    } else if (field == bytes(11)) {
+      graph.inputs.push_back(read_value_info(read_bytes(reader)));
+    } else if (field == bytes(12)) {
+      graph.outputs.push_back(read_value_info(read_bytes(reader)));
+    } else {
+      graph.has_sparse_initializers = graph.has_sparse_initializers || field == bytes(15);
+      return take(reader, 2, graph.name) || take(reader, 10, graph.description);
+    }
+    return true;
+  });
+  return graph;
+}
+
+/// Empty if the bytes hold no graph.
+std::optional<ModelProto> read_model(std::string_view message) {
+  ModelMetadata metadata;
+  std::optional<std::string_view> graph;
+  std::vector<std::string_view> opsets;
+  std::vector<std::string_view> properties;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take_number(reader, 1, metadata.ir_version) || take(reader, 2, metadata.producer_name) ||
+           take(reader, 3, metadata.producer_version) || take(reader, 4, metadata.domain) ||
+           take_number(reader, 5, metadata.version) || take(reader, 6, metadata.description) ||
+           take(reader, 7, graph) || take_each(reader, 8, opsets) || take_each(reader, 14, properties);
+  });
+  if (!graph) {
+    return std::nullopt;
+  }
+  for (const std::string_view opset : opsets) {
+    std::string_view domain;
+    int64_t version = 0;
+    for_each_field(opset, [&](Reader& reader, uint32_t) {
+      return take(reader, 1, domain) || take_number(reader, 2, version);
+    });
+    metadata.opsets[std::string(domain.empty() ? kOnnxDomain : domain)] = version;
+  }
+  for (const std::string_view property : properties) {
+    metadata.properties.emplace(read_entry(property));
+  }
+  ModelProto model{std::move(metadata), read_graph(*graph, 0)};
+  model.metadata.graph_name = model.graph.name;
+  model.metadata.graph_description = model.graph.description;
+  return model;
+}
+
+std::string describe_bytes(std::string_view file) {
+  if (file.empty()) {
+    return "no bytes at all";
+  }
+  if (file.starts_with("version https://git-lfs")) {
+    return "a Git LFS pointer (fetch the real file with 'git lfs pull')";
+  }
+  std::string start;
+  for (const char character : file.substr(0, 16)) {
+    const bool printable = character >= ' ' && character <= '~';
+    start += printable ? std::string(1, character)
+                       : fmt::format("\\x{:02x}", static_cast<uint8_t>(character));
+  }
+  return fmt::format("{} bytes that begin \"{}\"", file.size(), start);
+}
+
+/// `read` returns nothing if the bytes are protobuf, but not the message that it looks for.
+template <class Read>
+auto parse(std::string_view expected, std::string_view file, const Read& read) {
+  try {
+    if (auto message = read(file)) {
+      return *std::move(message);
+    }
+  } catch (const protozero::end_of_buffer_exception&) {
+    // Models, tensors and sequences all begin with a field of a low number.
+    if (static_cast<uint8_t>(file.front()) <= 0x12) {
+      fail(ErrorCode::kInvalidFile,
+           "expected {}, found one that is truncated or damaged: a field runs past the end of its "
+           "{} bytes",
+           expected, file.size());
+    }
+  } catch (const protozero::exception&) {
+    // Not protobuf at all, as the message below shows.
+  }
+  fail(ErrorCode::kInvalidFile, "expected {}, found {}", expected, describe_bytes(file));
+}
+
+}  // namespace
+
+ModelProto parse_model(std::string_view bytes) {
+  ModelProto model = parse("an ONNX model", bytes, read_model);
+  if (model.metadata.opsets.empty()) {
+    if (model.metadata.ir_version >= 3) {
+      fail(ErrorCode::kInvalidFile,
+           "expected an ONNX model, found one that names no opset, as happens when it is truncated");
+    }
+    model.metadata.opsets[std::string(kOnnxDomain)] = 1;
+  }
+  return model;
+}
+
+TensorProto parse_tensor(std::string_view bytes) {
+  return parse("an ONNX TensorProto", bytes, [](std::string_view message) {
+    TensorProto tensor = read_tensor(message);
+    return tensor.dtype != DType::kUndefined ? std::optional(std::move(tensor)) : std::nullopt;
+  });
+}
+
+std::vector<TensorProto> parse_sequence(std::string_view bytes) {
+  return parse("an ONNX SequenceProto", bytes, [](std::string_view message) {
+    std::optional<std::vector<TensorProto>> tensors(std::in_place);
+    for_each_field(message, [&](Reader& reader, uint32_t) {
+      std::string_view tensor;
+      const bool found = take(reader, 3, tensor);
+      if (found) {
+        tensors->push_back(read_tensor(tensor));
+      }
+      return found;
+    });
+    return tensors;
+  });
+}
+
+void for_each_graph(const GraphProto& graph, FunctionRef<void(const GraphProto&)> visit) {
+  visit(graph);
+  for (const NodeProto& node : graph.nodes) {
+    for (const AttributeProto& attribute : node.attributes) {
+      if (attribute.graph) {
+        for_each_graph(*attribute.graph, visit);
+      }
+    }
+  }
+}
+
+}  // namespace tiercel

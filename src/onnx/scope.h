@@ -1,0 +1,38 @@
+// The names that a graph being imported can see: its own, and those of the graphs round it.
+#pragma once
+
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace tiercel {
+
+/// Names must outlive the scope.
+class Scope {
+ public:
+  /// A scope with its parent's graph belongs to a branch that is being inlined.
+  Scope(Graph& graph, Scope* parent) : graph_(graph), parent_(parent) {}
+
+  Graph& graph() const { return graph_; }
+
+  void define(std::string_view name, ValueId value);
+
+  /// A value of an outer graph becomes an input of this one, unless it is a constant.
+  ValueId find(std::string_view name);
+
+  /// Adds an input that has the type of the outer graph's value, with symbols of its own.
+  ValueId add_input_like(std::string_view name, const Type& outer);
+
+  /// The outer graph's values for the inputs that `find` added.
+  const std::vector<ValueId>& captures() const { return captures_; }
+
+ private:
+  Graph& graph_;
+  Scope* parent_;
+  std::unordered_map<std::string_view, ValueId> names_;
+  std::vector<ValueId> captures_;
+};
+
+}  // namespace tiercel

@@ -1,0 +1,142 @@
+#include "onnx/tensor_proto.h"
+
+#include <charconv>
+#include <protozero/pbf_writer.hpp>
+
+#include "onnx/wire.h"
+#include "tensor/convert.h"
+#include "tensor/dtype.h"
+#include "tensor/tensor_access.h"
+
+namespace tiercel {
+namespace {
+
+namespace fs = std::filesystem;
+
+enum Field : uint32_t {
+  kDims = 1,
+  kDataType = 2,
+  kFloatData = 4,
+  kInt32Data = 5,
+  kInt64Data = 7,
+  kRawData = 9,
+  kDoubleData = 10,
+  kUint64Data = 11,
+};
+
+Tensor view_exactly(const TensorProto& proto, std::string_view bytes,
+                    std::shared_ptr<const void> owner) {
+  const int64_t needed = byte_count(proto.dtype, proto.shape);
+  require(std::ssize(bytes) == needed, "expected {} bytes for {}{}, found {}", needed, proto.dtype,
+          Sizes::from(proto.shape), bytes.size());
+  return TensorAccess::view_unaligned(proto.dtype, bytes, proto.shape, std::move(owner));
+}
+
+/// The elements of the typed fields, as raw data would hold them. Integers, and the bits of
+/// 16-bit floats, are the low bytes of varints.
+std::string decode_elements(const TensorProto& proto) {
+  const int64_t width = element_size(proto.dtype);
+  std::string raw;
+  const auto append = [&](auto value, size_t size) {
+    raw.append(reinterpret_cast<const char*>(&value), size);
+  };
+  Integers integers;
+  for (wire::Reader reader = wire::open(proto.message); reader.next();) {
+    switch (reader.tag_and_type()) {
+      case wire::bytes(kFloatData):
+      case wire::bytes(kDoubleData):
+        raw += wire::read_bytes(reader);
+        break;
+      case wire::fixed32(kFloatData):
+        append(reader.get_fixed32(), sizeof(float));
+        break;
+      case wire::fixed64(kDoubleData):
+        append(reader.get_fixed64(), sizeof(double));
+        break;
+      case wire::bytes(kInt32Data):
+      case wire::bytes(kInt64Data):
+      case wire::bytes(kUint64Data):
+      case wire::varint(kInt32Data):
+      case wire::varint(kInt64Data):
+      case wire::varint(kUint64Data):
+        wire::read_integers(reader, integers);
+        break;
+      default:
+        reader.skip();
+    }
+  }
+  for (const int64_t value : integers) {
+    append(value, width);
+  }
+  return raw;
+}
+
+std::optional<uint64_t> external_number(const TensorProto& proto, std::string_view key) {
+  const auto entry = proto.external_data.find(key);
+  if (entry == proto.external_data.end()) {
+    return std::nullopt;
+  }
+  const std::string_view text = entry->second;
+  uint64_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  require(error == std::errc() && end == text.end(), "expected a number as {}, found '{}'", key, text);
+  return number;
+}
+
+}  // namespace
+
+Tensor TensorReader::read(const TensorProto& proto) {
+  try {
+    if (proto.is_external) {
+      return read_external(proto);
+    }
+    if (proto.raw_data) {
+      return view_exactly(proto, *proto.raw_data, owner_);
+    }
+    const auto raw = std::make_shared<const std::string>(decode_elements(proto));
+    return view_exactly(proto, *raw, raw);
+  } catch (const protozero::exception&) {
+    fail(ErrorCode::kInvalidFile, "tensor '{}': its list of elements is damaged", proto.name);
+  } catch (const Error& error) {
+    const bool damaged = error.code() == ErrorCode::kInvalidArgument;
+    fail(damaged ? ErrorCode::kInvalidFile : error.code(), "tensor '{}': {}", proto.name,
+         error.what());
+  }
+}
+
+Tensor TensorReader::read_external(const TensorProto& proto) {
+  const auto entry = proto.external_data.find("location");
+  require(entry != proto.external_data.end(), "its data is external, but has no location");
+  const fs::path location = fs::path(entry->second).lexically_normal();
+  require(!data_folder_.empty(),
+          "its data is in the file '{}', but the model came as bytes with no folder to look in",
+          location.native());
+  require(!location.empty() && location.is_relative() && *location.begin() != ".." &&
+              entry->second.find('\0') == std::string_view::npos,
+          "expected external data under the model's folder, found the path '{}'", entry->second);
+  std::shared_ptr<const MappedFile>& file = files_[location];
+  if (!file) {
+    file = std::make_shared<const MappedFile>(data_folder_ / location);
+  }
+  const std::string_view bytes = file->bytes();
+  const uint64_t offset = external_number(proto, "offset").value_or(0);
+  const uint64_t length = external_number(proto, "length").value_or(byte_count(proto.dtype, proto.shape));
+  require(offset <= bytes.size() && length <= bytes.size() - offset,
+          "expected {} bytes at offset {} of '{}', but that file has only {}", length, offset,
+          location.native(), bytes.size());
+  return view_exactly(proto, bytes.substr(offset, length), file);
+}
+
+std::string tensor_proto_header(const Tensor& tensor) {
+  std::string header;
+  protozero::pbf_writer writer(header);
+  for (const int64_t size : tensor.shape()) {
+    writer.add_int64(kDims, size);
+  }
+  writer.add_int32(kDataType, static_cast<int32_t>(tensor.dtype()));
+  protozero::add_varint_to_buffer(&header, wire::bytes(kRawData));
+  protozero::add_varint_to_buffer(&header, tensor.byte_size());
+  return header;
+}
+
+}  // namespace tiercel

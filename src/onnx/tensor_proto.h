@@ -1,0 +1,34 @@
+// Turns a TensorProto into a Tensor, and back.
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+#include "onnx/proto.h"
+
+namespace tiercel {
+
+class TensorReader {
+ public:
+  /// `owner` keeps the protos' bytes alive. External data is refused if `data_folder` is empty.
+  TensorReader(std::shared_ptr<const void> owner, std::filesystem::path data_folder)
+      : owner_(std::move(owner)), data_folder_(std::move(data_folder)) {}
+
+  /// Raw and external data are not copied, so the tensor may be an unaligned view.
+  Tensor read(const TensorProto& proto);
+
+ private:
+  Tensor read_external(const TensorProto& proto);
+
+  std::shared_ptr<const void> owner_;
+  std::filesystem::path data_folder_;
+  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
+};
+
+/// The start of a TensorProto, which the tensor's bytes complete.
+std::string tensor_proto_header(const Tensor& tensor);
+
+}  // namespace tiercel

@@ -1,0 +1,320 @@
+#include "onnx/upgrade.h"
+
+#include <cmath>
+#include <unordered_map>
+
+#include "ops/activation.h"
+#include "ops/matmul.h"
+#include "ops/op_def.h"
+
+namespace tiercel {
+namespace {
+
+using Outputs = std::vector<ValueId>;
+using Upgrade = Outputs (*)(Builder&, OnnxNode&);
+
+ValueId optional_input(const OnnxNode& node, size_t index) {
+  return index < node.inputs.size() ? node.inputs[index] : kAbsent;
+}
+
+ValueId input(const OnnxNode& node, size_t index) {
+  require(optional_input(node, index) != kAbsent, "input {} is missing", index);
+  return node.inputs[index];
+}
+
+void set_input(OnnxNode& node, size_t index, ValueId value) {
+  node.inputs.resize(std::max(node.inputs.size(), index + 1), kAbsent);
+  node.inputs[index] = value;
+}
+
+DType dtype_of_input(const Builder& builder, const OnnxNode& node) {
+  return builder.graph().type(input(node, 0)).dtype;
+}
+
+std::optional<int64_t> rank_of(const Builder& builder, ValueId value) {
+  const std::optional<Dims>& shape = builder.graph().type(value).shape;
+  return shape ? std::optional(std::ssize(*shape)) : std::nullopt;
+}
+
+Outputs add_as_is(Builder& builder, OnnxNode& node) {
+  const Arity arity = find_op(node.op)->arity;
+  require(std::ssize(node.inputs) <= arity.max_inputs, "expected at most {} inputs, found {}",
+          arity.max_inputs, node.inputs.size());
+  require(node.output_count <= static_cast<size_t>(arity.max_outputs),
+          "expected at most {} outputs, found {}", arity.max_outputs, node.output_count);
+  Node added;
+  added.op = node.op;
+  added.inputs = node.inputs;
+  added.attributes = node.attributes;
+  return builder.add_node(std::move(added), node.output_count);
+}
+
+/// Many lists began as attributes and later became inputs.
+void move_list_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
+  if (const auto* list = node.attributes.find<Integers>(name)) {
+    set_input(node, index, builder.integers(*list));
+    node.attributes.erase(name);
+  }
+}
+
+void move_real_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
+  if (const auto* value = node.attributes.find<float>(name)) {
+    set_input(node, index, builder.scalar(*value, dtype_of_input(builder, node)));
+    node.attributes.erase(name);
+  }
+}
+
+Outputs upgrade_lists(Builder& builder, OnnxNode& node) {
+  for (const std::string_view name : {"axes", "split", "shape"}) {
+    move_list_to_input(builder, node, name, 1);
+  }
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_slice(Builder& builder, OnnxNode& node) {
+  move_list_to_input(builder, node, "starts", 1);
+  move_list_to_input(builder, node, "ends", 2);
+  move_list_to_input(builder, node, "axes", 3);
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_pad(Builder& builder, OnnxNode& node) {
+  move_list_to_input(builder, node, node.opset == 1 ? "paddings" : "pads", 1);
+  move_real_to_input(builder, node, "value", 2);
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_clip(Builder& builder, OnnxNode& node) {
+  move_real_to_input(builder, node, "min", 1);
+  move_real_to_input(builder, node, "max", 2);
+  const ValueId x = input(node, 0);
+  const ValueId low = optional_input(node, 1);
+  const ValueId high = optional_input(node, 2);
+  if (low != kAbsent && high != kAbsent) {
+    return add_as_is(builder, node);
+  }
+  if (low != kAbsent) {
+    return {builder.add("Max", {x, low})};
+  }
+  return {high != kAbsent ? builder.add("Min", {x, high}) : x};
+}
+
+Outputs upgrade_concat(Builder& builder, OnnxNode& node) {
+  if (node.opset < 4) {
+    node.attributes.set("axis", node.attributes.integer("axis", 1));
+  }
+  return add_as_is(builder, node);
+}
+
+/// Before opset 7, the second operand lined up at `axis` rather than at the end.
+void align_second_operand(Builder& builder, OnnxNode& node, int64_t axis) {
+  const std::optional<int64_t> first = rank_of(builder, input(node, 0));
+  const std::optional<int64_t> second = rank_of(builder, input(node, 1));
+  if (!first || !second) {
+    fail(ErrorCode::kUnsupported, "broadcasting before opset 7 needs inputs of known rank");
+  }
+  Integers trailing;
+  const int64_t start = *first == 0 ? 0 : static_cast<int64_t>(normalize_axis(axis, *first));
+  for (int64_t added = *second; start + added < *first; ++added) {
+    trailing.push_back(added);
+  }
+  node.inputs[1] = builder.add("Unsqueeze", {node.inputs[1], builder.integers(trailing)});
+}
+
+Outputs upgrade_binary(Builder& builder, OnnxNode& node) {
+  if (node.opset < 7 && node.attributes.flag("broadcast") && node.attributes.has("axis")) {
+    align_second_operand(builder, node, node.attributes.get<int64_t>("axis"));
+  }
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_prelu(Builder& builder, OnnxNode& node) {
+  if (node.opset < 7 && rank_of(builder, input(node, 1)) == 1 && rank_of(builder, input(node, 0)) != 1) {
+    align_second_operand(builder, node, 1);
+  }
+  return add_as_is(builder, node);
+}
+
+/// Max, Min, Sum and Mean.
+Outputs upgrade_variadic(Builder& builder, OnnxNode& node) {
+  const std::string_view op = node.op == "Max" || node.op == "Min" ? node.op : "Add";
+  ValueId result = input(node, 0);
+  for (size_t i = 1; i < node.inputs.size(); ++i) {
+    result = builder.add(op, {result, input(node, i)});
+  }
+  if (node.op == "Mean") {
+    const auto count = static_cast<double>(node.inputs.size());
+    result = builder.add("Div", {result, builder.scalar(count, dtype_of_input(builder, node))});
+  }
+  return {result};
+}
+
+Outputs upgrade_constant(Builder& builder, OnnxNode& node) {
+  const Attributes& attributes = node.attributes;
+  Tensor value;
+  if (const auto* integer = attributes.find<int64_t>("value_int")) {
+    value = make_tensor<int64_t>({*integer}, {});
+  } else if (const auto* real = attributes.find<float>("value_float")) {
+    value = make_tensor<float>({*real}, {});
+  } else if (const auto* integers = attributes.find<Integers>("value_ints")) {
+    value = make_tensor(*integers, {std::ssize(*integers)});
+  } else if (const auto* reals = attributes.find<std::vector<float>>("value_floats")) {
+    value = make_tensor(*reals, {std::ssize(*reals)});
+  } else if (attributes.has("value")) {
+    value = attributes.get<Tensor>("value");
+  } else {
+    fail(ErrorCode::kUnsupported, "only dense constants of numbers are supported");
+  }
+  return {builder.graph().add_constant(value)};
+}
+
+Outputs upgrade_identity(Builder& /*builder*/, OnnxNode& node) { return {input(node, 0)}; }
+
+Outputs upgrade_cast_like(Builder& builder, OnnxNode& node) {
+  const DType to = builder.graph().type(input(node, 1)).dtype;
+  return {builder.add("Cast", {input(node, 0)}, {{"to", static_cast<int64_t>(to)}})};
+}
+
+Outputs upgrade_dropout(Builder& builder, OnnxNode& node) {
+  const ValueId training = optional_input(node, 2);
+  if (training != kAbsent && scalar_constant(builder.graph(), training) != 0.0) {
+    fail(ErrorCode::kUnsupported, "training mode is not supported");
+  }
+  Outputs outputs{input(node, 0)};
+  if (node.output_count > 1) {
+    const DType mask = node.opset < 10 ? dtype_of_input(builder, node) : DType::kBool;
+    outputs.push_back(builder.add("ConstantOfShape", {builder.add("Shape", {outputs[0]})},
+                                  {{"value", make_tensor<float>({1}, {1}, mask)}}));
+  }
+  return outputs;
+}
+
+Outputs upgrade_batch_norm(Builder& builder, OnnxNode& node) {
+  if (node.attributes.flag("training_mode") || node.output_count > 1) {
+    fail(ErrorCode::kUnsupported, "training mode is not supported");
+  }
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
+  for (size_t i = 0; i < 2; ++i) {
+    require(rank_of(builder, input(node, i)).value_or(2) == 2,
+            "expected input {} to be a matrix, found {}", i, builder.graph().type(input(node, i)));
+  }
+  const DType dtype = dtype_of_input(builder, node);
+  const auto scaled = [&](ValueId value, std::string_view name) {
+    const float factor = node.attributes.real(name, 1);
+    if (!is_float(dtype) && factor != std::trunc(factor)) {
+      fail(ErrorCode::kUnsupported, "{} must be whole for integers, found {}", name, factor);
+    }
+    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(factor, dtype)});
+  };
+  const ValueId a =
+      node.attributes.flag("transA") ? builder.add("Transpose", {input(node, 0)}) : input(node, 0);
+  Attributes attributes;
+  if (node.attributes.flag("transB")) {
+    attributes.set(kTransposeB, 1);
+  }
+  const ValueId result = scaled(builder.add("MatMul", {a, input(node, 1)}, attributes), "alpha");
+  const ValueId c = optional_input(node, 2);
+  if (c == kAbsent || node.attributes.real("beta", 1) == 0) {
+    return {result};
+  }
+  return {builder.add("Add", {result, scaled(c, "beta")})};
+}
+
+/// Before opset 13, all axes from `axis` on were normalised together.
+Outputs upgrade_softmax(Builder& builder, OnnxNode& node) {
+  if (node.opset >= 13) {
+    return add_as_is(builder, node);
+  }
+  const ValueId x = input(node, 0);
+  const int64_t axis = node.attributes.integer("axis", 1);
+  if (axis == -1 || (axis >= 0 && rank_of(builder, x) == axis + 1)) {
+    return {builder.add(node.op, {x})};
+  }
+  const ValueId rows = builder.add(node.op, {builder.add("Flatten", {x}, {{"axis", axis}})});
+  return {builder.add("Reshape", {rows, builder.add("Shape", {x})}, {{"allowzero", 1}})};
+}
+
+/// Upsample, and Resize before opset 11.
+Outputs upgrade_resize(Builder& builder, OnnxNode& node) {
+  if (node.op == "Resize" && node.opset >= 11) {
+    return add_as_is(builder, node);
+  }
+  std::vector<float> scales;
+  if (const auto* list = node.attributes.find<std::vector<float>>("scales")) {
+    scales = *list;
+  } else if (node.attributes.has("height_scale")) {
+    scales = {1, 1, node.attributes.get<float>("height_scale"), node.attributes.get<float>("width_scale")};
+  }
+  const ValueId scales_value =
+      scales.empty() ? input(node, 1)
+                     : builder.graph().add_constant(make_tensor(scales, {std::ssize(scales)}));
+  const std::string_view mode = node.attributes.text("mode", "nearest");
+  return {builder.add("Resize", {input(node, 0), kAbsent, scales_value},
+                      {{"mode", std::string(mode == "bilinear" ? "linear" : mode)},
+                       {"coordinate_transformation_mode", "asymmetric"},
+                       {"nearest_mode", "legacy"}})};
+}
+
+Upgrade find_upgrade(std::string_view op) {
+  static const std::unordered_map<std::string_view, Upgrade> upgrades{
+      {"Add", upgrade_binary},
+      {"And", upgrade_binary},
+      {"BatchNormalization", upgrade_batch_norm},
+      {"CastLike", upgrade_cast_like},
+      {"Clip", upgrade_clip},
+      {"Concat", upgrade_concat},
+      {"Constant", upgrade_constant},
+      {"Div", upgrade_binary},
+      {"Dropout", upgrade_dropout},
+      {"Equal", upgrade_binary},
+      {"Gemm", upgrade_gemm},
+      {"Greater", upgrade_binary},
+      {"Identity", upgrade_identity},
+      {"Less", upgrade_binary},
+      {"LogSoftmax", upgrade_softmax},
+      {"Max", upgrade_variadic},
+      {"Mean", upgrade_variadic},
+      {"Min", upgrade_variadic},
+      {"Mul", upgrade_binary},
+      {"Or", upgrade_binary},
+      {"Pad", upgrade_pad},
+      {"Pow", upgrade_binary},
+      {"PRelu", upgrade_prelu},
+      {"ReduceMax", upgrade_lists},
+      {"ReduceMean", upgrade_lists},
+      {"ReduceMin", upgrade_lists},
+      {"ReduceProd", upgrade_lists},
+      {"ReduceSum", upgrade_lists},
+      {"Reshape", upgrade_lists},
+      {"Resize", upgrade_resize},
+      {"Slice", upgrade_slice},
+      {"Softmax", upgrade_softmax},
+      {"Split", upgrade_lists},
+      {"Squeeze", upgrade_lists},
+      {"Sub", upgrade_binary},
+      {"Sum", upgrade_variadic},
+      {"Unsqueeze", upgrade_lists},
+      {"Upsample", upgrade_resize},
+      {"Xor", upgrade_binary},
+  };
+  if (const auto found = upgrades.find(op); found != upgrades.end()) {
+    return found->second;
+  }
+  return find_op(op) != nullptr && !op.starts_with(kInternalPrefix) ? add_as_is : nullptr;
+}
+
+}  // namespace
+
+bool is_importable(std::string_view op) { return find_upgrade(op) != nullptr; }
+
+std::vector<ValueId> add_onnx_node(Builder& builder, OnnxNode node) {
+  Outputs outputs = find_upgrade(node.op)(builder, node);
+  require(outputs.size() >= node.output_count, "expected at most {} outputs, found {}",
+          outputs.size(), node.output_count);
+  return outputs;
+}
+
+}  // namespace tiercel

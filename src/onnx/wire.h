@@ -1,0 +1,49 @@
+// Helpers for reading protobuf with protozero. Switching on a field's number together with its
+// wire type skips fields of the wrong type, which protozero itself would only assert on.
+#pragma once
+
+#include <cstdint>
+#include <protozero/pbf_reader.hpp>
+#include <string_view>
+#include <vector>
+
+namespace tiercel::wire {
+
+using Reader = protozero::pbf_reader;
+
+constexpr uint32_t varint(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::varint);
+}
+
+constexpr uint32_t fixed32(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed32);
+}
+
+constexpr uint32_t fixed64(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::fixed64);
+}
+
+/// A string, a message, or a packed list.
+constexpr uint32_t bytes(uint32_t field) {
+  return protozero::tag_and_type(field, protozero::pbf_wire_type::length_delimited);
+}
+
+inline Reader open(std::string_view message) { return {message.data(), message.size()}; }
+
+inline std::string_view read_bytes(Reader& reader) {
+  const protozero::data_view view = reader.get_view();
+  return {view.data(), view.size()};
+}
+
+/// Appends one element of a repeated field, or a packed run of them.
+inline void read_integers(Reader& reader, std::vector<int64_t>& values) {
+  if (reader.wire_type() == protozero::pbf_wire_type::varint) {
+    values.push_back(reader.get_int64());
+    return;
+  }
+  for (const int64_t value : reader.get_packed_int64()) {
+    values.push_back(value);
+  }
+}
+
+}  // namespace tiercel::wire

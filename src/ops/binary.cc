@@ -1,0 +1,223 @@
+// Elementwise operators that broadcast two or three inputs: arithmetic, comparisons and Where.
+#include <cmath>
+#include <functional>
+
+#include "ops/elementwise.h"
+#include "ops/op_def.h"
+
+namespace tiercel {
+namespace {
+
+void infer_broadcast(ShapeContext& context) {
+  Dims shape;
+  for (size_t i = 0; i < context.input_count(); ++i) {
+    if (!context.type(i).shape) {
+      return;
+    }
+    shape = broadcast_shapes(shape, context.shape(i));
+  }
+  context.output().shape = shape;
+}
+
+void infer_same_types(ShapeContext& context) {
+  for (size_t i = 1; i < context.input_count(); ++i) {
+    context.require_like_first(i);
+  }
+  infer_broadcast(context);
+}
+
+void infer_comparison(ShapeContext& context) {
+  context.output().dtype = DType::kBool;
+  infer_same_types(context);
+}
+
+/// Works out the contents of an output of one axis at most, unless `element` declines one.
+void follow_contents(ShapeContext& context, FunctionRef<std::optional<Dim>(const Dims&)> element) {
+  const std::optional<Dims>& shape = context.output().shape;
+  if (!shape || shape->size() > 1 || !all_numbers(*shape)) {
+    return;
+  }
+  SmallVector<Dims, 3> inputs;
+  for (size_t i = 0; i < context.input_count(); ++i) {
+    const std::optional<Dims> contents = context.contents(i);
+    if (!contents) {
+      return;
+    }
+    inputs.push_back(*contents);
+  }
+  Dims result;
+  for (int64_t index = 0; index < product(*shape).number(); ++index) {
+    Dims arguments;
+    for (const Dims& input : inputs) {
+      arguments.push_back(input[input.size() == 1 ? 0 : index]);
+    }
+    const std::optional<Dim> value = element(arguments);
+    if (!value) {
+      return;
+    }
+    result.push_back(*value);
+  }
+  context.output().contents = result;
+}
+
+/// Arithmetic that could wrap is left to the kernel.
+bool is_modest(Dim dim) {
+  constexpr int64_t kLimit = int64_t{1} << 31;
+  return dim.number() > -kLimit && dim.number() < kLimit;
+}
+
+template <Dim (*kOperation)(Dim, Dim)>
+void infer_arithmetic(ShapeContext& context) {
+  infer_same_types(context);
+  follow_contents(context, [&](const Dims& x) -> std::optional<Dim> {
+    if (!is_modest(x[0]) || !is_modest(x[1]) || context.dtype(0) == DType::kBool) {
+      return std::nullopt;
+    }
+    const Dim result = kOperation(x[0], x[1]);
+    return is_modest(result) ? std::optional(result) : std::nullopt;
+  });
+}
+
+void infer_div(ShapeContext& context) {
+  infer_same_types(context);
+  follow_contents(context, [](const Dims& x) {
+    const bool truncation_floors = x[0].is_non_negative() && x[1].number() > 0;
+    return truncation_floors ? std::optional(floor_div(x[0], x[1])) : std::nullopt;
+  });
+}
+
+void infer_equal(ShapeContext& context) {
+  infer_comparison(context);
+  follow_contents(context, [](const Dims& x) -> std::optional<Dim> {
+    const bool signs_differ = (x[0].number() < 0 && x[1].is_non_negative()) ||
+                              (x[1].number() < 0 && x[0].is_non_negative());
+    if (x[0] == x[1] || all_numbers(x) || signs_differ) {
+      return x[0] == x[1] ? 1 : 0;
+    }
+    return std::nullopt;
+  });
+}
+
+void infer_where(ShapeContext& context) {
+  context.output().dtype = context.dtype(1);
+  context.require_dtype(0, DType::kBool);
+  context.require_dtype(2, context.dtype(1));
+  infer_broadcast(context);
+  follow_contents(context, [](const Dims& x) {
+    return x[0].is_number() ? std::optional(x[0] == 0 ? x[2] : x[1]) : std::nullopt;
+  });
+}
+
+void infer_clip(ShapeContext& context) {
+  context.require_one_element(1);
+  context.require_one_element(2);
+  infer_same_types(context);
+}
+
+template <class Function>
+void run_binary(KernelContext& context) {
+  map_numbers<2>(context, context.input(0).dtype, Function{});
+}
+
+template <class Function>
+void run_logical(KernelContext& context) {
+  map_elements<int64_t, 2>(context, Function{});
+}
+
+template <class Operation>
+struct Wrapped {
+  template <class T>
+  T operator()(T a, T b) const {
+    return static_cast<T>(Operation{}(static_cast<Wrapping<T>>(a), static_cast<Wrapping<T>>(b)));
+  }
+};
+
+struct Divide {
+  template <class T>
+  T operator()(T a, T b) const {
+    if constexpr (std::is_integral_v<T>) {
+      require(b != 0, "cannot divide the integer {} by zero", a);
+      if (std::is_signed_v<T> && b == static_cast<T>(-1)) {
+        return Wrapped<std::minus<>>{}(T{0}, a);  // The lowest integer would trap.
+      }
+    }
+    return a / b;
+  }
+};
+
+void run_max(KernelContext& context) {
+  map_numbers<2>(context, context.input(0).dtype, [](auto a, auto b) { return larger(a, b); });
+}
+
+void run_min(KernelContext& context) {
+  map_numbers<2>(context, context.input(0).dtype, [](auto a, auto b) { return smaller(a, b); });
+}
+
+void run_prelu(KernelContext& context) {
+  map_numbers<2>(context, context.input(0).dtype, [](auto x, auto slope) {
+    return x > 0 || x == 0 ? x : Wrapped<std::multiplies<>>{}(x, slope);
+  });
+}
+
+int64_t integer_power(int64_t base, int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) {
+    return 0;
+  }
+  uint64_t result = 1;
+  auto square = static_cast<uint64_t>(base);
+  for (auto rest = static_cast<uint64_t>(exponent); rest != 0; rest >>= 1U) {
+    result *= (rest & 1U) != 0 ? square : 1;
+    square *= square;
+  }
+  return static_cast<int64_t>(result);
+}
+
+void run_pow(KernelContext& context) {
+  if (is_float(context.input(0).dtype) || is_float(context.input(1).dtype)) {
+    map_elements<double, 2>(context, [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); });
+  } else {
+    map_elements<int64_t, 2>(context, integer_power);
+  }
+}
+
+void run_clip(KernelContext& context) {
+  map_numbers<3>(context, context.input(0).dtype,
+                 [](auto x, auto low, auto high) { return smaller(larger(x, low), high); });
+}
+
+void run_where(KernelContext& context) {
+  map_numbers<3>(context, context.input(1).dtype,
+                 [](auto condition, auto a, auto b) { return condition != 0 ? a : b; });
+}
+
+constexpr OpDef binary(std::string_view name, ShapeRule infer, KernelFunction run) {
+  return {name, {2, 2}, infer, run, kElementwise | kAnyRank};
+}
+
+// Max and Min take two inputs and Clip three: import rewrites their other forms.
+constexpr auto kOps = std::to_array<OpDef>({
+    binary("Add", infer_arithmetic<(operator+)>, run_binary<Wrapped<std::plus<>>>),
+    binary("Sub", infer_arithmetic<(operator-)>, run_binary<Wrapped<std::minus<>>>),
+    binary("Mul", infer_arithmetic<(operator*)>, run_binary<Wrapped<std::multiplies<>>>),
+    binary("Div", infer_div, run_binary<Divide>),
+    binary("Max", infer_arithmetic<max>, run_max),
+    binary("Min", infer_arithmetic<min>, run_min),
+    binary("Pow", infer_broadcast, run_pow),
+    binary("PRelu", infer_same_types, run_prelu),
+    binary("Equal", infer_equal, run_binary<std::equal_to<>>),
+    binary("Greater", infer_comparison, run_binary<std::greater<>>),
+    binary("GreaterOrEqual", infer_comparison, run_binary<std::greater_equal<>>),
+    binary("Less", infer_comparison, run_binary<std::less<>>),
+    binary("LessOrEqual", infer_comparison, run_binary<std::less_equal<>>),
+    binary("And", infer_comparison, run_logical<std::logical_and<>>),
+    binary("Or", infer_comparison, run_logical<std::logical_or<>>),
+    binary("Xor", infer_comparison, run_logical<std::not_equal_to<>>),
+    {"Clip", {3, 3}, infer_clip, run_clip, kElementwise | kAnyRank},
+    {"Where", {3, 3}, infer_where, run_where, kElementwise | kAnyRank},
+});
+
+}  // namespace
+
+std::span<const OpDef> binary_ops() { return kOps; }
+
+}  // namespace tiercel

@@ -1,0 +1,67 @@
+#include "ops/builder.h"
+
+#include "ops/op_def.h"
+
+namespace tiercel {
+
+ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
+  Node node;
+  node.op = op;
+  node.inputs = std::move(inputs);
+  node.attributes = std::move(attributes);
+  return add_node(std::move(node), 1).front();
+}
+
+const std::vector<ValueId>& Builder::add_node(Node node, size_t output_count) {
+  node.definition = find_op(node.op);
+  if (node.definition == nullptr) {
+    fail(ErrorCode::kInternal, "there is no operator '{}'", node.op);
+  }
+  node.op = node.definition->name;
+  node.origin = origin_;
+  const NodeId id = graph_.add_node(std::move(node), output_count);
+  infer_node(graph_, id);
+  return graph_.node(id).outputs;
+}
+
+ValueId Builder::integers(const Integers& values) {
+  return graph_.add_constant(make_tensor(values, {std::ssize(values)}));
+}
+
+ValueId Builder::scalar(double value, DType dtype) {
+  return graph_.add_constant(make_tensor<double>({value}, {}, dtype));
+}
+
+void infer_node(Graph& graph, NodeId id) {
+  const Node& node = graph.node(id);
+  std::vector<ShapeInput> inputs;
+  for (const ValueId input : node.inputs) {
+    inputs.push_back(input == kAbsent
+                         ? ShapeInput{}
+                         : ShapeInput{&graph.type(input), graph.value(input).constant.data()});
+  }
+  std::vector<Type> outputs(node.outputs.size());
+  ShapeContext context(node.attributes, inputs, outputs, &graph.dims(), node.subgraphs);
+  try {
+    infer_outputs(*node.definition, context);
+    for (const Type& type : outputs) {
+      if (type.shape && all_numbers(*type.shape)) {
+        byte_count(type.dtype, to_sizes(*type.shape));
+      }
+    }
+  } catch (const Error& error) {
+    // A late output makes the executor apply the rule, which then fails again if the node is run.
+    if (!graph.is_subgraph() || error.code() != ErrorCode::kInvalidArgument ||
+        node.definition->has(kSizesItself)) {
+      throw;
+    }
+    for (Type& type : outputs) {
+      type = Type::tensor(type.dtype);
+    }
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    graph.set_type(node.outputs[i], std::move(outputs[i]));
+  }
+}
+
+}  // namespace tiercel

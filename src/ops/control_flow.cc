@@ -1,0 +1,80 @@
+#include "ops/control_flow.h"
+
+#include "ops/op_def.h"
+
+namespace tiercel {
+namespace {
+
+const Type& output_type(const Graph& graph, size_t index) {
+  return graph.type(graph.outputs()[index]);
+}
+
+/// What holds of a value that has type `a` or type `b`. Symbols may be those of a subgraph, which
+/// mean nothing outside it.
+Type either(ShapeContext& context, const Type& a, const Type& b) {
+  require(a.kind == b.kind && a.dtype == b.dtype, "a result is {} in one case and {} in another", a,
+          b);
+  Type result{a.kind, a.dtype};
+  if (a.shape && b.has_rank(a.shape->size())) {
+    Dims& shape = result.shape.emplace();
+    for (size_t axis = 0; axis < a.shape->size(); ++axis) {
+      const Dim dim = (*a.shape)[axis];
+      shape.push_back(dim.is_number() && dim == (*b.shape)[axis] ? dim : context.late());
+    }
+  }
+  return result;
+}
+
+void require_condition(const Type& type) {
+  require(type.is_tensor() && type.dtype == DType::kBool, "expected a bool condition, found {}",
+          type);
+}
+
+void infer_if(ShapeContext& context) {
+  require_condition(context.type(0));
+  for (const auto& branch : context.subgraphs) {
+    require(branch->outputs().size() == context.output_count(),
+            "expected each branch to give {} outputs, found {}", context.output_count(),
+            branch->outputs().size());
+  }
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    context.output(i) =
+        either(context, output_type(*context.subgraphs[0], i), output_type(*context.subgraphs[1], i));
+  }
+}
+
+void infer_loop(ShapeContext& context) {
+  const Graph& body = *context.subgraphs[0];
+  const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
+  require(context.type(0).is_tensor(), "expected a tensor as trip count, found {}", context.type(0));
+  context.require_index_type(0);
+  require_condition(context.type(1));
+  require_condition(output_type(body, 0));
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    const Type& step = output_type(body, i + 1);
+    if (i < carried) {
+      context.output(i) = either(context, context.type(kFirstCarried + i), step);
+      continue;
+    }
+    require(step.is_tensor(), "only tensors can be stacked, found {}", step);
+    context.output(i) = either(context, step, step);
+    if (std::optional<Dims>& shape = context.output(i).shape) {
+      Dims stacked{context.late()};
+      stacked.append(*shape);
+      shape = stacked;
+    }
+  }
+}
+
+constexpr uint32_t kTraits = kAnyRank | kSizesItself | kTakesSequences | kExactTypes;
+
+constexpr auto kOps = std::to_array<OpDef>({
+    {"If", {1, kAnyCount, kAnyCount}, infer_if, nullptr, kTraits},
+    {"Loop", {2, kAnyCount, kAnyCount}, infer_loop, nullptr, kTraits},
+});
+
+}  // namespace
+
+std::span<const OpDef> control_flow_ops() { return kOps; }
+
+}  // namespace tiercel

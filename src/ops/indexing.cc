@@ -1,0 +1,160 @@
+// Operators that pick elements by position: Gather, Pad and NonZero.
+#include "ops/axis_map.h"
+#include "ops/op_def.h"
+
+namespace tiercel {
+namespace {
+
+int64_t normalize_index(int64_t index, int64_t size) {
+  require(index >= -size && index < size, "expected an index from {} to {}, found {}", -size,
+          size - 1, index);
+  return index < 0 ? index + size : index;
+}
+
+void infer_gather(ShapeContext& context) {
+  context.require_index_type(1);
+  const Dims& data = context.shape(0);
+  const size_t axis = normalize_axis(context.attributes.integer("axis", 0), data.size());
+  Dims shape = Dims::from(data.slice(0, axis));
+  shape.append(context.shape(1));
+  shape.append(data.slice(axis + 1, data.size()));
+  context.output().shape = shape;
+  const std::optional<Dims> contents = context.contents(0);
+  const std::optional<Dims> indices = context.contents(1);
+  if (data.size() == 1 && contents && indices && all_numbers(*indices)) {
+    Dims& picked = context.output().contents.emplace();
+    for (const Dim index : *indices) {
+      picked.push_back((*contents)[normalize_index(index.number(), std::ssize(*contents))]);
+    }
+  }
+}
+
+void run_gather(KernelContext& context) {
+  const Operand& data = context.input(0);
+  const size_t axis = normalize_axis(context.attributes.integer("axis", 0), data.shape.size());
+  const int64_t count = context.input(1).size();
+  const auto* indices = context.read<int64_t>(1);
+  auto* positions = context.scratch<int64_t>(count);
+  for (int64_t i = 0; i < count; ++i) {
+    positions[i] = normalize_index(indices[i], data.shape[axis]);
+  }
+  gather_slices(context.pool,
+                {axis, around_axis(data.shape, axis), count, data.data, context.output().data},
+                data.dtype, positions);
+}
+
+enum class PadMode { kConstant, kReflect, kEdge, kWrap };
+
+PadMode pad_mode(const Attributes& attributes) {
+  return static_cast<PadMode>(attributes.choice("mode", {"constant", "reflect", "edge", "wrap"}));
+}
+
+void infer_pad(ShapeContext& context) {
+  Dims shape = context.shape(0);
+  if (context.has(2)) {
+    context.require_like_first(2);
+  }
+  const std::optional<Dims> pads = context.integers(1);
+  const std::optional<Sizes> given = context.has(3) ? context.numbers(3) : all_axes(shape.size());
+  if (!pads || !given) {
+    context.output().shape = context.late_dims(shape.size());
+    return;
+  }
+  const Sizes axes = normalize_axes(*given, shape.size());
+  require(pads->size() == 2 * axes.size(), "expected {} pads, found {}", 2 * axes.size(), *pads);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    shape[axes[i]] = shape[axes[i]] + (*pads)[i] + (*pads)[i + axes.size()];
+    require(may_be_at_least(shape[axes[i]], 0), "the pads {} remove more than the shape {} has",
+            *pads, context.shape(0));
+  }
+  context.output().shape = shape;
+}
+
+/// The position among `length` elements that `index`, which may lie outside, takes its value from.
+int64_t padded_position(PadMode mode, int64_t index, int64_t length) {
+  const auto modulo = [&](int64_t period) { return index - floor_div(index, period) * period; };
+  switch (mode) {
+    case PadMode::kEdge:
+      return std::clamp<int64_t>(index, 0, length - 1);
+    case PadMode::kWrap:
+      return modulo(length);
+    default: {
+      const int64_t period = std::max<int64_t>(2 * (length - 1), 1);
+      return std::min(modulo(period), period - modulo(period));
+    }
+  }
+}
+
+void run_pad(KernelContext& context) {
+  const Operand& input = context.input(0);
+  const size_t rank = input.shape.size();
+  const Sizes pads = context.values<int64_t>(1);
+  const Sizes axes = context.has(3) ? normalize_axes(context.values<int64_t>(3), rank) : all_axes(rank);
+  Sizes before(rank);
+  Sizes after(rank);
+  Sizes padded_axes;
+  for (size_t i = 0; i < axes.size(); ++i) {
+    before[axes[i]] = pads[i];
+    after[axes[i]] = pads[i + axes.size()];
+    if (before[axes[i]] != 0 || after[axes[i]] != 0) {
+      padded_axes.push_back(axes[i]);
+    }
+  }
+  const PadMode mode = pad_mode(context.attributes);
+  const void* fill = context.has(2) && context.input(2).size() > 0 ? context.input(2).data : nullptr;
+  for_each_axis_pass(context, padded_axes, input, context.output().data, [&](const AxisPass& pass) {
+    // Negative pads crop first; the rest is padded from what remains.
+    const int64_t first = -std::min<int64_t>(before[pass.axis], 0);
+    const int64_t kept = pass.source_shape.length - first + std::min<int64_t>(after[pass.axis], 0);
+    require(mode == PadMode::kConstant || kept > 0, "an empty axis can be padded only by a constant");
+    auto* positions = context.scratch<int64_t>(pass.target_length);
+    for (int64_t i = 0; i < pass.target_length; ++i) {
+      const int64_t index = i - std::max<int64_t>(before[pass.axis], 0);
+      if (mode == PadMode::kConstant) {
+        positions[i] = index >= 0 && index < kept ? first + index : -1;
+      } else {
+        positions[i] = first + padded_position(mode, index, kept);
+      }
+    }
+    gather_slices(context.pool, pass, input.dtype, positions, fill);
+  });
+}
+
+void infer_non_zero(ShapeContext& context) {
+  const std::optional<Dims>& shape = context.type(0).shape;
+  context.output() =
+      Type::tensor(DType::kInt64, Dims{shape ? std::ssize(*shape) : context.late(), context.late()});
+}
+
+void run_non_zero(KernelContext& context) {
+  const Operand& input = context.input(0);
+  const int64_t size = input.size();
+  const auto* flags = context.read<bool>(0);
+  const auto* bytes = reinterpret_cast<const uint8_t*>(flags);
+  const int64_t count = size - std::count(bytes, bytes + size, 0);
+  Operand& output = context.output();
+  output.resize({std::ssize(input.shape), count});
+  int64_t found = 0;
+  for (int64_t index = 0; index < size; ++index) {
+    if (bytes[index] != 0) {
+      int64_t rest = index;
+      for (size_t axis = input.shape.size(); axis-- > 0;) {
+        output.as<int64_t>()[axis * count + found] = rest % input.shape[axis];
+        rest /= input.shape[axis];
+      }
+      ++found;
+    }
+  }
+}
+
+constexpr auto kOps = std::to_array<OpDef>({
+    {"Gather", {2, 2}, infer_gather, run_gather},
+    {"NonZero", {1, 1}, infer_non_zero, run_non_zero, kAnyRank | kSizesItself},
+    {"Pad", {2, 4}, infer_pad, run_pad, 0, 1},
+});
+
+}  // namespace
+
+std::span<const OpDef> indexing_ops() { return kOps; }
+
+}  // namespace tiercel

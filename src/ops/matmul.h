@@ -1,0 +1,32 @@
+// The matrix product, which Gemm becomes too: y = activation(a @ b + bias).
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "ops/kernel.h"
+
+namespace tiercel {
+
+/// The flag of a MatMul whose second input has its last two axes swapped.
+inline constexpr std::string_view kTransposeB = "tiercel.transpose_b";
+
+/// The input that fusion adds: one number for each column.
+inline constexpr size_t kMatMulBias = 2;
+
+/// A MatMul as a batch of products of [rows, depth] and [depth, columns].
+struct MatMulShape {
+  explicit MatMulShape(const KernelContext& context);
+
+  /// Which matrix of the first input (0) or the second (1) product `index` reads.
+  int64_t matrix_of(size_t input, int64_t index) const;
+
+  int64_t rows;
+  int64_t depth;
+  int64_t columns;
+  bool transpose_b;
+  Sizes batch;
+  std::array<Sizes, 2> batch_strides;
+};
+
+}  // namespace tiercel

@@ -1,0 +1,18 @@
+// What rewrites and the compiler need to know about the operators that copy data.
+#pragma once
+
+#include <string_view>
+
+#include "ir/attributes.h"
+
+namespace tiercel {
+
+/// Gives a value memory of its own.
+inline constexpr std::string_view kCopyOp = "tiercel.Copy";
+/// Copies a tensor between the host and the device. The executor implements it.
+inline constexpr std::string_view kTransferOp = "tiercel.Transfer";
+
+/// For each axis of a Transpose's output, the axis of its input.
+Sizes permutation(const Attributes& attributes, size_t rank);
+
+}  // namespace tiercel

@@ -1,0 +1,46 @@
+#include "ops/op_def.h"
+
+#include <unordered_map>
+
+namespace tiercel {
+
+const OpDef* find_op(std::string_view name) {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const OpDef*> table;
+    for (const auto family : {binary_ops, control_flow_ops, conv_ops, generator_ops, indexing_ops,
+                              matmul_ops, movement_ops, normalization_ops, pool_ops, reduce_ops,
+                              resize_ops, sequence_ops, unary_ops, view_ops}) {
+      for (const OpDef& definition : family()) {
+        table.emplace(definition.name, &definition);
+      }
+    }
+    return table;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
+}
+
+void infer_outputs(const OpDef& definition, ShapeContext& context) {
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    context.output(i) = Type::tensor(context.has(0) ? context.dtype(0) : DType::kUndefined);
+  }
+  for (int i = 0; i < definition.arity.min_inputs; ++i) {
+    require(context.has(i), "input {} is missing", i);
+  }
+  bool ranks_known = true;
+  for (size_t i = 0; i < context.input_count(); ++i) {
+    if (context.has(i)) {
+      const Type& type = context.type(i);
+      require(type.is_tensor() || definition.has(kTakesSequences),
+              "expected input {} to be a tensor, found {}", i, type);
+      ranks_known = ranks_known && type.shape;
+    } else {
+      require(definition.arity.max_inputs != kAnyCount, "input {} is missing", i);
+    }
+  }
+  if (ranks_known || definition.has(kAnyRank)) {
+    definition.infer(context);
+  }
+}
+
+}  // namespace tiercel

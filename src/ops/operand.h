@@ -1,0 +1,56 @@
+// A value as a kernel sees it while a program runs.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "tensor/dtype.h"
+#include "tensor/memory.h"
+#include "tensor/sizes.h"
+#include "tiercel/value.h"
+
+namespace tiercel {
+
+/// It does not own a tensor's memory. Kernels never write through the operands of their inputs.
+struct Operand {
+  DType dtype = DType::kUndefined;
+  Sizes shape = {};
+  void* data = nullptr;
+  /// Elements from one run of the last axis to the next, if the tensor lies within a wider one.
+  /// 0 means dense, which is all that a kernel sees unless it declares that it takes a pitch.
+  int64_t pitch = 0;
+  /// Where a late output's memory comes from. Null for an output whose memory was planned.
+  Buffer* growable = nullptr;
+  /// Holds a sequence, and nothing for a tensor.
+  Value sequence = {};
+
+  /// An operand over the caller's tensor or sequence.
+  static Operand of(const Value& value);
+
+  bool is_sequence() const { return sequence.kind() == ValueKind::kSequence; }
+  int64_t size() const { return element_count(shape); }
+  int64_t byte_size() const { return byte_count(dtype, shape); }
+  int64_t row_stride() const { return pitch != 0 ? pitch : shape.back(); }
+  /// In elements.
+  Sizes strides() const;
+  /// The strides with which the tensor is read as one of `rank` axes: 0 where it is broadcast.
+  Sizes broadcast_strides(size_t rank) const;
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+  /// The address of an element, counted from the first.
+  std::byte* at(int64_t offset) const { return as<std::byte>() + offset * element_size(dtype); }
+
+  /// Gives an output its shape, and memory for it. A planned output must have that shape already.
+  void resize(const Sizes& sizes);
+  /// Makes an output a copy of the dense `source`.
+  void copy_from(const Operand& source);
+  /// Makes an input refer to what `source` does.
+  void alias(const Operand& source);
+  /// A value that owns a copy of a dense tensor, or shares the sequence.
+  Value to_value() const;
+};
+
+}  // namespace tiercel

@@ -1,0 +1,161 @@
+// Elementwise operators of one input: activations, mathematical functions and Cast.
+#include <cmath>
+#include <numbers>
+
+#include "ops/activation.h"
+#include "ops/elementwise.h"
+#include "ops/op_def.h"
+
+namespace tiercel {
+namespace {
+
+using Kind = ActivationKind;
+
+void infer_like_input(ShapeContext& context) { context.output().shape = context.shape(0); }
+
+void infer_not(ShapeContext& context) {
+  context.require_dtype(0, DType::kBool);
+  infer_like_input(context);
+  if (const std::optional<Dims> flags = context.contents(0); flags && all_numbers(*flags)) {
+    Dims& negated = context.output().contents.emplace();
+    for (const Dim flag : *flags) {
+      negated.push_back(flag == 0 ? 1 : 0);
+    }
+  }
+}
+
+void infer_cast(ShapeContext& context) {
+  const auto to = static_cast<DType>(context.attributes.get<int64_t>("to"));
+  element_size(to);
+  context.output() = Type::tensor(to, context.type(0).shape);
+  const std::optional<Dims> contents = context.contents(0);
+  const auto survives = [&](Dim dim) {
+    if (to == DType::kBool) {
+      return dim == 0 || dim == 1;
+    }
+    return to == DType::kInt64 ||
+           (to == DType::kInt32 && dim.number() == static_cast<int32_t>(dim.number()));
+  };
+  if (contents && !contents->empty() && std::all_of(contents->begin(), contents->end(), survives)) {
+    context.output().contents = contents;
+  }
+}
+
+void run_cast(KernelContext& context) {
+  const Operand& input = context.input(0);
+  const Operand& output = context.output();
+  context.pool.run_ranges(input.size(), 2, [&](Range range, int) {
+    convert(input.dtype, input.at(range.begin), output.dtype, output.at(range.begin), range.size());
+  });
+}
+
+/// Portable functions of floats are computed in double, and so are as good as correctly rounded.
+void map_reals(KernelContext& context, FunctionRef<double(double)> function) {
+  map_elements<double, 1>(context, function);
+}
+
+template <double (*kFunction)(double)>
+void run_real(KernelContext& context) {
+  map_reals(context, [](double x) { return kFunction(x); });
+}
+
+template <class Function>
+void run_number(KernelContext& context) {
+  map_numbers<1>(context, context.input(0).dtype, Function{});
+}
+
+struct Negate {
+  template <class T>
+  T operator()(T x) const {
+    return static_cast<T>(-static_cast<Wrapping<T>>(x));
+  }
+};
+
+struct Magnitude {
+  template <class T>
+  T operator()(T x) const {
+    return x > 0 ? x : static_cast<T>(Wrapping<T>{0} - static_cast<Wrapping<T>>(x));
+  }
+};
+
+struct Sign {
+  template <class T>
+  T operator()(T x) const {
+    return x > 0 ? T{1} : (x == 0 || x != x ? x : static_cast<T>(-1));
+  }
+};
+
+struct Rectify {
+  template <class T>
+  T operator()(T x) const {
+    return larger(x, T{0});
+  }
+};
+
+void run_not(KernelContext& context) {
+  map_elements<int64_t, 1>(context, [](int64_t x) { return x == 0; });
+}
+
+double reciprocal(double x) { return 1 / x; }
+double softplus(double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
+
+void run_elu(KernelContext& context) {
+  const double alpha = context.attributes.real("alpha", 1);
+  map_reals(context, [&](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
+}
+
+void run_gelu(KernelContext& context) {
+  const bool exact = context.attributes.choice("approximate", {"none", "tanh"}) == 0;
+  map_reals(context, [&](double x) {
+    const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
+    return x / 2 * (exact ? std::erfc(-x / std::numbers::sqrt2) : 1 + std::tanh(inner));
+  });
+}
+
+template <Kind kKind>
+void run_activation(KernelContext& context) {
+  const Activation activation = read_activation(kKind, context.attributes);
+  map_reals(context, [&](double x) { return activate(activation, x); });
+}
+
+constexpr OpDef real(std::string_view name, KernelFunction run) {
+  return {name, {1, 1}, infer_like_float_input, run, kElementwise};
+}
+
+constexpr OpDef number(std::string_view name, KernelFunction run) {
+  return {name, {1, 1}, infer_like_input, run, kElementwise};
+}
+
+constexpr auto kOps = std::to_array<OpDef>({
+    number("Abs", run_number<Magnitude>),
+    number("Neg", run_number<Negate>),
+    number("Relu", run_number<Rectify>),
+    number("Sign", run_number<Sign>),
+    real("Ceil", run_real<std::ceil>),
+    real("Cos", run_real<std::cos>),
+    real("Elu", run_elu),
+    real("Erf", run_real<std::erf>),
+    real("Exp", run_activation<Kind::kExp>),
+    real("Floor", run_real<std::floor>),
+    real("Gelu", run_gelu),
+    real("HardSigmoid", run_activation<Kind::kHardSigmoid>),
+    real("HardSwish", run_activation<Kind::kHardSwish>),
+    real("LeakyRelu", run_activation<Kind::kLeakyRelu>),
+    real("Log", run_real<std::log>),
+    real("Reciprocal", run_real<reciprocal>),
+    real("Round", run_real<std::nearbyint>),
+    real("Sigmoid", run_activation<Kind::kSigmoid>),
+    real("Sin", run_real<std::sin>),
+    real("Softplus", run_real<softplus>),
+    real("Sqrt", run_real<std::sqrt>),
+    real("Swish", run_activation<Kind::kSwish>),
+    real("Tanh", run_activation<Kind::kTanh>),
+    {"Not", {1, 1}, infer_not, run_not, kElementwise},
+    {"Cast", {1, 1}, infer_cast, run_cast, kElementwise | kAnyRank | kExactTypes},
+});
+
+}  // namespace
+
+std::span<const OpDef> unary_ops() { return kOps; }
+
+}  // namespace tiercel

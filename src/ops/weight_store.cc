@@ -1,0 +1,51 @@
+#include "ops/weight_store.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/integer.h"
+
+namespace tiercel {
+
+const std::byte* WeightStore::get(const Key& key, int64_t bytes,
+                                  FunctionRef<void(std::byte*)> fill) {
+  const std::byte*& blob = blobs_[key];
+  if (blob == nullptr) {
+    std::byte* block = allocate(bytes);
+    fill(block);
+    blob = block;
+  }
+  return blob;
+}
+
+const std::byte* WeightStore::copy_of(const Graph& graph, ValueId constant, Memory& memory) {
+  const bool on_host = &memory == &host_memory();
+  const std::byte*& blob = blobs_[{&graph, {constant}, on_host ? "plain" : "uploaded"}];
+  if (blob == nullptr) {
+    const Tensor& tensor = *graph.constant(constant);
+    const auto bytes = static_cast<int64_t>(tensor.byte_size());
+    std::byte* block = on_host ? allocate(bytes) : chunks_.emplace_back(memory).reserve(bytes);
+    if (bytes > 0) {
+      memory.upload(block, tensor.data(), bytes);
+    }
+    blob = block;
+  }
+  return blob;
+}
+
+// Blobs are cut from chunks that grow with the model, so that a small model stays small and a
+// large one lies in huge pages. The rest of a chunk is never touched, and so costs no memory.
+std::byte* WeightStore::allocate(int64_t bytes) {
+  constexpr int64_t kSmallestChunk = int64_t{64} << 10;
+  constexpr int64_t kLargestChunk = int64_t{64} << 20;
+  const int64_t padded = round_up(std::max<int64_t>(bytes, 1), kAlignment);
+  total_bytes_ += padded;
+  if (padded > free_bytes_) {
+    free_bytes_ = std::max(padded, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
+    free_ = chunks_.emplace_back().reserve(free_bytes_);
+  }
+  free_bytes_ -= padded;
+  return std::exchange(free_, free_ + padded);
+}
+
+}  // namespace tiercel

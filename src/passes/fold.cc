@@ -1,0 +1,126 @@
+#include "ops/builder.h"
+#include "ops/generator.h"
+#include "ops/op_def.h"
+#include "passes/passes.h"
+#include "tensor/tensor_access.h"
+
+namespace tiercel {
+namespace {
+
+/// How much larger the constants of one graph may become by folding.
+constexpr int64_t kGrowthAllowance = int64_t{1} << 30;
+
+bool has_constant_inputs(const Graph& graph, const Node& node) {
+  return std::all_of(node.inputs.begin(), node.inputs.end(),
+                     [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; });
+}
+
+/// Bytes that the outputs have beyond the inputs. Empty unless all have shapes that are numbers.
+std::optional<int64_t> growth_of(const Graph& graph, const Node& node) {
+  int64_t growth = 0;
+  for (const ValueId output : node.outputs) {
+    const Type& type = graph.type(output);
+    if (!type.shape || !all_numbers(*type.shape)) {
+      return std::nullopt;
+    }
+    growth += std::min(byte_count(type.dtype, to_sizes(*type.shape)), 2 * kGrowthAllowance);
+  }
+  for (const ValueId input : node.inputs) {
+    growth -= input == kAbsent ? 0 : static_cast<int64_t>(graph.constant(input)->byte_size());
+  }
+  return std::max<int64_t>(growth, 0);
+}
+
+Tensor reshaped(const Tensor& tensor, const Dims& shape) {
+  return TensorAccess::view_unaligned(tensor.dtype(),
+                                      {static_cast<const char*>(tensor.data()), tensor.byte_size()},
+                                      to_shape(to_sizes(shape)), std::make_shared<Tensor>(tensor));
+}
+
+std::vector<Tensor> evaluate(const Graph& graph, const Node& node) {
+  if (node.definition->has(kView)) {
+    return {reshaped(*graph.constant(node.inputs[0]), *graph.type(node.outputs[0]).shape)};
+  }
+  std::deque<Operand> operands;
+  std::vector<Tensor> aligned;
+  std::vector<const Operand*> inputs;
+  for (const ValueId input : node.inputs) {
+    const Tensor* tensor = graph.constant(input);
+    if (tensor != nullptr) {
+      tensor = &aligned.emplace_back(tensor->to(tensor->dtype()));
+    }
+    inputs.push_back(tensor != nullptr ? &operands.emplace_back(Operand::of(*tensor)) : nullptr);
+  }
+  std::vector<Tensor> results;
+  std::vector<Operand*> outputs;
+  for (const ValueId output : node.outputs) {
+    const Type& type = graph.type(output);
+    results.push_back(Tensor::allocate(type.dtype, to_shape(to_sizes(*type.shape))));
+    outputs.push_back(&operands.emplace_back(Operand::of(results.back())));
+  }
+  if (std::any_of(results.begin(), results.end(), [](const Tensor& t) { return t.size() > 0; })) {
+    Workspace workspace;
+    std::any state;
+    KernelContext context{node.attributes, inputs, outputs, ThreadPool::serial(), workspace, state};
+    node.definition->run(context);
+  }
+  return results;
+}
+
+/// Replaces a node whose output's elements follow from the sizes of the graph's inputs.
+bool fold_sizes(Graph& graph, const Node& node) {
+  const Type& type = graph.type(node.outputs[0]);
+  if (!type.contents || any_late(*type.contents) || node.op == kSizesOp) {
+    return false;
+  }
+  const Shape shape = to_shape(to_sizes(*type.shape));
+  if (all_numbers(*type.contents)) {
+    const Integers values = to_shape(to_sizes(*type.contents));
+    graph.replace(node.outputs[0], graph.add_constant(make_tensor(values, shape, type.dtype)));
+  } else {
+    const Attributes attributes{
+        {"dtype", static_cast<int64_t>(type.dtype)},
+        {"shape", shape},
+        {"contents", std::vector<Dim>(type.contents->begin(), type.contents->end())}};
+    graph.replace(node.outputs[0], Builder(graph, node.origin).add(kSizesOp, {}, attributes));
+  }
+  return true;
+}
+
+void fold_node(Graph& graph, const Node& node, int64_t& allowance) {
+  const bool computable = node.definition->run != nullptr || node.definition->has(kView);
+  if (!computable || node.op == kSizesOp || !has_constant_inputs(graph, node)) {
+    return;
+  }
+  const std::optional<int64_t> growth = growth_of(graph, node);
+  if (!growth || *growth > allowance) {
+    return;
+  }
+  allowance -= *growth;
+  const std::vector<Tensor> results = evaluate(graph, node);
+  for (size_t i = 0; i < results.size(); ++i) {
+    graph.replace(node.outputs[i], graph.add_constant(results[i]));
+  }
+}
+
+}  // namespace
+
+void fold_constants(Graph& graph) {
+  int64_t allowance = kGrowthAllowance;
+  for (const NodeId id : graph.schedule()) {
+    const Node& node = graph.node(id);
+    try {
+      infer_node(graph, id);  // Its inputs may have become constants, which tell more.
+      if (!fold_sizes(graph, node)) {
+        fold_node(graph, node, allowance);
+      }
+    } catch (const Error& error) {
+      // In a subgraph the node stays, and fails only if it is ever run.
+      if (!graph.is_subgraph()) {
+        rethrow_in(node.origin, error);
+      }
+    }
+  }
+}
+
+}  // namespace tiercel

@@ -1,0 +1,167 @@
+// A converted node computes with channels last, and a Transpose after it restores ONNX's order for
+// its users. A user that is converted too reads from before that Transpose, which then goes away.
+#include <map>
+#include <unordered_map>
+
+#include "ops/builder.h"
+#include "ops/op_def.h"
+#include "ops/window.h"
+#include "passes/passes.h"
+
+namespace tiercel {
+namespace {
+
+/// For each axis of a channels-last tensor, that axis in ONNX's order.
+Integers to_channels_last(size_t rank) {
+  return to_shape(ImageAxes<int64_t>::of(all_axes(rank), false).in_order(true));
+}
+
+/// For each axis in ONNX's order, that axis of a channels-last tensor.
+Integers to_channels_first(size_t rank) {
+  return to_shape(ImageAxes<int64_t>::of(all_axes(rank), true).in_order(false));
+}
+
+Integers moved_axes(std::span<const int64_t> axes, size_t rank) {
+  const Integers places = to_channels_first(rank);
+  Integers moved;
+  for (const int64_t axis : normalize_axes(axes, rank)) {
+    moved.push_back(places[axis]);
+  }
+  return moved;
+}
+
+class LayoutChange {
+ public:
+  LayoutChange(Graph& graph, const Node& node, std::unordered_map<ValueId, ValueId>& carried,
+               std::map<std::pair<ValueId, size_t>, ValueId>& transposed)
+      : graph_(graph),
+        original_(node),
+        node_(node),
+        rank_(graph.type(node.outputs[0]).shape->size()),
+        builder_(graph, node.origin),
+        carried_(carried),
+        transposed_(transposed) {}
+
+  void convert_windowed() {
+    node_.attributes.set(kChannelsLast, 1);
+    convert_input(0);
+    if (node_.input(kConvAddend) != kAbsent) {
+      convert_input(kConvAddend);
+    }
+    finish();
+  }
+
+  /// Converts a node that works in either layout, if an input already has its channels last.
+  void follow() {
+    const bool all_are_data = node_.definition->has(kElementwise) || node_.op == "Concat";
+    const size_t data_inputs = all_are_data ? node_.inputs.size() : std::min<size_t>(node_.inputs.size(), 1);
+    const bool worthwhile =
+        std::any_of(node_.inputs.begin(), node_.inputs.begin() + data_inputs, [&](ValueId input) {
+          return carried_.contains(input) && graph_.type(input).has_rank(rank_);
+        });
+    if (worthwhile && (node_.definition->has(kElementwise) || move_axes())) {
+      for (size_t i = 0; i < data_inputs; ++i) {
+        convert_input(i);
+      }
+      finish();
+    }
+  }
+
+ private:
+  /// Makes the axes that the node names those of the new layout. Returns false if it cannot.
+  bool move_axes() {
+    Attributes& attributes = node_.attributes;
+    if (node_.op == "Concat" || node_.op == "Split") {
+      attributes.set("axis", moved_axes(std::array{attributes.integer("axis", 0)}, rank_)[0]);
+      return true;
+    }
+    if (node_.op == "Resize") {
+      const std::span<const int64_t> axes = attributes.integers("axes");
+      attributes.set("axes", axes.empty() ? to_channels_first(rank_) : moved_axes(axes, rank_));
+      return true;
+    }
+    if (node_.op == "Pad") {
+      return move_axes_input(3, rank_);
+    }
+    if (node_.op == "Slice") {
+      const Dim count = product(*graph_.type(node_.inputs[1]).shape);
+      return count.is_number() && move_axes_input(3, count.number());
+    }
+    return false;
+  }
+
+  /// If the input is left out, it means the first `default_count` axes.
+  bool move_axes_input(size_t index, size_t default_count) {
+    const Tensor* given = graph_.constant(node_.input(index));
+    if ((node_.input(index) != kAbsent && given == nullptr) || default_count > rank_) {
+      return false;
+    }
+    const Integers axes = given != nullptr ? to_vector<int64_t>(*given) : to_shape(all_axes(default_count));
+    node_.inputs.resize(std::max(node_.inputs.size(), index + 1), kAbsent);
+    node_.inputs[index] = builder_.integers(moved_axes(axes, rank_));
+    return true;
+  }
+
+  void convert_input(size_t index) {
+    ValueId& input = node_.inputs[index];
+    const Dims& shape = *graph_.type(input).shape;
+    if (std::all_of(shape.begin(), shape.end(), [](Dim dim) { return dim == 1; })) {
+      return;
+    }
+    if (const auto found = carried_.find(input); found != carried_.end() && shape.size() == rank_) {
+      input = found->second;
+      return;
+    }
+    const auto [entry, is_new] = transposed_.try_emplace({input, rank_});
+    if (is_new) {
+      const Integers missing = to_shape(all_axes(rank_ - shape.size()));
+      const ValueId full =
+          missing.empty() ? input : builder_.add("Unsqueeze", {input, builder_.integers(missing)});
+      entry->second = builder_.add("Transpose", {full}, {{"perm", to_channels_last(rank_)}});
+    }
+    input = entry->second;
+  }
+
+  void finish() {
+    const std::vector<ValueId>& results = builder_.add_node(node_, original_.outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      const ValueId restored =
+          builder_.add("Transpose", {results[i]}, {{"perm", to_channels_first(rank_)}});
+      carried_[restored] = results[i];
+      graph_.replace(original_.outputs[i], restored);
+    }
+  }
+
+  Graph& graph_;
+  const Node& original_;
+  Node node_;
+  size_t rank_;
+  Builder builder_;
+  std::unordered_map<ValueId, ValueId>& carried_;
+  std::map<std::pair<ValueId, size_t>, ValueId>& transposed_;
+};
+
+bool has_known_ranks(const Graph& graph, const Node& node) {
+  const auto is_known = [&](ValueId id) { return id == kAbsent || graph.type(id).shape; };
+  return std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
+         std::all_of(node.outputs.begin(), node.outputs.end(), is_known);
+}
+
+}  // namespace
+
+void use_channels_last(Graph& graph, NodePredicate is_chosen) {
+  // From the output of each restoring Transpose to its input.
+  std::unordered_map<ValueId, ValueId> carried;
+  // From any other value, and the rank it is broadcast to, to its channels-last form.
+  std::map<std::pair<ValueId, size_t>, ValueId> transposed;
+  for (const NodeId id : graph.schedule()) {
+    const Node& node = graph.node(id);
+    if (has_known_ranks(graph, node)) {
+      LayoutChange change(graph, node, carried, transposed);
+      is_chosen(node) ? change.convert_windowed() : change.follow();
+    }
+  }
+  graph.remove_unused();
+}
+
+}  // namespace tiercel

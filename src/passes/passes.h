@@ -1,0 +1,30 @@
+// The rewrites of a graph. Each leaves its results as they were, up to float rounding, takes time
+// linear in the number of nodes, and does not look into subgraphs.
+#pragma once
+
+#include "base/function_ref.h"
+#include "ir/graph.h"
+
+namespace tiercel {
+
+using NodePredicate = FunctionRef<bool(const Node&)>;
+
+/// Computes nodes whose inputs are constants, and replaces arithmetic on shapes with its result.
+void fold_constants(Graph& graph);
+
+/// Merges Transposes, and drops those and other nodes that move nothing.
+void simplify(Graph& graph);
+
+/// Gathers activations that are written as formulas, and merges into each convolution and matrix
+/// product the nodes that it can do on the side.
+void fuse(Graph& graph);
+
+/// Makes the chosen nodes compute 16-bit floats in float32. Values are narrowed again only where
+/// the model casts to them, or something else needs them narrow.
+void widen_half_floats(Graph& graph, NodePredicate is_chosen);
+
+/// Gives the chosen convolutions and pools their channels as the last axis, and carries that
+/// layout through the nodes between them.
+void use_channels_last(Graph& graph, NodePredicate is_chosen);
+
+}  // namespace tiercel

@@ -1,0 +1,70 @@
+#include <unordered_map>
+
+#include "ops/builder.h"
+#include "ops/op_def.h"
+#include "passes/passes.h"
+
+namespace tiercel {
+namespace {
+
+class Widener {
+ public:
+  explicit Widener(Graph& graph) : graph_(graph) {}
+
+  bool is_half(ValueId id) const {
+    return id != kAbsent && is_float(graph_.type(id).dtype) && bit_width(graph_.type(id).dtype) == 16;
+  }
+
+  void widen(const Node& node) {
+    Builder builder(graph_, node.origin);
+    Node wide_node = node;
+    for (ValueId& input : wide_node.inputs) {
+      input = is_half(input) ? wide(builder, input) : input;
+    }
+    const std::vector<ValueId>& results = builder.add_node(wide_node, node.outputs.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      ValueId result = results[i];
+      if (is_half(node.outputs[i])) {
+        // The Cast goes away if all its users take the wide value instead.
+        result = cast(builder, results[i], graph_.type(node.outputs[i]).dtype);
+        wide_[result] = results[i];
+      }
+      graph_.replace(node.outputs[i], result);
+    }
+  }
+
+ private:
+  static ValueId cast(Builder& builder, ValueId value, DType to) {
+    return builder.add("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
+  }
+
+  ValueId wide(Builder& builder, ValueId value) {
+    const auto [entry, is_new] = wide_.try_emplace(value);
+    if (is_new) {
+      const Tensor* constant = graph_.constant(value);
+      entry->second = constant != nullptr ? graph_.add_constant(constant->to(DType::kFloat32))
+                                          : cast(builder, value, DType::kFloat32);
+    }
+    return entry->second;
+  }
+
+  Graph& graph_;
+  std::unordered_map<ValueId, ValueId> wide_;
+};
+
+}  // namespace
+
+void widen_half_floats(Graph& graph, NodePredicate is_chosen) {
+  Widener widener(graph);
+  for (const NodeId id : graph.schedule()) {
+    const Node& node = graph.node(id);
+    const bool reads_halves = std::any_of(node.inputs.begin(), node.inputs.end(),
+                                          [&](ValueId input) { return widener.is_half(input); });
+    if (reads_halves && !node.definition->has(kExactTypes) && is_chosen(node)) {
+      widener.widen(node);
+    }
+  }
+  graph.remove_unused();
+}
+
+}  // namespace tiercel

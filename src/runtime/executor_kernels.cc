@@ -1,0 +1,175 @@
+#include "runtime/executor_kernels.h"
+
+#include "ops/control_flow.h"
+#include "runtime/frame.h"
+
+namespace tiercel {
+namespace {
+
+template <class T>
+T read_single(const Operand& operand, std::string_view what) {
+  require(operand.size() == 1, "expected {} to have one element, found the shape {}", what,
+          operand.shape);
+  return element_as<T>(operand.dtype, operand.data);
+}
+
+bool read_condition(const Operand& operand) {
+  return read_single<int64_t>(operand, "the condition") != 0;
+}
+
+Frame& frame_for(std::shared_ptr<Frame>& kept, const Program& program) {
+  if (!kept) {
+    kept = std::make_shared<Frame>(program);
+  }
+  return *kept;
+}
+
+class IfKernel final : public Kernel {
+ public:
+  IfKernel(Program then_branch, Program else_branch)
+      : branches_{std::move(then_branch), std::move(else_branch)} {}
+
+  std::string_view name() const override { return "if"; }
+
+  void run(KernelContext& context) const override {
+    const size_t taken = read_condition(context.input(0)) ? 0 : 1;
+    const Program& branch = branches_[taken];
+    Frame& frame = frame_for(context.state<std::array<std::shared_ptr<Frame>, 2>>()[taken], branch);
+    const size_t first_capture = 1 + (taken == 0 ? 0 : branches_[0].inputs.size());
+    for (size_t i = 0; i < branch.inputs.size(); ++i) {
+      frame.set_input(i, context.input(first_capture + i));
+    }
+    frame.prepare();
+    frame.execute(context.pool);
+    for (size_t i = 0; i < context.outputs.size(); ++i) {
+      context.output(i).copy_from(frame.output(i));
+    }
+    frame.release_sequences();
+  }
+
+ private:
+  std::array<Program, 2> branches_;
+};
+
+/// The values that the iterations gave for one output of a Loop.
+class Stack {
+ public:
+  /// `type` is that of one value, and gives the shape if no iteration does.
+  void reset(const Type& type) {
+    bytes_.clear();
+    shape_ = {0};
+    for (const Dim dim : type.shape.value_or(Dims{})) {
+      shape_.push_back(dim.number());
+    }
+  }
+
+  void push(const Operand& value) {
+    Sizes shape{shape_[0]};
+    shape.append(value.shape);
+    require(shape_[0] == 0 || shape == shape_,
+            "iteration {} gives the shape {}, which does not stack on the {} so far", shape_[0],
+            value.shape, shape_);
+    shape_ = shape;
+    ++shape_[0];
+    bytes_.insert(bytes_.end(), value.at(0), value.at(value.size()));
+  }
+
+  void copy_to(Operand& output) { output.copy_from({output.dtype, shape_, bytes_.data()}); }
+
+ private:
+  Sizes shape_;
+  std::vector<std::byte> bytes_;
+};
+
+class LoopKernel final : public Kernel {
+ public:
+  explicit LoopKernel(Program body) : body_(std::move(body)) {}
+
+  std::string_view name() const override { return "loop"; }
+
+  // The node's own outputs hold the carried values between iterations.
+  void run(KernelContext& context) const override {
+    const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
+    const bool ignores_condition = context.attributes.flag(kIgnoresCondition);
+    auto& state = context.state<State>();
+    Frame& frame = frame_for(state.frame, body_);
+    state.stacks.resize(context.outputs.size() - carried);
+    for (size_t i = 0; i < state.stacks.size(); ++i) {
+      state.stacks[i].reset(body_.values[body_.outputs[1 + carried + i]].type);
+    }
+    for (size_t i = 0; i < carried; ++i) {
+      context.output(i).copy_from(context.input(kFirstCarried + i));
+    }
+    for (size_t i = kFirstCarried + carried; i < context.inputs.size(); ++i) {
+      frame.set_input(i, context.input(i));
+    }
+    const auto trips = read_single<int64_t>(context.input(0), "the trip count");
+    bool condition = read_condition(context.input(1));
+    for (int64_t iteration = 0; iteration < trips && (condition || ignores_condition); ++iteration) {
+      frame.set_input(0, {.data = &iteration});
+      frame.set_input(1, {.data = &condition});
+      for (size_t i = 0; i < carried; ++i) {
+        frame.set_input(kFirstCarried + i, context.output(i));
+      }
+      frame.prepare();
+      frame.execute(context.pool);
+      condition = read_condition(frame.output(0));
+      for (size_t i = 0; i < carried; ++i) {
+        context.output(i).copy_from(frame.output(1 + i));
+      }
+      for (size_t i = 0; i < state.stacks.size(); ++i) {
+        state.stacks[i].push(frame.output(1 + carried + i));
+      }
+    }
+    for (size_t i = 0; i < state.stacks.size(); ++i) {
+      state.stacks[i].copy_to(context.output(carried + i));
+    }
+    frame.release_sequences();
+  }
+
+ private:
+  struct State {
+    std::shared_ptr<Frame> frame;
+    std::vector<Stack> stacks;
+  };
+
+  Program body_;
+};
+
+class TransferKernel final : public Kernel {
+ public:
+  TransferKernel(Memory& device, Place destination) : device_(device), destination_(destination) {}
+
+  std::string_view name() const override {
+    return destination_ == Place::kDevice ? "upload" : "download";
+  }
+
+  void run(KernelContext& context) const override {
+    const Operand& input = context.input(0);
+    if (destination_ == Place::kDevice) {
+      device_.upload(context.output().data, input.data, input.byte_size());
+    } else {
+      device_.download(context.output().data, input.data, input.byte_size());
+    }
+  }
+
+ private:
+  Memory& device_;
+  Place destination_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_if_kernel(Program then_branch, Program else_branch) {
+  return std::make_unique<IfKernel>(std::move(then_branch), std::move(else_branch));
+}
+
+std::unique_ptr<Kernel> make_loop_kernel(Program body) {
+  return std::make_unique<LoopKernel>(std::move(body));
+}
+
+std::unique_ptr<Kernel> make_transfer_kernel(Memory& device, Place destination) {
+  return std::make_unique<TransferKernel>(device, destination);
+}
+
+}  // namespace tiercel

@@ -1,0 +1,225 @@
+#include "runtime/frame.h"
+
+#include <algorithm>
+
+namespace tiercel {
+namespace {
+
+// Equal tensors a multiple of 4 KiB apart would fight over cache sets, and their loads and stores
+// would seem to the processor to alias.
+constexpr int64_t kSlotStagger = 5 * kAlignment;
+
+}  // namespace
+
+Frame::Frame(const Program& program)
+    : program_(program),
+      operands_(program.values.size()),
+      steps_(program.steps.size()),
+      dim_values_(program.dims->size()),
+      slot_offsets_(program.slots.size()),
+      slot_addresses_(program.slots.size()),
+      wanted_outputs_(program.outputs.size(), true) {
+  arenas_.emplace_back(host_memory());
+  if (program.device_memory != nullptr) {
+    arenas_.emplace_back(*program.device_memory);
+  }
+  for (const Slot& slot : program.slots) {
+    late_slots_.emplace_back(program.memory(slot.place));
+  }
+  for (size_t id = 0; id < operands_.size(); ++id) {
+    const ValuePlan& plan = program.values[id];
+    Operand& operand = operands_[id];
+    operand.dtype = plan.type.dtype;
+    operand.data = const_cast<void*>(plan.constant);
+    operand.pitch = plan.pitch;
+    if (plan.slot != kAbsent && program.slots[plan.slot].late) {
+      operand.growable = &late_slots_[plan.slot];
+    }
+  }
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    for (const ValueId input : program.steps[i].inputs) {
+      steps_[i].inputs.push_back(input == kAbsent ? nullptr : &operands_[input]);
+    }
+    for (const ValueId output : program.steps[i].outputs) {
+      steps_[i].outputs.push_back(&operands_[output]);
+    }
+  }
+}
+
+void Frame::set_input(size_t index, const Operand& value) {
+  operands_[program_.inputs[index]].alias(value);
+}
+
+bool Frame::read_input_sizes() {
+  bool changed = false;
+  for (const ValueId input : program_.inputs) {
+    const std::optional<Dims>& dims = program_.values[input].type.shape;
+    const Sizes& sizes = operands_[input].shape;
+    for (size_t axis = 0; dims && axis < dims->size(); ++axis) {
+      const Dim dim = (*dims)[axis];
+      if (sizes.size() != dims->size() || !may_equal(dim, sizes[axis])) {
+        fail(ErrorCode::kInternal, "an input compiled for {} has the shape {}", *dims, sizes);
+      }
+      if (!dim.is_number()) {
+        changed |= std::exchange(dim_values_[dim.expression()->index], sizes[axis]) != sizes[axis];
+      }
+    }
+  }
+  return changed;
+}
+
+void Frame::prepare() {
+  // Until this succeeds, what was laid out may be for other sizes than those in `dim_values_`.
+  const bool was_laid_out = std::exchange(laid_out_, false);
+  if (read_input_sizes() || !was_laid_out) {
+    ++epoch_;
+    program_.dims->evaluate(dim_values_);
+    lay_out_arenas();
+  }
+  laid_out_ = true;
+  for (size_t slot = 0; slot < slot_addresses_.size(); ++slot) {
+    const auto place = static_cast<size_t>(program_.slots[slot].place);
+    slot_addresses_[slot] = arenas_[place].data() + slot_offsets_[slot];
+  }
+}
+
+void Frame::lay_out_arenas() {
+  for (size_t id = 0; id < operands_.size(); ++id) {
+    const Type& type = program_.values[id].type;
+    if (type.is_early()) {
+      Sizes& shape = operands_[id].shape;
+      shape.resize(type.shape->size());
+      for (size_t axis = 0; axis < shape.size(); ++axis) {
+        // A negative size means that the inputs do not fit, which the step's shape rule will say.
+        shape[axis] = std::max<int64_t>((*type.shape)[axis].evaluate(dim_values_), 0);
+      }
+    }
+  }
+  std::array<int64_t, 2> totals{};
+  for (size_t index = 0; index < program_.slots.size(); ++index) {
+    const Slot& slot = program_.slots[index];
+    if (!slot.late) {
+      int64_t bytes = 0;
+      for (const ValueId value : slot.values) {
+        bytes = std::max(bytes, operands_[value].byte_size());
+      }
+      int64_t& total = totals[static_cast<size_t>(slot.place)];
+      slot_offsets_[index] = total;
+      total = checked_add(total, checked_add(bytes, kSlotStagger) / kAlignment * kAlignment);
+    }
+  }
+  for (size_t place = 0; place < arenas_.size(); ++place) {
+    arenas_[place].reserve(totals[place]);
+  }
+}
+
+void Frame::redirect(size_t output, void* memory) {
+  slot_addresses_[program_.output_slots[output]] = static_cast<std::byte*>(memory);
+}
+
+void Frame::want(size_t output, bool wanted) {
+  wanted_changed_ = wanted_changed_ || wanted_outputs_[output] != wanted;
+  wanted_outputs_[output] = wanted;
+}
+
+void Frame::mark_needed_steps() {
+  needed_values_.assign(operands_.size(), false);
+  for (size_t i = 0; i < wanted_outputs_.size(); ++i) {
+    if (wanted_outputs_[i]) {
+      needed_values_[program_.outputs[i]] = true;
+    }
+  }
+  for (size_t i = steps_.size(); i-- > 0;) {
+    const Step& step = program_.steps[i];
+    steps_[i].needed = std::any_of(step.outputs.begin(), step.outputs.end(),
+                                   [&](ValueId output) { return needed_values_[output]; });
+    for (const ValueId input : step.inputs) {
+      if (input != kAbsent && steps_[i].needed) {
+        needed_values_[input] = true;
+      }
+    }
+  }
+  wanted_changed_ = false;
+}
+
+void Frame::execute(ThreadPool& pool) {
+  if (wanted_changed_) {
+    mark_needed_steps();
+  }
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    try {
+      if (steps_[i].needed) {
+        run_step(program_.steps[i], steps_[i], pool);
+      }
+    } catch (const Error& error) {
+      rethrow_in(program_.steps[i].origin, error);
+    }
+  }
+}
+
+void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool) {
+  for (const ValueId output : step.outputs) {
+    const ValuePlan& plan = program_.values[output];
+    if (plan.slot != kAbsent && operands_[output].growable == nullptr) {
+      operands_[output].data = slot_addresses_[plan.slot] + plan.byte_offset;
+    }
+  }
+  const bool sized = !step.definition->has(kSizesItself);
+  const bool stale = step.late || state.planned_epoch != epoch_;
+  if (stale && sized) {
+    apply_shape_rule(step, state);
+  }
+  const bool empty = sized && std::all_of(state.outputs.begin(), state.outputs.end(), [](const Operand* output) {
+    return std::count(output->shape.begin(), output->shape.end(), 0) > 0;
+  });
+  if (!step.kernel) {
+    state.outputs[0]->data = state.inputs[0]->data;
+  } else if (!empty) {
+    KernelContext context{step.attributes, state.inputs, state.outputs, pool,
+                          workspace_,      state.kept,   dim_values_};
+    workspace_.release_all();
+    if (stale) {
+      step.kernel->plan(context);
+    }
+    step.kernel->run(context);
+  }
+  state.planned_epoch = epoch_;
+}
+
+// This makes the checks that the compiler could not, and sizes late outputs. It also holds early
+// outputs to the sizes that their expressions gave, so no kernel depends on the simplifier.
+void Frame::apply_shape_rule(const Step& step, const StepState& state) {
+  const size_t input_count = step.inputs.size();
+  rule_types_.resize(std::max(rule_types_.size(), input_count + step.outputs.size()));
+  rule_inputs_.assign(input_count, {});
+  for (size_t i = 0; i < input_count; ++i) {
+    if (const Operand* input = state.inputs[i]) {
+      const bool on_host = program_.values[step.inputs[i]].place == Place::kHost;
+      rule_types_[i] = Type::tensor(input->dtype, Dims::from(input->shape));
+      rule_inputs_[i] = {&rule_types_[i], on_host ? input->data : nullptr};
+    }
+  }
+  const std::span outputs = std::span(rule_types_).subspan(input_count, step.outputs.size());
+  ShapeContext context(step.attributes, rule_inputs_, outputs, nullptr);
+  infer_outputs(*step.definition, context);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i].shape) {
+      fail(ErrorCode::kInternal, "the rank of output {} is still unknown at run time", i);
+    }
+    const Sizes sizes = to_sizes(*outputs[i].shape);
+    element_count(sizes);
+    if (!step.kernel && !program_.values[step.outputs[i]].type.is_early()) {
+      state.outputs[i]->shape = sizes;
+    } else {
+      state.outputs[i]->resize(sizes);
+    }
+  }
+}
+
+void Frame::release_sequences() {
+  for (const ValueId id : program_.sequences) {
+    operands_[id].sequence = {};
+  }
+}
+
+}  // namespace tiercel

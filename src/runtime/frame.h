@@ -1,0 +1,79 @@
+// The memory and state of one run of a Program, and the executor. A Frame serves run after run,
+// and once it has seen the largest sizes it allocates nothing.
+#pragma once
+
+#include <any>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "runtime/program.h"
+
+namespace tiercel {
+
+/// To run: set every `input`, call `prepare`, optionally `redirect` and `want`, then `execute`.
+class Frame {
+ public:
+  explicit Frame(const Program& program);
+  Frame(const Frame&) = delete;
+  Frame& operator=(const Frame&) = delete;
+
+  /// The value must have the input's type, rank and fixed sizes, and stay alive while the run lasts.
+  void set_input(size_t index, const Operand& value);
+
+  /// Works out all early sizes and lays out the arena, unless the inputs' sizes are as before.
+  void prepare();
+
+  /// Whether `redirect` is possible. If so, `output` has its shape from `prepare` on.
+  bool can_redirect(size_t output) const { return program_.output_slots[output] != kAbsent; }
+  /// Has this run write an output to `memory`, which must not overlap an input.
+  void redirect(size_t output, void* memory);
+  /// Steps that only unwanted outputs need are skipped. At first all are wanted.
+  void want(size_t output, bool wanted);
+
+  void execute(ThreadPool& pool);
+
+  /// Valid until the next `prepare`.
+  const Operand& output(size_t index) const { return operands_[program_.outputs[index]]; }
+
+  /// Lets go of the sequences that the last run read or made.
+  void release_sequences();
+
+ private:
+  struct StepState {
+    std::vector<const Operand*> inputs;
+    std::vector<Operand*> outputs;
+    std::any kept;
+    uint64_t planned_epoch = 0;
+    bool needed = true;
+  };
+
+  bool read_input_sizes();
+  void lay_out_arenas();
+  void mark_needed_steps();
+  void run_step(const Step& step, StepState& state, ThreadPool& pool);
+  void apply_shape_rule(const Step& step, const StepState& state);
+
+  const Program& program_;
+  std::vector<Operand> operands_;
+  std::vector<StepState> steps_;
+  std::vector<int64_t> dim_values_;
+  /// Counts the changes of the inputs' sizes.
+  uint64_t epoch_ = 0;
+  bool laid_out_ = false;
+
+  std::vector<Buffer> arenas_;  // By Place.
+  std::vector<Buffer> late_slots_;
+  std::vector<int64_t> slot_offsets_;
+  std::vector<std::byte*> slot_addresses_;
+  Workspace workspace_;
+
+  std::vector<bool> wanted_outputs_;
+  bool wanted_changed_ = false;
+  // Kept only so that their capacity is.
+  std::vector<bool> needed_values_;
+  std::vector<Type> rule_types_;
+  std::vector<ShapeInput> rule_inputs_;
+};
+
+}  // namespace tiercel

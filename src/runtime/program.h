@@ -1,0 +1,68 @@
+// A compiled graph: a flat list of steps, with kernels chosen and memory assigned. It is immutable,
+// and shared by all runs.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ops/op_def.h"
+#include "ops/weight_store.h"
+
+namespace tiercel {
+
+struct ValuePlan {
+  Type type;
+  Place place = Place::kHost;
+  /// The slot in which a step writes the value. Inputs, constants, views and sequences have none.
+  int slot = kAbsent;
+  /// A part of a Concat that is written in place lies within the whole.
+  int64_t byte_offset = 0;
+  int64_t pitch = 0;
+  /// Null for a constant that only kernels which packed it read.
+  const void* constant = nullptr;
+};
+
+/// Memory that holds several values, one after another.
+struct Slot {
+  Place place = Place::kHost;
+  /// A late slot is a buffer that grows when a step needs it to. The others are cut from an arena
+  /// when a run starts, each as large as the largest of its values.
+  bool late = false;
+  std::vector<ValueId> values = {};
+};
+
+struct Step {
+  const OpDef* definition;
+  std::string origin;
+  Attributes attributes;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+  /// Null for a view.
+  std::unique_ptr<Kernel> kernel;
+  /// Whether its sizes may change although those of the program's inputs do not.
+  bool late;
+};
+
+struct Program {
+  std::shared_ptr<const DimPool> dims;
+  std::shared_ptr<const WeightStore> weights;
+  /// Null if everything is on the host.
+  Memory* device_memory = nullptr;
+  std::vector<ValuePlan> values;
+  std::vector<Slot> slots;
+  std::vector<Step> steps;
+  std::vector<ValueId> inputs;
+  /// No output is, or is a view of, an input tensor.
+  std::vector<ValueId> outputs;
+  /// For each output, the slot that holds nothing else, so that the caller's memory can stand in
+  /// for it. kAbsent if there is none.
+  std::vector<int> output_slots;
+  /// The values that are sequences.
+  std::vector<ValueId> sequences;
+
+  Memory& memory(Place place) const { return place == Place::kHost ? host_memory() : *device_memory; }
+};
+
+}  // namespace tiercel

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the library, so they are built for a quick compile.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cc support/*.cc)
+add_executable(engine_tests ${engine_tests})
+target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(engine_tests PRIVATE tiercel_engine GTest::gmock_main)
+
+file(GLOB picture_tests CONFIGURE_DEPENDS image/*.cc)
+add_executable(picture_tests ${picture_tests})
+target_link_libraries(picture_tests
+  PRIVATE tiercel::picture GTest::gmock_main PNG::PNG PkgConfig::TurboJpeg)
+
+include(GoogleTest)
+gtest_discover_tests(engine_tests DISCOVERY_TIMEOUT 60)
+gtest_discover_tests(picture_tests DISCOVERY_TIMEOUT 60)
+
+add_executable(example_classify ${PROJECT_SOURCE_DIR}/examples/classify.cc)
+target_link_libraries(example_classify PRIVATE tiercel::picture)
+add_test(NAME Example.Classify COMMAND example_classify model.onnx sample.png
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
+set_tests_properties(Example.Classify PROPERTIES PASS_REGULAR_EXPRESSION "^class 9,")

@@ -1,0 +1,89 @@
+// Counts the calls of operator new, through which all of the engine's memory comes.
+#include <atomic>
+#include <cstdlib>
+#include <new>
+
+#include "support/model_text.h"
+#include "support/networks.h"
+#include "support/tensors.h"
+
+namespace {
+
+std::atomic<int64_t> allocations{0};
+
+void* counted(size_t bytes, std::align_val_t alignment = std::align_val_t{16}) {
+  ++allocations;
+  void* block = nullptr;
+  return posix_memalign(&block, static_cast<size_t>(alignment), bytes) == 0 ? block : nullptr;
+}
+
+}  // namespace
+
+void* operator new(size_t bytes) { return counted(bytes); }
+void* operator new(size_t bytes, std::align_val_t alignment) { return counted(bytes, alignment); }
+void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return counted(bytes); }
+void* operator new(size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
+  return counted(bytes, alignment);
+}
+void operator delete(void* block) noexcept { std::free(block); }
+void operator delete(void* block, size_t) noexcept { std::free(block); }
+void operator delete(void* block, std::align_val_t) noexcept { std::free(block); }
+void operator delete(void* block, size_t, std::align_val_t) noexcept { std::free(block); }
+
+namespace tiercel::testing {
+namespace {
+
+/// Binds the inputs, and for each output a tensor of the shape that they give it.
+Binding bind_all(const Session& session, const std::vector<NamedValue>& inputs) {
+  Binding binding(session);
+  for (const auto& [name, value] : inputs) {
+    binding.bind_input(name, value);
+  }
+  for (const auto& [name, value] : session.run(inputs)) {
+    binding.bind_output(name, Tensor::zeros(value.tensor().dtype(), value.tensor().shape()));
+  }
+  return binding;
+}
+
+int64_t allocations_of_run(const Session& session, Binding& binding) {
+  const int64_t before = allocations;
+  session.run(binding);
+  return allocations - before;
+}
+
+TEST(Allocation, IsCounted) {
+  const Session session(onnx_from_text("input x float32[1] y = Neg(x) return y"));
+  Binding binding(session);
+  binding.bind_input("x", floats({1}, {1}));
+  session.run(binding);
+  EXPECT_GT(allocations_of_run(session, binding), 0);  // The output is not bound.
+}
+
+TEST(Allocation, NoneInAWarmBoundRunEvenWhenSizesAlternate) {
+  for (const SessionOptions& options :
+       {SessionOptions{.threads = 1}, {.threads = 3},
+        {.optimization = OptimizationLevel::kNone, .instruction_set = "portable"}}) {
+    const Session session(onnx_from_text(kPictureNetwork), options);
+    const auto inputs = random_inputs(session.model(), {{"N", 2}, {"H", 64}, {"W", 48}});
+    Binding large = bind_all(session, inputs);
+    Binding small = bind_all(session, random_inputs(session.model(), {{"N", 1}, {"H", 9}, {"W", 20}}));
+    EXPECT_EQ(allocations_of_run(session, large), 0);
+    EXPECT_EQ(allocations_of_run(session, large), 0);
+    EXPECT_EQ(allocations_of_run(session, small), 0);
+    EXPECT_TRUE(is_close(large.output("map").tensor(), session.run(inputs)["map"].tensor(), 0));
+  }
+}
+
+TEST(Allocation, NoneForLoopsOrLateSizes) {
+  const Session loop(onnx_from_text(kDoublingLoop));
+  Binding looped =
+      bind_all(loop, {{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {5})}, {"limit", floats({}, {1e9})}});
+  EXPECT_EQ(allocations_of_run(loop, looped), 0);
+
+  const Session late(onnx_from_text("input x float32[3] at = NonZero(x) y = Gather(x, at) return y"));
+  Binding picked = bind_all(late, {{"x", floats({3}, {1, 0, 2})}});
+  EXPECT_EQ(allocations_of_run(late, picked), 0);
+}
+
+}  // namespace
+}  // namespace tiercel::testing

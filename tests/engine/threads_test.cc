@@ -1,0 +1,74 @@
+// The thread pool, and how many threads it gets by default.
+#include <sched.h>
+
+#include <latch>
+
+#include "base/processor.h"
+#include "base/thread_pool.h"
+#include "support/model_text.h"
+#include "support/tensors.h"
+
+namespace tiercel::testing {
+namespace {
+
+TEST(ThreadPool, RunsEachTaskOnceAlsoWhenNestedOrShared) {
+  ThreadPool pool(4);
+  const auto use_pool = [&] {
+    for (int count = 0; count < 300; ++count) {
+      std::vector<int> runs(2 * count);
+      pool.run(count, [&](int64_t outer, int) {
+        pool.run(2, [&](int64_t inner, int) { ++runs[2 * outer + inner]; });
+      });
+      ASSERT_EQ(runs, std::vector<int>(2 * count, 1));
+    }
+  };
+  const std::jthread other(use_pool);
+  use_pool();
+}
+
+TEST(ThreadPool, WakesSleepingWorkersAndPassesTheirErrorsOn) {
+  ThreadPool pool(3);
+  for (int round = 0; round < 2; ++round) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    std::latch all_running(3);
+    EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"thread 2"}, [&] {
+      pool.run(3, [&](int64_t, int thread) {
+        all_running.arrive_and_wait();
+        require(thread != 2, "thread {} fails", thread);
+      });
+    }));
+  }
+}
+
+TEST(DefaultThreads, HonourAffinity) {
+  const std::jthread confined([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+    EXPECT_EQ(Session(onnx_from_text("input x float32[1] return x")).options().threads, 1);
+  });
+}
+
+TEST(DefaultThreads, HonourTheTightestQuotaOfCgroupV2) {
+  const ScratchFolder root;
+  root.write("proc/self/cgroup", "0::/pod/app\n");
+  root.write("sys/fs/cgroup/pod/app/cpu.max", "max 100000\n");
+  EXPECT_EQ(cgroup_core_limit(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/cpu.max", "800000 100000\n");
+  root.write("sys/fs/cgroup/pod/cpu.max", "250000 100000\n");
+  EXPECT_EQ(cgroup_core_limit(root.path()), 3);
+}
+
+TEST(DefaultThreads, HonourCgroupV1) {
+  const ScratchFolder root;
+  root.write("proc/self/cgroup", "3:cpuset:/other\n2:cpu,cpuacct:/docker/abc\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
+  EXPECT_EQ(cgroup_core_limit(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
+  EXPECT_EQ(cgroup_core_limit(root.path()), 1);
+}
+
+}  // namespace
+}  // namespace tiercel::testing
