@@ -120,10 +120,12 @@ std::vector<std::string> read_labels(const std::filesystem::path& path) {
     fail(ErrorCode::kInvalidFile, "'{}': expected labels, found none", path.native());
   }
   // The majority decides, so that neither a title nor a label such as "3:2" changes the form.
-  if (2 * std::ranges::count_if(lines, starts_with_class) > std::ssize(lines)) {
+  const auto voters = std::ranges::count_if(
+      lines, [](const Line& line) { return !trim_empty_cells(line.text).empty(); });
+  if (2 * std::ranges::count_if(lines, starts_with_class) > voters) {
     return read_numbered(lines, path.native());
   }
-  if (2 * std::ranges::count_if(lines, ends_with_class) > std::ssize(lines)) {
+  if (2 * std::ranges::count_if(lines, ends_with_class) > voters) {
     const Line& line = *std::ranges::find_if(lines, ends_with_class);
     fail(ErrorCode::kInvalidFile,
          "'{}', line {}: expected the class number before the label, found '{}'", path.native(),

@@ -147,6 +147,8 @@ struct AxisMapping {
     const auto x = static_cast<double>(position);
     const auto input = static_cast<double>(pass.source_shape.length);
     const auto output = static_cast<double>(pass.target_length);
+    // The specification aligns corners by the length that the scale gives before it is rounded.
+    const double unrounded = input * scale.outputs / scale.inputs;
     const double centred = ((2 * x + 1) * scale.inputs - scale.outputs) / (2 * scale.outputs);
     switch (mapping) {
       case Mapping::kHalfPixel:
@@ -156,13 +158,13 @@ struct AxisMapping {
       case Mapping::kPytorchHalfPixel:
         return output > 1 ? centred : 0;
       case Mapping::kAlignCorners:
-        return output > 1 ? x * (input - 1) / (output - 1) : 0;
+        return output > 1 ? x * (input - 1) / (unrounded - 1) : 0;
       case Mapping::kAsymmetric:
         return x * scale.inputs / scale.outputs;
       case Mapping::kTfHalfPixel:
         return (x + 0.5) * scale.inputs / scale.outputs;
       default:
-        const double along = output > 1 ? x / (output - 1) : 0.5;
+        const double along = output > 1 ? x / (unrounded - 1) : 0.5;
         return (region_begin + along * (region_end - region_begin)) * (input - 1);
     }
   }

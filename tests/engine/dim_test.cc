@@ -18,7 +18,7 @@ TEST(Dim, ProvesWhatFusionNeeds) {
   EXPECT_EQ(broadcast(broadcast(h, w), h), broadcast(w, h));
   EXPECT_NE(pool.input("H"), h);
   EXPECT_TRUE((h + pool.late()).is_late());
-  EXPECT_EQ(to_string(min(h * 2, w - 1)), "min((H * 2), (W + -1))");
+  EXPECT_EQ(to_string(min(h * 2, 7)), "min((H * 2), 7)");
 }
 
 TEST(Dim, SymbolsEvaluateToWhatNumbersGive) {

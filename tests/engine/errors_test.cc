@@ -37,15 +37,16 @@ TEST(BadFile, IsNamedWithWhatItLooksLike) {
 TEST(BadFile, TruncatedAnywhereIsSaidToBe) {
   const std::vector<std::byte> bytes = onnx_from_text(kDoublingLoop);
   for (size_t length = 3; length < bytes.size(); ++length) {
-    EXPECT_TRUE(fails_with(Code::kInvalidFile, {"truncated"}, [&] { const Model model(std::span(bytes).first(length)); }))
+    EXPECT_TRUE(fails_with(Code::kInvalidFile, {"truncated"}, [&] { const Model model({bytes.data(), length}); }))
         << length;
   }
 }
 
 TEST(BadFile, WithChangedBytesGivesAResultOrAnErrorOfItsOwn) {
   const std::vector<std::byte> original = onnx_from_text(R"(
-      input x float32[N,2,5,5]  const w float32[2,2,2,2]  const k int64[2] {1,-1}  const p int64[8] {0,0,1,0,0,0,1,1}
-      a = Pad(x, p)  c = Conv(a, w) strides=[2,1] pads=[1,0,1,0]  m = MaxPool(c) kernel_shape=[2,2]
+      opset 10  input x float32[N,2,5,5]  const w float32[2,2,2,2]  const k int64[2] {1,-1}
+      a = Pad(x) pads=[0,0,1,0,0,0,1,1]
+      c = Conv(a, w) strides=[2,1] pads=[1,0,1,0]  m = MaxPool(c) kernel_shape=[2,2]
       j = Concat(m, m) axis=1  t = Transpose(j) perm=[0,2,3,1]  r = Reshape(t, k)  y = Softmax(r) axis=1
       return y)");
   std::mt19937 random(7);

@@ -92,7 +92,7 @@ TEST_P(FastKernels, PointwiseDirectAndGroupedConvolution) {
   check_conv("Conv", {1, 1100, 37, 1, 1}, "", 8);
   check_conv("Conv", {1, 5, 9, 1, 1}, "", 45);
   check_conv("Conv", {1, 4, 9, 4, 4}, "auto_pad=SAME_LOWER strides=[2,3]", 2);
-  check("input x float32[2,6,37] const w float32[19,3,4] c = Conv(x, w) group=2 pads=[2,1] return c");
+  check("input x float32[2,6,37] const w float32[18,3,4] c = Conv(x, w) group=2 pads=[2,1] return c");
   EXPECT_THAT(used_, IsSupersetOf({"pointwise", "direct", "grouped"}));
 }
 
