@@ -3,7 +3,6 @@
 #include "cpu/gemm.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/processor.h"
 
@@ -11,20 +10,21 @@ namespace tiercel {
 namespace {
 
 constexpr int64_t kMaxBlockRows = 64 * kGemmRows;
-constexpr int64_t kMinBlockRows = 4 * kGemmRows;
+// Every block reads all the weights, so even very long rows come in blocks of this many.
+constexpr int64_t kMinBlockRows = 9 * kGemmRows;
+constexpr int64_t kMinTaskRows = 4 * kGemmRows;
 constexpr int64_t kTasksPerThread = 8;
 // Multiply-adds that make a task worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 17;
 
-int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atol(v) : d; }
-const int64_t K1 = knob("K1", 16 << 10), K2 = knob("K2", 192 << 10), K3 = knob("K3", kMinBlockRows), K4 = knob("K4", 1), K5 = knob("K5", kMaxBlockRows);
 
 int64_t total_depth(const Gemm& gemm) { return gemm.depth * std::ssize(gemm.offsets); }
 
 int64_t row_bytes(const Gemm& gemm) { return std::max<int64_t>(total_depth(gemm), 1) * sizeof(float); }
 
 int64_t block_rows(const Gemm& gemm) {
-  return std::clamp(K2 / row_bytes(gemm) / kGemmRows * kGemmRows, K3, K5);
+  const int64_t fitting = cache_sizes().level2 * 3 / 8 / row_bytes(gemm);
+  return std::clamp(fitting / kGemmRows * kGemmRows, kMinBlockRows, kMaxBlockRows);
 }
 
 void find_rows(const GemmRows& rows, Range range, const float** pointers) {
@@ -44,7 +44,7 @@ void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, R
   std::array<const float*, kMaxBlockRows> pointers;
   find_rows(gemm.rows, rows, pointers.data());
   const int64_t depth = total_depth(gemm);
-  const int64_t group = std::max<int64_t>(K1 / row_bytes(gemm) / kernels.panel_width, 1) * kernels.panel_width;
+  const int64_t group = std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) * kernels.panel_width;
   // Tiles of nearly equal height: a last one of one or two rows would wait on its own sums.
   const int64_t tiles = ceil_div(rows.size(), kGemmRows);
   const int64_t height = rows.size() / tiles;
@@ -61,7 +61,7 @@ void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, R
     int64_t row = rows.begin;
     for (int64_t index = 0; index < tiles; ++index) {
       // The first few tiles fetch the next group between them, each four floats for a step.
-      const bool fetches = K4 && 4 * index < kernels.panel_width;
+      const bool fetches = 4 * index < kernels.panel_width;
       tile.upcoming = tile.weights + (fetches ? (tile.columns + 4 * index) * depth : 0);
       tile.rows = &pointers[row - rows.begin];
       tile.output = gemm.output.at(row, column);
@@ -93,7 +93,7 @@ Grid choose_grid(const Microkernels& kernels, const Gemm& gemm, int64_t wanted_t
   const int64_t panels = ceil_div(gemm.columns, kernels.panel_width);
   Grid grid{ceil_div(gemm.rows.count, block_rows(gemm)), 1};
   if (wanted_tasks > 1 && gemm.rows.count >= gemm.columns) {
-    const int64_t most = std::max<int64_t>(gemm.rows.count / kMinBlockRows, 1);
+    const int64_t most = std::max<int64_t>(gemm.rows.count / kMinTaskRows, 1);
     grid.row_parts = std::max(grid.row_parts, std::min(wanted_tasks, most));
     grid.column_parts = std::clamp<int64_t>(wanted_tasks / grid.row_parts / 2, 1, panels);
   } else if (wanted_tasks > 1) {

@@ -2,7 +2,6 @@
 // coefficient takes one matrix product over the channels, and the products become squares of the
 // output. With tiles of 4x4 that is a quarter of the multiplications, and four times the weights.
 #include <algorithm>
-#include <cstdlib>
 
 #include "base/processor.h"
 #include "cpu/conv_kernel.h"
@@ -14,8 +13,6 @@ namespace {
 constexpr int64_t kMaxCoefficients = 36;
 // Keeps the rows of one tile's coefficients in different cache sets.
 constexpr int64_t kLineFloats = 16;
-int64_t knob(const char* n, int64_t d) { const char* v = getenv(n); return v ? atol(v) : d; }
-const int64_t W1 = knob("W1", 256 << 10), W2 = knob("W2", 12), W3 = knob("W3", 2 << 20), W4 = knob("W4", 54), W5 = knob("W5", 6);
 
 int64_t coefficient_count(const WinogradKernels& method) { return (method.tile + 2) * (method.tile + 2); }
 
@@ -91,8 +88,8 @@ class WinogradConv final : public ConvKernel {
     // A block's coefficients should stay in the cache, but each block reads all the weights, and
     // weights far larger than the cache need many tiles to pay for that.
     const int64_t bytes = coefficient_count(method_) * sizeof(float);
-    const int64_t fitting = W1 / (bytes * (plan.window.in_channels + plan.window.out_channels));
-    const int64_t least = bytes * matrix_size_ > W3 ? W4 : W2;
+    const int64_t fitting = cache_sizes().level2 / 2 / (bytes * (plan.window.in_channels + plan.window.out_channels));
+    const int64_t least = bytes * matrix_size_ > 4 * cache_sizes().level2 ? 9 * kGemmRows : 4 * kGemmRows;
     plan.block_tiles = std::min(std::max(fitting / kGemmRows * kGemmRows, least), plan.tile_count());
   }
 
@@ -209,7 +206,7 @@ class WinogradConv final : public ConvKernel {
 /// Roughly the cycles that a layer takes with tiles of side `tile`, of which 1 means directly.
 double estimate_cycles(const KernelRequest& request, const Filter& filter, int64_t tile) {
   constexpr double kTransformCycles = 4;  // For a vector of one coefficient.
-  const double kBytesPerCycle = W5;    // From memory.
+  constexpr double kBytesPerCycle = 6;    // From memory.
   const Dims& shape = *request.graph.type(request.node.outputs[0]).shape;
   // Where sizes are free, guess as networks are built: the more channels, the fewer pixels.
   const int64_t guess = std::clamp<int64_t>(4096 / filter.outputs, 8, 64);
