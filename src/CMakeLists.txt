@@ -18,6 +18,10 @@ set_property(
          tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
+# GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
+set_property(SOURCE ${loop_sources}
+  APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
+
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)
 add_library(tiercel::tiercel ALIAS tiercel)
 target_include_directories(tiercel PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -5,7 +5,8 @@
 namespace tiercel {
 
 bool has_fast_conv(const Graph& graph, const Node& node) {
-  if (node.op != "Conv" && (node.op != "ConvTranspose" || node.attributes.integer("group", 1) != 1)) {
+  if (node.op != "Conv" &&
+      (node.op != "ConvTranspose" || node.attributes.integer("group", 1) != 1)) {
     return false;
   }
   const Tensor* weights = graph.constant(node.inputs[kConvWeights]);

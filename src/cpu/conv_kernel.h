@@ -37,8 +37,8 @@ class ConvKernel : public Kernel {
   explicit ConvKernel(const KernelRequest& request);
 
   /// `count` floats that `fill` makes from the node's weights, unless the store has them.
-  static const float* store_weights(const KernelRequest& request, std::string_view packing, int64_t count,
-                             FunctionRef<void(float*)> fill);
+  static const float* store_weights(const KernelRequest& request, std::string_view packing,
+                                    int64_t count, FunctionRef<void(float*)> fill);
 
   static Window window_of(const KernelContext& context, WindowKind kind = WindowKind::kForward);
   FusedOutput output_of(const KernelContext& context) const;

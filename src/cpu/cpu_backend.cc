@@ -10,7 +10,8 @@ namespace {
 
 using Factory = std::unique_ptr<Kernel> (*)(const KernelRequest&);
 
-std::unique_ptr<Kernel> first_offered(const KernelRequest& request, std::initializer_list<Factory> factories) {
+std::unique_ptr<Kernel> first_offered(const KernelRequest& request,
+                                      std::initializer_list<Factory> factories) {
   for (const Factory make : factories) {
     if (std::unique_ptr<Kernel> kernel = make(request)) {
       return kernel;
@@ -26,7 +27,9 @@ class CpuBackend final : public Backend {
 
   Memory& memory() override { return host_memory(); }
   bool supports(const Graph& /*graph*/, const Node& /*node*/) const override { return true; }
-  bool computes_in_float32(const Graph& /*graph*/, const Node& /*node*/) const override { return true; }
+  bool computes_in_float32(const Graph& /*graph*/, const Node& /*node*/) const override {
+    return true;
+  }
 
   bool prefers_channels_last(const Graph& graph, const Node& node) const override {
     return kernels_ != nullptr && (has_fast_conv(graph, node) || has_fast_pool(graph, node));
@@ -41,7 +44,7 @@ class CpuBackend final : public Backend {
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(request, {make_matmul, make_activation, make_binary, make_softmax});
     }
-    if (has_fast_conv(graph, node) && graph.type(node.outputs[0]).shape) {
+    if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,
                                      make_direct_conv});
     }
@@ -57,7 +60,8 @@ class CpuBackend final : public Backend {
 std::string choose_instruction_set(std::string_view limit) {
   constexpr auto kBestFirst =
       std::to_array<std::string_view>({"avx512", "avx2", "sse4", "neon", "generic", kPortable});
-  const auto* allowed = limit.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), limit);
+  const auto* allowed =
+      limit.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), limit);
   require(allowed != kBestFirst.end(), "expected one of the instruction sets {}; found '{}'",
           join(kBestFirst), limit);
   for (const Microkernels& kernels : available_microkernels()) {

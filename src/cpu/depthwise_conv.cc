@@ -1,6 +1,7 @@
 // Convolution in which each channel has a filter of its own, by rows of the output.
 #include <algorithm>
 
+#include "base/processor.h"
 #include "cpu/conv_kernel.h"
 
 namespace tiercel {
@@ -32,6 +33,7 @@ class DepthwiseConv final : public ConvKernel {
     const Operand& image = context.input(kConvImage);
     const FusedOutput output = output_of(context);
     const int64_t line_stride = x.input * image.row_stride();
+    const bool prefetches = image.byte_size() > cache_sizes().level2;
     const int64_t cost = x.output * window.in_channels * window.taps() / kernels_.lanes;
     context.pool.run_ranges(window.batch * y.output, cost, [&](Range lines, int) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {
@@ -51,7 +53,8 @@ class DepthwiseConv final : public ConvKernel {
                             .output = output.at(line * x.output),
                             .output_width = x.output,
                             .output_stride = output.stride,
-                            .epilogue = output.epilogue(line * x.output)});
+                            .epilogue = output.epilogue(line * x.output),
+                            .prefetches = prefetches});
         output.finish(kernels_, {line * x.output, (line + 1) * x.output}, {0, window.in_channels});
       }
     });

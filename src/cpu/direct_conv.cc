@@ -53,7 +53,8 @@ class DirectConv final : public ConvKernel {
     plan.padded = needs_padding(x) || needs_padding(y);
     plan.width = plan.padded ? reached_length(x) : x.input;
     plan.height = plan.padded ? reached_length(y) : y.input;
-    plan.pixel_stride = plan.padded ? plan.window.in_channels : context.input(kConvImage).row_stride();
+    plan.pixel_stride =
+        plan.padded ? plan.window.in_channels : context.input(kConvImage).row_stride();
     // Where the pixels of a window's row follow each other in memory, they are one segment.
     const int64_t channels = plan.window.in_channels / groups_;
     const int64_t merged = x.dilation == 1 && plan.pixel_stride == channels ? x.kernel : 1;
@@ -61,7 +62,8 @@ class DirectConv final : public ConvKernel {
     plan.offsets.clear();
     for (int64_t row = 0; row < y.kernel; ++row) {
       for (int64_t column = 0; column < x.kernel; column += merged) {
-        plan.offsets.push_back((row * y.dilation * plan.width + column * x.dilation) * plan.pixel_stride);
+        plan.offsets.push_back((row * y.dilation * plan.width + column * x.dilation) *
+                               plan.pixel_stride);
       }
     }
   }
@@ -80,8 +82,12 @@ class DirectConv final : public ConvKernel {
     const FusedOutput output = output_of(context);
     const int64_t columns = window.out_channels / groups_;
     multiply_all(kernels_, context.pool, groups_, [&](int64_t group) {
-      Gemm gemm{rows, plan.depth, weights_ + group * group_size_, columns,
-                output.from_column(group * columns), plan.offsets};
+      Gemm gemm{rows,
+                plan.depth,
+                weights_ + group * group_size_,
+                columns,
+                output.from_column(group * columns),
+                plan.offsets};
       gemm.rows.data += group * (window.in_channels / groups_);
       return gemm;
     });
@@ -103,11 +109,12 @@ class DirectConv final : public ConvKernel {
         float* target = padded + line * plan.width * channels;
         float* const end = target + plan.width * channels;
         if (const int64_t row = line % plan.height - y.pad_begin; row >= 0 && row < y.input) {
-          const float* source =
-              image.as<float>() + (line / plan.height * y.input + row) * x.input * image.row_stride();
+          const float* source = image.as<float>() +
+                                (line / plan.height * y.input + row) * x.input * image.row_stride();
           target = std::fill_n(target, left * channels, 0.0F);
           for (int64_t pixel = 0; pixel < pixels; pixel += pixels_at_once) {
-            target = std::copy_n(source + pixel * image.row_stride(), pixels_at_once * channels, target);
+            target =
+                std::copy_n(source + pixel * image.row_stride(), pixels_at_once * channels, target);
           }
         }
         std::fill(target, end, 0.0F);

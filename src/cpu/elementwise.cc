@@ -42,7 +42,8 @@ class BinaryKernel final : public Kernel {
     nest.run(context.pool, kChunk, [&](const LoopNest::Block& block) {
       const auto input = [&](size_t index) {
         return BinaryBlock::Input{context.input(index).as<float>() + block.offsets[index + 1],
-                                  nest.row_strides()[index + 1], nest.column_strides()[index + 1] == 0};
+                                  nest.row_strides()[index + 1],
+                                  nest.column_strides()[index + 1] == 0};
       };
       kernels_.binary(kind_, {input(0), input(1), context.output().as<float>() + block.offsets[0],
                               nest.row_strides()[0], block.rows, block.columns});
@@ -105,7 +106,8 @@ std::unique_ptr<Kernel> make_softmax(const KernelRequest& request) {
     return nullptr;
   }
   const int64_t axis = request.node.attributes.integer("axis", -1);
-  const bool is_last = axis == -1 || (axis >= 0 && request.graph.type(request.node.inputs[0]).has_rank(axis + 1));
+  const bool is_last =
+      axis == -1 || (axis >= 0 && request.graph.type(request.node.inputs[0]).has_rank(axis + 1));
   return is_last ? std::make_unique<SoftmaxKernel>(request.kernels) : nullptr;
 }
 

@@ -17,10 +17,11 @@ constexpr int64_t kTasksPerThread = 8;
 // Multiply-adds that make a task worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 17;
 
-
 int64_t total_depth(const Gemm& gemm) { return gemm.depth * std::ssize(gemm.offsets); }
 
-int64_t row_bytes(const Gemm& gemm) { return std::max<int64_t>(total_depth(gemm), 1) * sizeof(float); }
+int64_t row_bytes(const Gemm& gemm) {
+  return std::max<int64_t>(total_depth(gemm), 1) * sizeof(float);
+}
 
 int64_t block_rows(const Gemm& gemm) {
   const int64_t fitting = cache_sizes().level2 * 3 / 8 / row_bytes(gemm);
@@ -44,7 +45,9 @@ void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, R
   std::array<const float*, kMaxBlockRows> pointers;
   find_rows(gemm.rows, rows, pointers.data());
   const int64_t depth = total_depth(gemm);
-  const int64_t group = std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) * kernels.panel_width;
+  const int64_t group =
+      std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) *
+      kernels.panel_width;
   // Tiles of nearly equal height: a last one of one or two rows would wait on its own sums.
   const int64_t tiles = ceil_div(rows.size(), kGemmRows);
   const int64_t height = rows.size() / tiles;
@@ -80,11 +83,14 @@ struct Grid {
   int64_t column_parts;
 
   void run(const Microkernels& kernels, const Gemm& gemm, int64_t index) const {
-    const Range tiles = split_evenly(ceil_div(gemm.rows.count, kGemmRows), row_parts, index % row_parts);
+    const Range tiles =
+        split_evenly(ceil_div(gemm.rows.count, kGemmRows), row_parts, index % row_parts);
     const Range panels =
         split_evenly(ceil_div(gemm.columns, kernels.panel_width), column_parts, index / row_parts);
-    multiply_block(kernels, gemm, {tiles.begin * kGemmRows, std::min(tiles.end * kGemmRows, gemm.rows.count)},
-                   {panels.begin * kernels.panel_width, std::min(panels.end * kernels.panel_width, gemm.columns)});
+    multiply_block(kernels, gemm,
+                   {tiles.begin * kGemmRows, std::min(tiles.end * kGemmRows, gemm.rows.count)},
+                   {panels.begin * kernels.panel_width,
+                    std::min(panels.end * kernels.panel_width, gemm.columns)});
   }
 };
 
@@ -114,15 +120,19 @@ void multiply(const Microkernels& kernels, const Gemm& gemm) {
 void multiply_all(const Microkernels& kernels, ThreadPool& pool, int64_t count,
                   FunctionRef<Gemm(int64_t)> product) {
   const Gemm first = product(0);
-  const int64_t work = std::max<int64_t>(first.rows.count, kGemmRows) * first.columns * total_depth(first);
-  const int64_t wanted =
-      pool.size() == 1 ? 1 : std::min(ceil_div(pool.size() * kTasksPerThread, count), work / kMinTaskWork);
+  if (first.rows.count == 0) {
+    return;
+  }
+  const int64_t work =
+      std::max<int64_t>(first.rows.count, kGemmRows) * first.columns * total_depth(first);
+  const int64_t wanted = pool.size() == 1 ? 1
+                                          : std::min(ceil_div(pool.size() * kTasksPerThread, count),
+                                                     work / kMinTaskWork);
   const Grid grid = choose_grid(kernels, first, wanted);
   const int64_t blocks = grid.row_parts * grid.column_parts;
   ThreadPool& workers = work < kMinTaskWork / count ? ThreadPool::serial() : pool;
-  workers.run(count * blocks, [&](int64_t task, int) {
-    grid.run(kernels, product(task / blocks), task % blocks);
-  });
+  workers.run(count * blocks,
+              [&](int64_t task, int) { grid.run(kernels, product(task / blocks), task % blocks); });
 }
 
 }  // namespace tiercel

@@ -1,4 +1,5 @@
-// The CPU's fast kernels, all for float32. Each factory returns null for a node that is not its own.
+// The CPU's fast kernels, all for float32. Each factory returns null for a node that is not its
+// own.
 #pragma once
 
 #include <memory>

@@ -21,13 +21,14 @@ class MatMulKernel final : public Kernel {
       bias_ = store_bias(request, node.inputs[kMatMulBias]);
     }
     const Tensor* b = request.graph.constant(node.inputs[1]);
-    if (b != nullptr && b->shape().size() == 2) {
+    if (b != nullptr && b->dtype() == DType::kFloat32 && b->shape().size() == 2) {
       const bool transposed = node.attributes.flag(kTransposeB);
-      const MatrixView matrix =
-          view_of(b->data(), b->shape()[transposed ? 1 : 0], b->shape()[transposed ? 0 : 1], transposed);
-      weights_ = store_floats(request, {node.inputs[1]}, transposed ? "transposed matrix" : "matrix",
-                              packed_size(kernels_, matrix.depth, matrix.columns),
-                              [&](float* packed) { pack_matrix(kernels_, matrix, packed); });
+      const MatrixView matrix = view_of(b->data(), b->shape()[transposed ? 1 : 0],
+                                        b->shape()[transposed ? 0 : 1], transposed);
+      weights_ =
+          store_floats(request, {node.inputs[1]}, transposed ? "transposed matrix" : "matrix",
+                       packed_size(kernels_, matrix.depth, matrix.columns),
+                       [&](float* packed) { pack_matrix(kernels_, matrix, packed); });
     }
   }
 
@@ -48,7 +49,8 @@ class MatMulKernel final : public Kernel {
     const int64_t rows = shape.rows * element_count(shape.batch) / products;
     const Activation activation = fused_activation(context.attributes);
     multiply_all(kernels_, context.pool, products, [&](int64_t index) {
-      const float* a = context.input(0).as<float>() + shape.matrix_of(0, index) * rows * shape.depth;
+      const float* a =
+          context.input(0).as<float>() + shape.matrix_of(0, index) * rows * shape.depth;
       return Gemm{.rows = {a, rows, shape.depth},
                   .depth = shape.depth,
                   .weights = weights + shape.matrix_of(1, index) * size,
@@ -61,18 +63,21 @@ class MatMulKernel final : public Kernel {
   }
 
  private:
-  const float* pack(KernelContext& context, const MatMulShape& shape, int64_t matrices, int64_t size) const {
+  const float* pack(KernelContext& context, const MatMulShape& shape, int64_t matrices,
+                    int64_t size) const {
     auto* packed = context.scratch<float>(checked_multiply(matrices, size));
     const int64_t panels = ceil_div(shape.columns, kernels_.panel_width);
-    context.pool.run_ranges(matrices * panels, shape.depth * kernels_.panel_width, [&](Range range, int) {
-      for (int64_t task = range.begin; task < range.end; ++task) {
-        const int64_t first = task % panels * kernels_.panel_width;
-        const MatrixView matrix = view_of(context.input(1).at(task / panels * shape.depth * shape.columns),
-                                          shape.depth, shape.columns, shape.transpose_b);
-        pack_matrix(kernels_, matrix.columns_from(first, kernels_.panel_width),
-                    packed + task / panels * size + first * shape.depth);
-      }
-    });
+    context.pool.run_ranges(
+        matrices * panels, shape.depth * kernels_.panel_width, [&](Range range, int) {
+          for (int64_t task = range.begin; task < range.end; ++task) {
+            const int64_t first = task % panels * kernels_.panel_width;
+            const MatrixView matrix =
+                view_of(context.input(1).at(task / panels * shape.depth * shape.columns),
+                        shape.depth, shape.columns, shape.transpose_b);
+            pack_matrix(kernels_, matrix.columns_from(first, kernels_.panel_width),
+                        packed + task / panels * size + first * shape.depth);
+          }
+        });
     return packed;
   }
 

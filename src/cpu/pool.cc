@@ -31,7 +31,8 @@ class PoolKernel final : public Kernel {
   }
 
  private:
-  void pool_line(const Window& window, const Operand& input, const Operand& output, int64_t line) const {
+  void pool_line(const Window& window, const Operand& input, const Operand& output,
+                 int64_t line) const {
     const WindowAxis& x = window.x();
     const WindowAxis& y = window.y();
     const int64_t row = line % y.output;
@@ -72,7 +73,8 @@ bool has_fast_pool(const Graph& graph, const Node& node) {
 }
 
 std::unique_ptr<Kernel> make_pool(const KernelRequest& request) {
-  return has_fast_pool(request.graph, request.node) ? std::make_unique<PoolKernel>(request) : nullptr;
+  return has_fast_pool(request.graph, request.node) ? std::make_unique<PoolKernel>(request)
+                                                    : nullptr;
 }
 
 }  // namespace tiercel

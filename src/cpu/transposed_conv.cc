@@ -13,7 +13,8 @@ class TransposedConv final : public ConvKernel {
   TransposedConv(const KernelRequest& request, const Filter& filter)
       : ConvKernel(request),
         columns_(filter.taps * filter.outputs),
-        weights_(store_weights(request, "transposed", packed_size(kernels_, filter.inputs, columns_),
+        weights_(store_weights(request, "transposed",
+                               packed_size(kernels_, filter.inputs, columns_),
                                [&](float* packed) { pack(filter, packed); })) {}
 
   std::string_view name() const override { return "transposed"; }
@@ -28,8 +29,11 @@ class TransposedConv final : public ConvKernel {
     const int64_t pixels = window.batch * window.y().input * window.x().input;
     auto* shares = context.scratch<float>(checked_multiply(pixels, columns_));
     multiply_all(kernels_, context.pool, 1, [&](int64_t) {
-      return Gemm{{image.as<float>(), pixels, image.row_stride()}, window.in_channels, weights_,
-                  columns_, {shares, columns_}};
+      return Gemm{{image.as<float>(), pixels, image.row_stride()},
+                  window.in_channels,
+                  weights_,
+                  columns_,
+                  {shares, columns_}};
     });
     const FusedOutput output = output_of(context);
     const int64_t cost = window.x().output * window.out_channels;
@@ -66,7 +70,8 @@ class TransposedConv final : public ConvKernel {
     };
     const float zero = 0;
     const auto or_zero = [&](const float* data, int64_t stride) {
-      return data != nullptr ? BinaryBlock::Input{data, stride, false} : BinaryBlock::Input{&zero, 0, true};
+      return data != nullptr ? BinaryBlock::Input{data, stride, false}
+                             : BinaryBlock::Input{&zero, 0, true};
     };
     const Epilogue start = output.epilogue(pixels.begin);
     add(or_zero(start.bias, 0), or_zero(start.addend, start.addend_stride), output.at(pixels.begin),
@@ -97,8 +102,9 @@ class TransposedConv final : public ConvKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request) {
-  return request.node.op == "ConvTranspose" ? std::make_unique<TransposedConv>(request, Filter(request))
-                                            : nullptr;
+  return request.node.op == "ConvTranspose"
+             ? std::make_unique<TransposedConv>(request, Filter(request))
+             : nullptr;
 }
 
 }  // namespace tiercel

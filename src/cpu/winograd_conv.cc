@@ -11,16 +11,17 @@ namespace tiercel {
 namespace {
 
 constexpr int64_t kMaxCoefficients = 36;
-// Keeps the rows of one tile's coefficients in different cache sets.
-constexpr int64_t kLineFloats = 16;
 
-int64_t coefficient_count(const WinogradKernels& method) { return (method.tile + 2) * (method.tile + 2); }
+int64_t coefficient_count(const WinogradKernels& method) {
+  return (method.tile + 2) * (method.tile + 2);
+}
 
 /// target = sum of weights[i] * (the row at source + i * stride).
 void combine_rows(const std::array<float, 3>& weights, const float* source, int64_t stride,
                   int64_t length, float* target) {
   for (int64_t i = 0; i < length; ++i) {
-    target[i] = weights[0] * source[i] + weights[1] * source[stride + i] + weights[2] * source[2 * stride + i];
+    target[i] = weights[0] * source[i] + weights[1] * source[stride + i] +
+                weights[2] * source[2 * stride + i];
   }
 }
 
@@ -61,9 +62,10 @@ struct Plan {
 struct Coefficients {
   Coefficients(const Microkernels& kernels, int64_t tiles, int64_t channels)
       : tile_stride(round_up(channels, kernels.lanes)),
-        stride(round_up(tiles * tile_stride, 2 * kLineFloats) + kLineFloats) {}
+        stride(round_up(tiles * tile_stride, 2 * kFloatsPerLine) + kFloatsPerLine) {}
 
   int64_t tile_stride;
+  /// An odd number of cache lines, which puts the rows of one tile in different cache sets.
   int64_t stride;
   float* data = nullptr;
 };
@@ -74,10 +76,13 @@ class WinogradConv final : public ConvKernel {
       : ConvKernel(request),
         method_(method),
         matrix_size_(packed_size(kernels_, filter.inputs, filter.outputs)),
-        weights_(store_weights(request, name(), coefficient_count(method) * matrix_size_,
-                               [&](float* packed) { transform_filter(kernels_, method, filter, packed); })) {}
+        weights_(store_weights(
+            request, name(), coefficient_count(method) * matrix_size_,
+            [&](float* packed) { transform_filter(kernels_, method, filter, packed); })) {}
 
-  std::string_view name() const override { return method_.tile == 2 ? "winograd2x2" : "winograd4x4"; }
+  std::string_view name() const override {
+    return method_.tile == 2 ? "winograd2x2" : "winograd4x4";
+  }
 
   void plan(KernelContext& context) const override {
     auto& plan = context.state<Plan>();
@@ -88,9 +93,12 @@ class WinogradConv final : public ConvKernel {
     // A block's coefficients should stay in the cache, but each block reads all the weights, and
     // weights far larger than the cache need many tiles to pay for that.
     const int64_t bytes = coefficient_count(method_) * sizeof(float);
-    const int64_t fitting = cache_sizes().level2 / 2 / (bytes * (plan.window.in_channels + plan.window.out_channels));
-    const int64_t least = bytes * matrix_size_ > 4 * cache_sizes().level2 ? 9 * kGemmRows : 4 * kGemmRows;
-    plan.block_tiles = std::min(std::max(fitting / kGemmRows * kGemmRows, least), plan.tile_count());
+    const int64_t fitting =
+        cache_sizes().level2 / 2 / (bytes * (plan.window.in_channels + plan.window.out_channels));
+    const int64_t least =
+        bytes * matrix_size_ > 4 * cache_sizes().level2 ? 9 * kGemmRows : 4 * kGemmRows;
+    plan.block_tiles =
+        std::min(std::max(fitting / kGemmRows * kGemmRows, least), plan.tile_count());
   }
 
   void run(KernelContext& context) const override {
@@ -104,8 +112,10 @@ class WinogradConv final : public ConvKernel {
     const int64_t size = input_size + coefficient_count(method_) * products.stride;
     auto* scratch = context.scratch<float>(size * (by_block ? context.pool.size() : 1));
     (by_block ? context.pool : ThreadPool::serial()).run(blocks, [&](int64_t index, int thread) {
-      Block block{{index * plan.block_tiles, std::min((index + 1) * plan.block_tiles, plan.tile_count())},
-                  inputs, products};
+      Block block{
+          {index * plan.block_tiles, std::min((index + 1) * plan.block_tiles, plan.tile_count())},
+          inputs,
+          products};
       block.inputs.data = scratch + thread * size;
       block.products.data = block.inputs.data + input_size;
       run_block(context, plan, block, by_block ? ThreadPool::serial() : context.pool);
@@ -132,7 +142,8 @@ class WinogradConv final : public ConvKernel {
             tile % plan.tiles_across * method_.tile};
   }
 
-  void run_block(const KernelContext& context, const Plan& plan, const Block& block, ThreadPool& pool) const {
+  void run_block(const KernelContext& context, const Plan& plan, const Block& block,
+                 ThreadPool& pool) const {
     const Window& window = plan.window;
     const int64_t count = coefficient_count(method_);
     pool.run_ranges(block.tiles.size(), count * window.in_channels, [&](Range range, int) {
@@ -157,7 +168,8 @@ class WinogradConv final : public ConvKernel {
     });
   }
 
-  void spread_tile(const Operand& image, const Plan& plan, const Block& block, int64_t index) const {
+  void spread_tile(const Operand& image, const Plan& plan, const Block& block,
+                   int64_t index) const {
     const WindowAxis& x = plan.window.x();
     const WindowAxis& y = plan.window.y();
     const Corner corner = corner_of(plan, block.tiles.begin + index);
@@ -170,31 +182,36 @@ class WinogradConv final : public ConvKernel {
       const int64_t line = (corner.image * y.input + row) * x.input;
       for (int64_t j = 0; j < side; ++j) {
         const int64_t column = corner.x - x.pad_begin + j;
-        pixels[i * side + j] =
-            column >= 0 && column < width ? image.as<float>() + (line + column) * stride : plan.zeros.data();
+        pixels[i * side + j] = column >= 0 && column < width
+                                   ? image.as<float>() + (line + column) * stride
+                                   : plan.zeros.data();
       }
     }
     method_.transform_input({pixels.data(), plan.window.in_channels,
-                             block.inputs.data + index * block.inputs.tile_stride, block.inputs.stride});
+                             block.inputs.data + index * block.inputs.tile_stride,
+                             block.inputs.stride});
   }
 
-  void gather_tile(const FusedOutput& output, const Plan& plan, const Block& block, int64_t index) const {
+  void gather_tile(const FusedOutput& output, const Plan& plan, const Block& block,
+                   int64_t index) const {
     const int64_t width = plan.window.x().output;
     const int64_t height = plan.window.y().output;
     const Corner corner = corner_of(plan, block.tiles.begin + index);
     const int64_t pixel = (corner.image * height + corner.y) * width + corner.x;
-    const WinogradOutput tile{.coefficients = block.products.data + index * block.products.tile_stride,
-                              .coefficient_stride = block.products.stride,
-                              .channels = plan.window.out_channels,
-                              .rows = std::min<int64_t>(method_.tile, height - corner.y),
-                              .columns = std::min<int64_t>(method_.tile, width - corner.x),
-                              .image_width = width,
-                              .output = output.at(pixel),
-                              .output_stride = output.stride,
-                              .epilogue = output.epilogue(pixel)};
+    const WinogradOutput tile{
+        .coefficients = block.products.data + index * block.products.tile_stride,
+        .coefficient_stride = block.products.stride,
+        .channels = plan.window.out_channels,
+        .rows = std::min<int64_t>(method_.tile, height - corner.y),
+        .columns = std::min<int64_t>(method_.tile, width - corner.x),
+        .image_width = width,
+        .output = output.at(pixel),
+        .output_stride = output.stride,
+        .epilogue = output.epilogue(pixel)};
     method_.transform_output(tile);
     for (int64_t row = 0; row < tile.rows; ++row) {
-      output.finish(kernels_, {pixel + row * width, pixel + row * width + tile.columns}, {0, tile.channels});
+      output.finish(kernels_, {pixel + row * width, pixel + row * width + tile.columns},
+                    {0, tile.channels});
     }
   }
 
@@ -216,7 +233,8 @@ double estimate_cycles(const KernelRequest& request, const Filter& filter, int64
   }
   const auto lanes = static_cast<double>(request.kernels.lanes);
   const auto products = static_cast<double>(tile == 1 ? 9 : (tile + 2) * (tile + 2));
-  const double weights = products * static_cast<double>(packed_size(request.kernels, filter.inputs, filter.outputs));
+  const double weights =
+      products * static_cast<double>(packed_size(request.kernels, filter.inputs, filter.outputs));
   const double arithmetic = tiles * weights / (2 * lanes);
   const double fetching = weights * sizeof(float) / kBytesPerCycle;
   const auto vectors = static_cast<double>(ceil_div(filter.inputs, request.kernels.lanes) +

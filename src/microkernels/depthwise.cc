@@ -22,15 +22,21 @@ struct Run {
 };
 
 /// A window whose width and stride are known: each input vector is loaded once for all the pixels
-/// that use it.
+/// that use it. It serves a run that lacks one pixel at most, and whose pixels all have their
+/// middle tap inside the input, so that only a few columns at either end need a check.
 template <int kWidth, int kStride>
 class FixedWindow {
  public:
-  HWY_INLINE FixedWindow(const DepthwiseRow& row, const Run& run) {
-    const int64_t begin = HWY_MAX(-run.origin, 0);
-    const int64_t end = HWY_MIN(row.input_width - run.origin, (run.count - 1) * kStride + kWidth);
-    inside_ = begin < end ? (1U << end) - (1U << begin) : 0;
+  static constexpr int kSurePixels = kPixels - 1;
+  static constexpr int kUsualStride = kStride;
+
+  static HWY_INLINE bool serves(const DepthwiseRow& row, const Run& run) {
+    return run.count >= kSurePixels && run.origin + kFirstSure >= 0 &&
+           run.origin + kLastSure < row.input_width;
   }
+
+  HWY_INLINE FixedWindow(const DepthwiseRow& row, const Run& run)
+      : begin_(-run.origin), end_(row.input_width - run.origin) {}
 
   template <class Access>
   HWY_INLINE void add_row(const DepthwiseRow& row, const float* input, const float* weights,
@@ -42,7 +48,7 @@ class FixedWindow {
     }
     TIERCEL_UNROLL
     for (int column = 0; column < (kPixels - 1) * kStride + kWidth; ++column) {
-      if (HWY_LIKELY(inside_ & (1U << column))) {
+      if ((column >= kFirstSure || column >= begin_) && (column <= kLastSure || column < end_)) {
         const Vector value = access.read(input);
         TIERCEL_UNROLL
         for (int pixel = 0; pixel < kPixels; ++pixel) {
@@ -52,17 +58,26 @@ class FixedWindow {
           }
         }
       }
-      input += row.input_stride;
+      advance(input, row.input_stride);
     }
   }
 
  private:
-  /// A bit for each column from the origin on that is in the input, and is needed.
-  uint32_t inside_;
+  // Columns count from the run's origin.
+  static constexpr int kFirstSure = kWidth / 2;
+  static constexpr int kLastSure = kFirstSure + (kSurePixels - 1) * kStride;
+
+  int64_t begin_;
+  int64_t end_;
 };
 
 class AnyWindow {
  public:
+  static constexpr int kSurePixels = 1;
+  static constexpr int kUsualStride = 1;
+
+  static HWY_INLINE bool serves(const DepthwiseRow& /*row*/, const Run& /*run*/) { return true; }
+
   HWY_INLINE AnyWindow(const DepthwiseRow& /*row*/, const Run& run) : origin_(run.origin) {}
 
   template <class Access>
@@ -70,12 +85,15 @@ class AnyWindow {
                           int64_t tap_stride, Vector (&sums)[kPixels], Access access) const {
     for (int64_t tap = 0; tap < row.kernel_width; ++tap) {
       const Vector weight = load(weights + tap * tap_stride);
+      int64_t column = origin_ + tap * row.dilation;
+      const float* pixel = input + tap * row.dilation * row.input_stride;
       TIERCEL_UNROLL
-      for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const int64_t column = tap * row.dilation + pixel * row.stride;
-        if (static_cast<uint64_t>(origin_ + column) < static_cast<uint64_t>(row.input_width)) {
-          sums[pixel] = hn::MulAdd(access.read(input + column * row.input_stride), weight, sums[pixel]);
+      for (Vector& sum : sums) {
+        if (static_cast<uint64_t>(column) < static_cast<uint64_t>(row.input_width)) {
+          sum = hn::MulAdd(access.read(pixel), weight, sum);
         }
+        column += row.stride;
+        advance(pixel, row.stride * row.input_stride);
       }
     }
   }
@@ -85,9 +103,10 @@ class AnyWindow {
 };
 
 template <class Window, class Access>
-HWY_INLINE void convolve_channels(const DepthwiseRow& row, const Run& run, const Window& window,
-                                  int64_t channel, Access access) {
-  const int64_t tap_stride = (row.channels + kLanes - 1) / kLanes * kLanes;
+HWY_INLINE void convolve_channels(const DepthwiseRow& row, const Run& run, int64_t channel,
+                                  Access access) {
+  const Window window(row, run);
+  const int64_t tap_stride = (row.channels + kLanes - 1) & -kLanes;
   const Vector bias = load_bias(row.epilogue, channel);
   Vector sums[kPixels];
   TIERCEL_UNROLL
@@ -101,30 +120,76 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, const Run& run, const
     input += row.row_step;
     weights += row.kernel_width * tap_stride;
   }
+  const Epilogue& epilogue = row.epilogue;
+  if (HWY_UNLIKELY(epilogue.addend != nullptr)) {
+    const float* addend = epilogue.addend + run.first * epilogue.addend_stride + channel;
+    TIERCEL_UNROLL
+    for (int pixel = 0; pixel < kPixels; ++pixel) {
+      if (pixel < Window::kSurePixels || pixel < run.count) {
+        sums[pixel] = hn::Add(sums[pixel], access.read(addend));
+        advance(addend, epilogue.addend_stride);
+      }
+    }
+  }
   float* output = row.output + run.first * row.output_stride + channel;
   TIERCEL_UNROLL
   for (int pixel = 0; pixel < kPixels; ++pixel) {
-    if (pixel < run.count) {
-      finish(sums[pixel], row.epilogue, (run.first + pixel) * row.epilogue.addend_stride + channel,
-             output, access);
-      output += row.output_stride;
+    if (pixel < Window::kSurePixels || pixel < run.count) {
+      access.write(clamp(sums[pixel], splat(epilogue.low), splat(epilogue.high)), output);
+      advance(output, row.output_stride);
     }
   }
 }
 
+/// The processor's own prefetcher loses track of a walk that goes across the channels of several
+/// pixels. So each vector of channels fetches its share of what the next run will be first to
+/// touch.
+template <int kStride>
+HWY_INLINE void prefetch_next_run(const DepthwiseRow& row, const Run& run, int64_t channel) {
+  const float* input = row.input + (row.kernel_rows - 1) * row.row_step +
+                       (run.origin + kPixels * kStride) * row.input_stride +
+                       channel * kPixels * kStride;
+  TIERCEL_UNROLL
+  for (int64_t at = 0; at < kLanes * kPixels * kStride; at += kFloatsPerLine) {
+    __builtin_prefetch(input + at, 0, 2);
+    if (kStride > 1) {
+      __builtin_prefetch(input - row.row_step + at, 0, 2);
+    }
+  }
+  const float* output =
+      row.output + (run.first + run.count) * row.output_stride + channel * kPixels;
+  TIERCEL_UNROLL
+  for (int64_t at = 0; at < kLanes * kPixels; at += kFloatsPerLine) {
+    __builtin_prefetch(output + at, 1, 2);
+  }
+}
+
 template <class Window>
-HWY_NOINLINE void convolve_row(const DepthwiseRow& given) {
+HWY_NOINLINE void convolve_run(const DepthwiseRow& given, const Run run) {
   const DepthwiseRow row = given;
-  for (int64_t first = 0; first < row.output_width; first += kPixels) {
-    const Run run{first, HWY_MIN(kPixels, row.output_width - first), first * row.stride - row.pad};
-    const Window window(row, run);
-    int64_t channel = 0;
-    for (; channel + kLanes <= row.channels; channel += kLanes) {
-      convolve_channels(row, run, window, channel, Whole{});
+  int64_t channel = 0;
+  for (; channel + kLanes <= row.channels; channel += kLanes) {
+    if (row.prefetches) {
+      prefetch_next_run<Window::kUsualStride>(row, run, channel);
     }
-    if (channel < row.channels) {
-      convolve_channels(row, run, window, channel, Part{row.channels - channel});
-    }
+    convolve_channels<Window>(row, run, channel, Whole{});
+  }
+  if (channel < row.channels) {
+    convolve_channels<Window>(row, run, channel, Part{row.channels - channel});
+  }
+}
+
+/// Both kinds of window add the taps in one order, so it does not show which served a pixel.
+template <class Window>
+void convolve_row(const DepthwiseRow& row) {
+  for (int64_t first = 0; first < row.output_width;) {
+    // The last runs give up a pixel each, if that leaves none that is shorter still.
+    const int64_t left = row.output_width - first;
+    const int64_t count =
+        left % (kPixels - 1) == 0 && left % kPixels != 0 ? kPixels - 1 : HWY_MIN(kPixels, left);
+    const Run run{first, count, first * row.stride - row.pad};
+    Window::serves(row, run) ? convolve_run<Window>(row, run) : convolve_run<AnyWindow>(row, run);
+    first += count;
   }
 }
 

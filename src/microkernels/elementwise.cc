@@ -21,13 +21,15 @@ HWY_INLINE Vector exponential(Vector x) {
   const Vector shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
   const Vector n = hn::Sub(shifted, shifter);
   // ln 2 in two parts, the first short enough for its product with n to be exact.
-  const Vector r = hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
+  const Vector r =
+      hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
   Vector series = splat(1.0F / 5040);
   for (const float coefficient : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
     series = hn::MulAdd(series, r, splat(coefficient));
   }
   // 2^n as two factors, since n itself may be beyond a float's exponent.
-  const auto exponent = hn::Sub(hn::BitCast(integers, shifted), hn::Set(integers, 0x4B400000 - 2 * 127));
+  const auto exponent =
+      hn::Sub(hn::BitCast(integers, shifted), hn::Set(integers, 0x4B400000 - 2 * 127));
   const auto half = hn::ShiftRight<1>(exponent);
   const Vector first = hn::BitCast(Floats(), hn::ShiftLeft<23>(half));
   const Vector second = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Sub(exponent, half)));
@@ -97,9 +99,10 @@ void activate(const Activation& activation, const float* input, float* output, i
   using Kind = ActivationKind;
   // In the order of ActivationKind.
   static constexpr std::array kByKind{
-      &activate_as<Kind::kClamp>,     &activate_as<Kind::kLeakyRelu>, &activate_as<Kind::kHardSigmoid>,
-      &activate_as<Kind::kHardSwish>, &activate_as<Kind::kSigmoid>,   &activate_as<Kind::kSwish>,
-      &activate_as<Kind::kTanh>,      &activate_as<Kind::kExp>};
+      &activate_as<Kind::kClamp>,       &activate_as<Kind::kLeakyRelu>,
+      &activate_as<Kind::kHardSigmoid>, &activate_as<Kind::kHardSwish>,
+      &activate_as<Kind::kSigmoid>,     &activate_as<Kind::kSwish>,
+      &activate_as<Kind::kTanh>,        &activate_as<Kind::kExp>};
   kByKind[static_cast<size_t>(activation.kind)](activation, input, output, count);
 }
 
@@ -143,9 +146,10 @@ HWY_NOINLINE void combine_rows(const BinaryBlock& given) {
 
 void binary(BinaryKind kind, const BinaryBlock& block) {
   // In the order of BinaryKind.
-  static constexpr std::array kByKind{&combine_rows<BinaryKind::kAdd>, &combine_rows<BinaryKind::kSub>,
-                                      &combine_rows<BinaryKind::kMul>, &combine_rows<BinaryKind::kDiv>,
-                                      &combine_rows<BinaryKind::kPRelu>};
+  static constexpr std::array kByKind{
+      &combine_rows<BinaryKind::kAdd>, &combine_rows<BinaryKind::kSub>,
+      &combine_rows<BinaryKind::kMul>, &combine_rows<BinaryKind::kDiv>,
+      &combine_rows<BinaryKind::kPRelu>};
   kByKind[static_cast<size_t>(kind)](block);
 }
 

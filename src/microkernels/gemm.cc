@@ -15,7 +15,6 @@ namespace {
 // the wide shape, so that every machine tests both.
 constexpr int kVectors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4 ? 2 : 4;
 constexpr int64_t kPanelWidth = kVectors * kLanes;
-constexpr int64_t kFloatsPerLine = 16;
 
 template <int kRows, int kWide>
 struct Sums {
@@ -93,6 +92,21 @@ struct Sums {
   }
 };
 
+/// With little depth, a tile is done sooner than its stores can fetch their cache lines. So it
+/// fetches those of the tile after next.
+template <int kRows, int kWide>
+HWY_INLINE void prefetch_output(const GemmTile& tile, int64_t column) {
+  const float* output = tile.output + 2 * kRows * tile.output_stride + column;
+  TIERCEL_UNROLL
+  for (int row = 0; row < kRows; ++row) {
+    TIERCEL_UNROLL
+    for (int64_t at = 0; at < kWide * kLanes; at += kFloatsPerLine) {
+      __builtin_prefetch(output + at, 1, 2);
+    }
+    advance(output, tile.output_stride);
+  }
+}
+
 template <int kRows, int kWide, class Access>
 HWY_INLINE void multiply_panel(const GemmTile& tile, int64_t column, Access last) {
   Sums<kRows, kWide> sums;
@@ -104,6 +118,7 @@ HWY_INLINE void multiply_panel(const GemmTile& tile, int64_t column, Access last
       sums.values[row][v] = bias;
     }
   }
+  prefetch_output<kRows, kWide>(tile, column);
   const int64_t offset = column * tile.panel_rows;
   sums.add_product(tile, tile.weights + offset, tile.upcoming + offset);
   sums.write(tile, column, last);

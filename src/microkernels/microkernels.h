@@ -12,6 +12,8 @@
 
 namespace tiercel {
 
+inline constexpr int64_t kFloatsPerLine = 16;
+
 /// What happens to sums on their way out: out = clamp(sum + bias + addend, low, high).
 struct Epilogue {
   /// One for each column or channel, padded to whole vectors. May be null.
@@ -63,6 +65,8 @@ struct DepthwiseRow {
   int64_t output_width;
   int64_t output_stride;
   Epilogue epilogue;
+  /// Set it for pictures that are too large for the level 2 cache.
+  bool prefetches;
 };
 
 /// One output pixel of a pool with channels last, over the part of the window inside the input.

@@ -22,10 +22,10 @@ void install_winograd(Target target, Microkernels& table);
 }  // namespace tiercel
 
 /// Defines one of the functions above, to call its namesake in the target's own namespace.
-#define TIERCEL_DEFINE_INSTALLER(name)                                                \
-  void name(Target target, Microkernels& table) {                                     \
-    const std::array<void (*)(Microkernels&), 5> by_target{                           \
-        HWY_CHOOSE_AVX3(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_SSE4(name),          \
-        HWY_CHOOSE_NEON(name), HWY_CHOOSE_FALLBACK(name)};                            \
-    by_target.at(static_cast<size_t>(target))(table);                                 \
+#define TIERCEL_DEFINE_INSTALLER(name)                                       \
+  void name(Target target, Microkernels& table) {                            \
+    const std::array<void (*)(Microkernels&), 5> by_target{                  \
+        HWY_CHOOSE_AVX3(name), HWY_CHOOSE_AVX2(name), HWY_CHOOSE_SSE4(name), \
+        HWY_CHOOSE_NEON(name), HWY_CHOOSE_FALLBACK(name)};                   \
+    by_target.at(static_cast<size_t>(target))(table);                        \
   }

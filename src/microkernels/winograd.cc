@@ -103,7 +103,7 @@ HWY_INLINE void spread_channels(const WinogradInput& tile, int64_t channel, Acce
     TIERCEL_UNROLL
     for (const Vector& coefficient : result) {
       store(coefficient, target);
-      target += tile.coefficient_stride;
+      advance(target, tile.coefficient_stride);
     }
   }
 }
@@ -131,7 +131,7 @@ HWY_INLINE void gather_channels(const WinogradOutput& tile, int64_t channel, Acc
     TIERCEL_UNROLL
     for (Vector& coefficient : row) {
       coefficient = load(source);
-      source += tile.coefficient_stride;
+      advance(source, tile.coefficient_stride);
     }
     Tile::gather(row, halfway[y]);
   }
@@ -149,7 +149,8 @@ HWY_INLINE void gather_channels(const WinogradOutput& tile, int64_t channel, Acc
     for (int y = 0; y < Tile::kOutputs; ++y) {
       if (HWY_LIKELY(x < tile.columns && y < tile.rows)) {
         const int64_t pixel = y * tile.image_width + x;
-        finish(hn::Add(result[y], bias), tile.epilogue, pixel * tile.epilogue.addend_stride + channel,
+        finish(hn::Add(result[y], bias), tile.epilogue,
+               pixel * tile.epilogue.addend_stride + channel,
                tile.output + pixel * tile.output_stride + channel, access);
       }
     }
