@@ -66,7 +66,8 @@ struct ModelSummary {
 /// A handle to an immutable model; any number of threads and Sessions may share one.
 class TIERCEL_API Model {
  public:
-  /// Maps the file, which must not change while the Model or a Session made from it exists.
+  /// Maps the file, which must not change while the Model is still to be compiled: for a new
+  /// Session, or for a run that overrides other initializers than any before.
   /// External data is looked for in the file's folder.
   explicit Model(const std::filesystem::path& path);
 

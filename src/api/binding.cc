@@ -10,9 +10,9 @@ struct Binding::State {
 };
 
 Binding::Binding(const Session& session)
-    : state_(std::make_unique<State>(State{session.state_,
-                                           std::vector<Value>(session.state_->input_count()),
-                                           std::vector<OutputRequest>(session.outputs().size())})) {}
+    : state_(std::make_unique<State>(
+          State{session.state_, std::vector<Value>(session.state_->input_count()),
+                std::vector<OutputRequest>(session.outputs().size())})) {}
 
 Binding::Binding(Binding&&) noexcept = default;
 Binding& Binding::operator=(Binding&&) noexcept = default;
@@ -31,7 +31,8 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
   require(computed.is_tensor() && computed.dtype == tensor.dtype(),
           "output '{}' is bound to the wrong type: expected {}, found {}{}", name, computed,
           tensor.dtype(), shape);
-  require(!tensor.is_read_only(), "output '{}' needs a writable tensor, found a read-only one", name);
+  require(!tensor.is_read_only(), "output '{}' needs a writable tensor, found a read-only one",
+          name);
   for (size_t other = 0; other < declared.size(); ++other) {
     const OutputRequest& request = state_->outputs[other];
     require(other == index || request.kind != OutputRequest::Kind::kBound ||
@@ -42,8 +43,10 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
 }
 
 const Value& Binding::output(std::string_view name) const {
-  const Value& value = state_->outputs[find_name(state_->session->model.outputs(), name, "output")].value;
-  require(value.kind() != ValueKind::kNone, "output '{}' is not bound, and no run has computed it", name);
+  const Value& value =
+      state_->outputs[find_name(state_->session->model.outputs(), name, "output")].value;
+  require(value.kind() != ValueKind::kNone, "output '{}' is not bound, and no run has computed it",
+          name);
   return value;
 }
 

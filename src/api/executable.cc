@@ -67,13 +67,15 @@ void Executable::deliver(const Frame& frame, std::span<OutputRequest> outputs) c
     if (value.kind() == ValueKind::kNone) {
       value = result.to_value();
     } else if (value.tensor().data() != result.data) {
-      convert(result.dtype, result.data, result.dtype, value.tensor().mutable_data(), result.size());
+      convert(result.dtype, result.data, result.dtype, value.tensor().mutable_data(),
+              result.size());
     }
   }
 }
 
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
-void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs, ThreadPool& pool) {
+void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                     ThreadPool& pool) {
   std::unique_ptr<Frame> frame = take_frame();
   size_t next_input = 0;
   for (const Value& input : inputs) {

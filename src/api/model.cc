@@ -53,7 +53,9 @@ Model::Model(std::span<const std::byte> bytes, const std::filesystem::path& data
 }
 
 const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
-const std::vector<ValueInfo>& Model::overridable_inputs() const { return state_->overridable_inputs; }
+const std::vector<ValueInfo>& Model::overridable_inputs() const {
+  return state_->overridable_inputs;
+}
 const std::vector<ValueInfo>& Model::outputs() const { return state_->proto.graph.outputs; }
 const ModelMetadata& Model::metadata() const { return state_->proto.metadata; }
 

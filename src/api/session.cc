@@ -17,7 +17,8 @@ constexpr int kMaxThreads = 1024;
 
 SessionOptions resolve(SessionOptions options) {
   if (options.device != Device{}) {
-    fail(ErrorCode::kUnsupported, "expected the device 'cpu', the only one in this build, found '{}'",
+    fail(ErrorCode::kUnsupported,
+         "expected the device 'cpu', the only one in this build, found '{}'",
          to_string(options.device));
   }
   require(options.threads >= 0 && options.threads <= kMaxThreads,
@@ -68,8 +69,9 @@ void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const 
     return;
   }
   constexpr auto kNames = std::to_array<std::string_view>({"verbose", "info", "warning", "error"});
-  const std::string line = fmt::format("tiercel{}{}: {}: {}\n", options.log_id.empty() ? "" : " ",
-                                       options.log_id, kNames.at(static_cast<size_t>(level)), text());
+  const std::string line =
+      fmt::format("tiercel{}{}: {}: {}\n", options.log_id.empty() ? "" : " ", options.log_id,
+                  kNames.at(static_cast<size_t>(level)), text());
   std::fputs(line.c_str(), stderr);
 }
 

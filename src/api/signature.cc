@@ -30,7 +30,8 @@ std::optional<size_t> try_find_name(const std::vector<ValueInfo>& infos, std::st
   return found == infos.end() ? std::nullopt : std::optional<size_t>(found - infos.begin());
 }
 
-size_t find_name(const std::vector<ValueInfo>& infos, std::string_view name, std::string_view role) {
+size_t find_name(const std::vector<ValueInfo>& infos, std::string_view name,
+                 std::string_view role) {
   if (const std::optional<size_t> index = try_find_name(infos, name)) {
     return *index;
   }
@@ -43,7 +44,8 @@ size_t find_name(const std::vector<ValueInfo>& infos, std::string_view name, std
        names.empty() ? "none" : join(names, " or "));
 }
 
-void check_tensor(std::string_view role, const ValueInfo& declared, DType dtype, const Shape& shape) {
+void check_tensor(std::string_view role, const ValueInfo& declared, DType dtype,
+                  const Shape& shape) {
   const TypeInfo& type = declared.type;
   const bool type_fits = type.kind == ValueKind::kTensor && type.dtype == dtype;
   if (!type_fits || (type.shape && !fits(*type.shape, shape))) {

@@ -15,7 +15,8 @@ std::optional<size_t> try_find_name(const std::vector<ValueInfo>& infos, std::st
 /// `role` is "input" or "output", for the message, which lists the names that there are.
 size_t find_name(const std::vector<ValueInfo>& infos, std::string_view name, std::string_view role);
 
-void check_tensor(std::string_view role, const ValueInfo& declared, DType dtype, const Shape& shape);
+void check_tensor(std::string_view role, const ValueInfo& declared, DType dtype,
+                  const Shape& shape);
 void check_input(const ValueInfo& declared, const Value& value);
 
 /// Whether `tensor` shares memory with `value`, or with anything in it.

@@ -11,8 +11,8 @@ namespace {
 void count_weight(const TensorProto& tensor, ModelSummary& summary) {
   const int64_t count = element_count(tensor.shape);
   summary.weight_count = checked_add(summary.weight_count, count);
-  summary.weight_bytes =
-      checked_add(summary.weight_bytes, ceil_div(checked_multiply(count, bit_width(tensor.dtype)), 8));
+  summary.weight_bytes = checked_add(summary.weight_bytes,
+                                     ceil_div(checked_multiply(count, bit_width(tensor.dtype)), 8));
 }
 
 void count_contents(const GraphProto& graph, ModelSummary& summary) {
@@ -20,7 +20,8 @@ void count_contents(const GraphProto& graph, ModelSummary& summary) {
     count_weight(initializer, summary);
   }
   for (const NodeProto& node : graph.nodes) {
-    ++summary.operators[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op)];
+    ++summary
+          .operators[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op)];
     for (const AttributeProto& attribute : node.attributes) {
       if (node.op == "Constant" && attribute.tensor) {
         count_weight(*attribute.tensor, summary);
@@ -84,7 +85,8 @@ ModelSummary Model::summarize(const std::map<std::string, Shape>& shapes) const 
   ModelSummary summary;
   summary.unsupported = find_unsupported(state_->proto);
   try {
-    for_each_graph(state_->proto.graph, [&](const GraphProto& graph) { count_contents(graph, summary); });
+    for_each_graph(state_->proto.graph,
+                   [&](const GraphProto& graph) { count_contents(graph, summary); });
     if (summary.unsupported.empty()) {
       Graph graph = state_->import(inputs);
       fold_constants(graph);

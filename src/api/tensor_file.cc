@@ -39,7 +39,8 @@ Value load_value(const fs::path& path, const TypeInfo& type) {
   if (type.kind == ValueKind::kTensor || type.kind == ValueKind::kNone) {
     return load_tensor(path);
   }
-  if (type.kind != ValueKind::kSequence || !type.element || type.element->kind != ValueKind::kTensor) {
+  if (type.kind != ValueKind::kSequence || !type.element ||
+      type.element->kind != ValueKind::kTensor) {
     fail(ErrorCode::kUnsupported, "'{}': values of type {} are not supported", path.native(),
          to_string(type));
   }
@@ -56,7 +57,8 @@ void save_tensor(const fs::path& path, const Tensor& tensor) {
   const bool as_npy = strcasecmp(path.extension().c_str(), ".npy") == 0;
   require(as_npy || strcasecmp(path.extension().c_str(), ".pb") == 0,
           "expected a file name that ends in .npy or .pb, found '{}'", path.native());
-  require(tensor.dtype() != DType::kUndefined, "cannot save an unset tensor as '{}'", path.native());
+  require(tensor.dtype() != DType::kUndefined, "cannot save an unset tensor as '{}'",
+          path.native());
   write_file(path, {as_npy ? npy_header(tensor) : tensor_proto_header(tensor),
                     {static_cast<const char*>(tensor.data()), tensor.byte_size()}});
 }

@@ -18,9 +18,7 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) {
   return a / b + static_cast<int64_t>(a % b != 0 && (a < 0) == (b < 0));
 }
 
-constexpr int64_t round_up(int64_t a, int64_t multiple) {
-  return ceil_div(a, multiple) * multiple;
-}
+constexpr int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 
 inline int64_t checked_add(int64_t a, int64_t b) {
   int64_t sum = 0;
@@ -30,7 +28,8 @@ inline int64_t checked_add(int64_t a, int64_t b) {
 
 inline int64_t checked_multiply(int64_t a, int64_t b) {
   int64_t product = 0;
-  require(!__builtin_mul_overflow(a, b, &product), "the size {} * {} does not fit in 64 bits", a, b);
+  require(!__builtin_mul_overflow(a, b, &product), "the size {} * {} does not fit in 64 bits", a,
+          b);
   return product;
 }
 

@@ -24,8 +24,10 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   if (options.optimization >= OptimizationLevel::kAll) {
     fuse(graph);
   }
-  widen_half_floats(graph, [&](const Node& node) { return backend_of(node).computes_in_float32(graph, node); });
-  use_channels_last(graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
+  widen_half_floats(
+      graph, [&](const Node& node) { return backend_of(node).computes_in_float32(graph, node); });
+  use_channels_last(
+      graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
   tidy();
 }
 
@@ -52,7 +54,10 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
 class Emitter {
  public:
   Emitter(const Graph& graph, const CompileOptions& options, std::shared_ptr<WeightStore> weights)
-      : graph_(graph), options_(options), weights_(std::move(weights)), ids_(graph.value_count(), kAbsent) {}
+      : graph_(graph),
+        options_(options),
+        weights_(std::move(weights)),
+        ids_(graph.value_count(), kAbsent) {}
 
   Program emit() {
     program_.dims = graph_.shared_dims();
@@ -95,6 +100,12 @@ class Emitter {
     return value(id);
   }
 
+  /// Whether the elements may change although the sizes of the inputs do not.
+  bool is_data(ValueId id) const {
+    const std::optional<Dims>& contents = graph_.type(id).contents;
+    return graph_.constant(id) == nullptr && (!contents || any_late(*contents));
+  }
+
   std::unique_ptr<Kernel> make_kernel(const Node& node) {
     const auto subprogram = [&](size_t index) {
       return compile_graph(*node.subgraphs[index], options_, weights_);
@@ -123,7 +134,8 @@ class Emitter {
         step.inputs.push_back(kAbsent);
       } else {
         step.inputs.push_back(in_mask(packed, i) ? value(input) : readable_value(input));
-        step.late = step.late || !graph_.type(input).is_early();
+        const bool is_parameter = static_cast<int>(i) >= node.definition->first_parameter;
+        step.late = step.late || !graph_.type(input).is_early() || (is_parameter && is_data(input));
       }
     }
     for (const ValueId output : node.outputs) {

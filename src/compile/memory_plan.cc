@@ -20,7 +20,9 @@ struct Storage {
   int slot = kAbsent;
 };
 
-KernelTraits traits_of(const Step& step) { return step.kernel ? step.kernel->traits() : KernelTraits{}; }
+KernelTraits traits_of(const Step& step) {
+  return step.kernel ? step.kernel->traits() : KernelTraits{};
+}
 
 class Planner {
  public:
@@ -129,7 +131,9 @@ class Planner {
   /// The storage of an input that the step's output may be written over, or kAbsent.
   int overwritable_storage(const Step& step, size_t index) const {
     const ValuePlan& output = values_[step.outputs[0]];
-    const auto storage_of = [&](ValueId id) { return id == kAbsent ? kAbsent : storage_of_[roots_[id]]; };
+    const auto storage_of = [&](ValueId id) {
+      return id == kAbsent ? kAbsent : storage_of_[roots_[id]];
+    };
     for (size_t i = 0; i < step.inputs.size() && !step.late; ++i) {
       const int storage = storage_of(step.inputs[i]);
       if (storage == kAbsent || !in_mask(traits_of(step).overwritable_inputs, i)) {
@@ -178,13 +182,15 @@ class Planner {
     for (Storage& storage : storages_) {
       while (!busy_until.empty() && busy_until.begin()->first < storage.first_step) {
         const int slot = busy_until.extract(busy_until.begin()).mapped();
-        free_slots[{program_.slots[slot].place, program_.slots[slot].late}].emplace(slot_sizes[slot], slot);
+        free_slots[{program_.slots[slot].place, program_.slots[slot].late}].emplace(
+            slot_sizes[slot], slot);
       }
       const ValuePlan& value = values_[storage.value];
       const bool late = !value.type.is_early();
       double size = bit_width(value.type.dtype);
       for (const Dim dim : late ? Dims{} : *value.type.shape) {
-        size = std::min(size * static_cast<double>(std::max<int64_t>(dim.evaluate(guesses), 0)), 1e30);
+        size =
+            std::min(size * static_cast<double>(std::max<int64_t>(dim.evaluate(guesses), 0)), 1e30);
       }
       BySize& candidates = free_slots[{value.place, late}];
       if (candidates.empty() || storage.last_step == kForever) {
@@ -193,7 +199,8 @@ class Planner {
         slot_sizes.push_back(0);
       } else {
         const auto fitting = candidates.lower_bound(size);
-        storage.slot = candidates.extract(fitting != candidates.end() ? fitting : std::prev(fitting)).mapped();
+        storage.slot =
+            candidates.extract(fitting != candidates.end() ? fitting : std::prev(fitting)).mapped();
       }
       slot_sizes[storage.slot] = std::max(slot_sizes[storage.slot], size);
       program_.slots[storage.slot].values.push_back(storage.value);

@@ -29,7 +29,8 @@ void place_nodes(Graph& graph, FunctionRef<Place(const Node&)> choose) {
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] != kAbsent) {
         const bool is_parameter = static_cast<int>(i) >= node.definition->first_parameter;
-        graph.set_input(id, i, value_at(is_parameter ? Place::kHost : node.place, node.inputs[i], node.origin));
+        graph.set_input(
+            id, i, value_at(is_parameter ? Place::kHost : node.place, node.inputs[i], node.origin));
       }
     }
     for (const ValueId output : node.outputs) {

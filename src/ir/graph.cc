@@ -95,6 +95,9 @@ void Graph::remove_if_unused(NodeId node) {
     for (const ValueId input : nodes_[id].inputs) {
       if (input != kAbsent) {
         drop_use(input, id);
+        if (!is_used(input)) {
+          values_[input].constant = {};  // Folding would otherwise keep every intermediate.
+        }
         pending.push_back(values_[input].producer);
       }
     }

@@ -42,6 +42,12 @@ struct Node {
   bool removed = false;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }
+
+  /// For a node that is not in a graph yet. Inputs before `index` that it lacks are left out.
+  void set_input(size_t index, ValueId value) {
+    inputs.resize(std::max(inputs.size(), index + 1), kAbsent);
+    inputs[index] = value;
+  }
 };
 
 struct GraphValue {

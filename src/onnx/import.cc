@@ -110,7 +110,8 @@ class Importer {
     } else {
       // The number of Split's outputs decides their sizes, named or not.
       const size_t count = proto.op == "Split" ? proto.outputs.size() : named_count(proto.outputs);
-      outputs = add_onnx_node(builder, {proto.op, opset_, inputs, read_attributes(proto), count});
+      const Node node{.op = proto.op, .inputs = inputs, .attributes = read_attributes(proto)};
+      outputs = add_onnx_node(builder, {node, opset_, count});
     }
     require(named_count(proto.outputs) <= outputs.size(), "it names {} outputs, but computes {}",
             proto.outputs.size(), outputs.size());
@@ -126,7 +127,9 @@ class Importer {
         continue;
       }
       if (attribute.tensor) {
-        attributes.set(attribute.name, tensors_.read(*attribute.tensor));
+        // Attributes last as long as the program, which must not depend on the file.
+        const Tensor view = tensors_.read(*attribute.tensor);
+        attributes.set(attribute.name, proto.op == "Constant" ? view : view.to(view.dtype()));
       } else if (attribute.plain) {
         attributes.set(attribute.name, *attribute.plain);
       }
@@ -196,14 +199,14 @@ class Importer {
     return true;
   }
 
-  std::vector<ValueId> import_loop(const NodeProto& proto, std::vector<ValueId> inputs, Scope& scope,
-                                   Builder& builder) {
+  std::vector<ValueId> import_loop(const NodeProto& proto, std::vector<ValueId> inputs,
+                                   Scope& scope, Builder& builder) {
     const GraphProto& body = graph_attribute(proto, "body");
     inputs.resize(std::max(inputs.size(), kFirstCarried), kAbsent);
     const size_t carried = inputs.size() - kFirstCarried;
     require(body.inputs.size() == inputs.size() && body.outputs.size() > carried,
-            "expected a body with {} inputs and at least {} outputs, found {} and {}", inputs.size(),
-            carried + 1, body.inputs.size(), body.outputs.size());
+            "expected a body with {} inputs and at least {} outputs, found {} and {}",
+            inputs.size(), carried + 1, body.inputs.size(), body.outputs.size());
     Node loop;
     loop.op = "Loop";
     loop.attributes.set(kCarriedCount, static_cast<int64_t>(carried));

@@ -17,7 +17,8 @@ inline constexpr int64_t kNewestOpset = 27;
 /// Every operator and type in the model that cannot be imported, each with where it occurs.
 std::vector<std::string> find_unsupported(const ModelProto& model);
 
-/// The graph's inputs are `inputs`, in that order. Initializers that they do not name are constants.
+/// The graph's inputs are `inputs`, in that order. Initializers that they do not name are
+/// constants.
 Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs,
                    TensorReader& tensors);
 

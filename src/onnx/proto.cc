@@ -47,7 +47,8 @@ bool take_each(Reader& reader, uint32_t number, std::vector<std::string_view>& l
 }
 
 bool take_integers(Reader& reader, uint32_t number, Integers& list) {
-  const bool matches = reader.tag_and_type() == bytes(number) || reader.tag_and_type() == varint(number);
+  const bool matches =
+      reader.tag_and_type() == bytes(number) || reader.tag_and_type() == varint(number);
   if (matches) {
     wire::read_integers(reader, list);
   }
@@ -193,7 +194,8 @@ AttributeProto read_attribute(std::string_view message, int depth) {
     attribute.plain = std::move(integers);
   } else if (!floats.empty()) {
     attribute.plain = std::move(floats);
-  } else if (single && (type == 0 || (attribute.plain && attribute.plain->index() == single->index()))) {
+  } else if (single &&
+             (type == 0 || (attribute.plain && attribute.plain->index() == single->index()))) {
     attribute.plain = std::move(single);
   }
   return attribute;
@@ -245,7 +247,8 @@ std::optional<ModelProto> read_model(std::string_view message) {
     return take_number(reader, 1, metadata.ir_version) || take(reader, 2, metadata.producer_name) ||
            take(reader, 3, metadata.producer_version) || take(reader, 4, metadata.domain) ||
            take_number(reader, 5, metadata.version) || take(reader, 6, metadata.description) ||
-           take(reader, 7, graph) || take_each(reader, 8, opsets) || take_each(reader, 14, properties);
+           take(reader, 7, graph) || take_each(reader, 8, opsets) ||
+           take_each(reader, 14, properties);
   });
   if (!graph) {
     return std::nullopt;
@@ -310,8 +313,9 @@ ModelProto parse_model(std::string_view bytes) {
   ModelProto model = parse("an ONNX model", bytes, read_model);
   if (model.metadata.opsets.empty()) {
     if (model.metadata.ir_version >= 3) {
-      fail(ErrorCode::kInvalidFile,
-           "expected an ONNX model, found one that names no opset, as happens when it is truncated");
+      fail(
+          ErrorCode::kInvalidFile,
+          "expected an ONNX model, found one that names no opset, as happens when it is truncated");
     }
     model.metadata.opsets[std::string(kOnnxDomain)] = 1;
   }

@@ -13,7 +13,8 @@ ValueId Scope::find(std::string_view name) {
   if (const auto found = names_.find(name); found != names_.end()) {
     return found->second;
   }
-  require(parent_ != nullptr, "'{}' is not an input, an initializer or an earlier node's output", name);
+  require(parent_ != nullptr, "'{}' is not an input, an initializer or an earlier node's output",
+          name);
   const ValueId outer = parent_->find(name);
   const Graph& outer_graph = parent_->graph_;
   if (&outer_graph == &graph_) {

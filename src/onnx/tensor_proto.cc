@@ -79,7 +79,8 @@ std::optional<uint64_t> external_number(const TensorProto& proto, std::string_vi
   const std::string_view text = entry->second;
   uint64_t number = 0;
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  require(error == std::errc() && end == text.end(), "expected a number as {}, found '{}'", key, text);
+  require(error == std::errc() && end == text.end(), "expected a number as {}, found '{}'", key,
+          text);
   return number;
 }
 
@@ -120,7 +121,8 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   }
   const std::string_view bytes = file->bytes();
   const uint64_t offset = external_number(proto, "offset").value_or(0);
-  const uint64_t length = external_number(proto, "length").value_or(byte_count(proto.dtype, proto.shape));
+  const uint64_t length =
+      external_number(proto, "length").value_or(byte_count(proto.dtype, proto.shape));
   require(offset <= bytes.size() && length <= bytes.size() - offset,
           "expected {} bytes at offset {} of '{}', but that file has only {}", length, offset,
           location.native(), bytes.size());

@@ -13,18 +13,9 @@ namespace {
 using Outputs = std::vector<ValueId>;
 using Upgrade = Outputs (*)(Builder&, OnnxNode&);
 
-ValueId optional_input(const OnnxNode& node, size_t index) {
-  return index < node.inputs.size() ? node.inputs[index] : kAbsent;
-}
-
 ValueId input(const OnnxNode& node, size_t index) {
-  require(optional_input(node, index) != kAbsent, "input {} is missing", index);
+  require(node.input(index) != kAbsent, "input {} is missing", index);
   return node.inputs[index];
-}
-
-void set_input(OnnxNode& node, size_t index, ValueId value) {
-  node.inputs.resize(std::max(node.inputs.size(), index + 1), kAbsent);
-  node.inputs[index] = value;
 }
 
 DType dtype_of_input(const Builder& builder, const OnnxNode& node) {
@@ -42,24 +33,20 @@ Outputs add_as_is(Builder& builder, OnnxNode& node) {
           arity.max_inputs, node.inputs.size());
   require(node.output_count <= static_cast<size_t>(arity.max_outputs),
           "expected at most {} outputs, found {}", arity.max_outputs, node.output_count);
-  Node added;
-  added.op = node.op;
-  added.inputs = node.inputs;
-  added.attributes = node.attributes;
-  return builder.add_node(std::move(added), node.output_count);
+  return builder.add_node(node, node.output_count);
 }
 
 /// Many lists began as attributes and later became inputs.
 void move_list_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
   if (const auto* list = node.attributes.find<Integers>(name)) {
-    set_input(node, index, builder.integers(*list));
+    node.set_input(index, builder.integers(*list));
     node.attributes.erase(name);
   }
 }
 
 void move_real_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
   if (const auto* value = node.attributes.find<float>(name)) {
-    set_input(node, index, builder.scalar(*value, dtype_of_input(builder, node)));
+    node.set_input(index, builder.scalar(*value, dtype_of_input(builder, node)));
     node.attributes.erase(name);
   }
 }
@@ -88,8 +75,8 @@ Outputs upgrade_clip(Builder& builder, OnnxNode& node) {
   move_real_to_input(builder, node, "min", 1);
   move_real_to_input(builder, node, "max", 2);
   const ValueId x = input(node, 0);
-  const ValueId low = optional_input(node, 1);
-  const ValueId high = optional_input(node, 2);
+  const ValueId low = node.input(1);
+  const ValueId high = node.input(2);
   if (low != kAbsent && high != kAbsent) {
     return add_as_is(builder, node);
   }
@@ -129,7 +116,8 @@ Outputs upgrade_binary(Builder& builder, OnnxNode& node) {
 }
 
 Outputs upgrade_prelu(Builder& builder, OnnxNode& node) {
-  if (node.opset < 7 && rank_of(builder, input(node, 1)) == 1 && rank_of(builder, input(node, 0)) != 1) {
+  if (node.opset < 7 && rank_of(builder, input(node, 1)) == 1 &&
+      rank_of(builder, input(node, 0)) != 1) {
     align_second_operand(builder, node, 1);
   }
   return add_as_is(builder, node);
@@ -171,12 +159,11 @@ Outputs upgrade_constant(Builder& builder, OnnxNode& node) {
 Outputs upgrade_identity(Builder& /*builder*/, OnnxNode& node) { return {input(node, 0)}; }
 
 Outputs upgrade_cast_like(Builder& builder, OnnxNode& node) {
-  const DType to = builder.graph().type(input(node, 1)).dtype;
-  return {builder.add("Cast", {input(node, 0)}, {{"to", static_cast<int64_t>(to)}})};
+  return {builder.cast(input(node, 0), builder.graph().type(input(node, 1)).dtype)};
 }
 
 Outputs upgrade_dropout(Builder& builder, OnnxNode& node) {
-  const ValueId training = optional_input(node, 2);
+  const ValueId training = node.input(2);
   if (training != kAbsent && scalar_constant(builder.graph(), training) != 0.0) {
     fail(ErrorCode::kUnsupported, "training mode is not supported");
   }
@@ -202,6 +189,14 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
             "expected input {} to be a matrix, found {}", i, builder.graph().type(input(node, i)));
   }
   const DType dtype = dtype_of_input(builder, node);
+  const bool scales = node.attributes.real("alpha", 1) != 1 || node.attributes.real("beta", 1) != 1;
+  if (scales && is_float(dtype) && bit_width(dtype) == 16) {
+    // The factors are float32, and may be beyond what the narrow type holds.
+    for (ValueId& value : node.inputs) {
+      value = builder.cast(value, DType::kFloat32);
+    }
+    return {builder.cast(upgrade_gemm(builder, node).front(), dtype)};
+  }
   const auto scaled = [&](ValueId value, std::string_view name) {
     const float factor = node.attributes.real(name, 1);
     if (!is_float(dtype) && factor != std::trunc(factor)) {
@@ -216,7 +211,7 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
     attributes.set(kTransposeB, 1);
   }
   const ValueId result = scaled(builder.add("MatMul", {a, input(node, 1)}, attributes), "alpha");
-  const ValueId c = optional_input(node, 2);
+  const ValueId c = node.input(2);
   if (c == kAbsent || node.attributes.real("beta", 1) == 0) {
     return {result};
   }
@@ -246,7 +241,8 @@ Outputs upgrade_resize(Builder& builder, OnnxNode& node) {
   if (const auto* list = node.attributes.find<std::vector<float>>("scales")) {
     scales = *list;
   } else if (node.attributes.has("height_scale")) {
-    scales = {1, 1, node.attributes.get<float>("height_scale"), node.attributes.get<float>("width_scale")};
+    scales = {1, 1, node.attributes.get<float>("height_scale"),
+              node.attributes.get<float>("width_scale")};
   }
   const ValueId scales_value =
       scales.empty() ? input(node, 1)

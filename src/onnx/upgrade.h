@@ -10,11 +10,8 @@
 namespace tiercel {
 
 /// A node without subgraphs, whose inputs and attributes have been read.
-struct OnnxNode {
-  std::string_view op;
+struct OnnxNode : Node {
   int64_t opset;
-  std::vector<ValueId> inputs;
-  Attributes attributes;
   size_t output_count;
 };
 

@@ -5,6 +5,27 @@
 
 namespace tiercel {
 
+namespace {
+
+/// Copies the slices at `positions` of one outer index.
+template <class Word>
+void gather_run(const Word* source, std::span<const int64_t> positions, int64_t inner, Word filler,
+                Word* target) {
+  if (inner == 1) {
+#pragma GCC unroll 4
+    for (const int64_t position : positions) {
+      *target++ = position < 0 ? filler : source[position];
+    }
+    return;
+  }
+  for (const int64_t position : positions) {
+    target = position < 0 ? std::fill_n(target, inner, filler)
+                          : std::copy_n(source + position * inner, inner, target);
+  }
+}
+
+}  // namespace
+
 void gather_slices(ThreadPool& pool, const AxisPass& pass, DType dtype, const int64_t* positions,
                    const void* fill) {
   const AroundAxis shape = pass.source_shape;
@@ -14,24 +35,13 @@ void gather_slices(ThreadPool& pool, const AxisPass& pass, DType dtype, const in
       std::memcpy(&filler, fill, sizeof(Word));
     }
     pool.run_ranges(shape.outer * length, shape.inner, [&](Range range, int) {
-      const Word* source =
-          static_cast<const Word*>(pass.source) + range.begin / length * shape.length * shape.inner;
-      Word* target = static_cast<Word*>(pass.target) + range.begin * shape.inner;
-      int64_t index = range.begin % length;
-      for (int64_t slice = range.begin; slice < range.end; ++slice) {
-        const int64_t position = positions[index];
-        if (position < 0) {
-          std::fill_n(target, shape.inner, filler);
-        } else if (shape.inner == 1) {
-          *target = source[position];
-        } else {
-          std::copy_n(source + position * shape.inner, shape.inner, target);
-        }
-        target += shape.inner;
-        if (++index == length) {
-          index = 0;
-          source += shape.length * shape.inner;
-        }
+      for (int64_t slice = range.begin; slice < range.end;) {
+        const int64_t count = std::min(length - slice % length, range.end - slice);
+        gather_run(
+            static_cast<const Word*>(pass.source) + slice / length * shape.length * shape.inner,
+            std::span(positions + slice % length, count), shape.inner, filler,
+            static_cast<Word*>(pass.target) + slice * shape.inner);
+        slice += count;
       }
     });
   });

@@ -174,7 +174,8 @@ int64_t integer_power(int64_t base, int64_t exponent) {
 
 void run_pow(KernelContext& context) {
   if (is_float(context.input(0).dtype) || is_float(context.input(1).dtype)) {
-    map_elements<double, 2>(context, [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); });
+    map_elements<double, 2>(context,
+                            [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); });
   } else {
     map_elements<int64_t, 2>(context, integer_power);
   }

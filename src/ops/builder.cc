@@ -1,5 +1,6 @@
 #include "ops/builder.h"
 
+#include "ops/control_flow.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
@@ -24,6 +25,10 @@ const std::vector<ValueId>& Builder::add_node(Node node, size_t output_count) {
   return graph_.node(id).outputs;
 }
 
+ValueId Builder::cast(ValueId value, DType to) {
+  return add("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
+}
+
 ValueId Builder::integers(const Integers& values) {
   return graph_.add_constant(make_tensor(values, {std::ssize(values)}));
 }
@@ -33,7 +38,7 @@ ValueId Builder::scalar(double value, DType dtype) {
 }
 
 void infer_node(Graph& graph, NodeId id) {
-  const Node& node = graph.node(id);
+  Node& node = graph.node(id);
   std::vector<ShapeInput> inputs;
   for (const ValueId input : node.inputs) {
     inputs.push_back(input == kAbsent
@@ -50,14 +55,18 @@ void infer_node(Graph& graph, NodeId id) {
       }
     }
   } catch (const Error& error) {
-    // A late output makes the executor apply the rule, which then fails again if the node is run.
     if (!graph.is_subgraph() || error.code() != ErrorCode::kInvalidArgument ||
         node.definition->has(kSizesItself)) {
       throw;
     }
+    Integers dtypes;
     for (Type& type : outputs) {
-      type = Type::tensor(type.dtype);
+      type = Type::tensor(is_storable(type.dtype) ? type.dtype : DType::kFloat32);
+      dtypes.push_back(static_cast<int64_t>(type.dtype));
     }
+    node.op = kFailOp;
+    node.definition = find_op(kFailOp);
+    node.attributes = {{"message", error.what()}, {"dtypes", dtypes}};
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     graph.set_type(node.outputs[i], std::move(outputs[i]));

@@ -22,6 +22,8 @@ class Builder {
   /// Adds a node of which `op`, `inputs`, `attributes` and `subgraphs` are set.
   const std::vector<ValueId>& add_node(Node node, size_t output_count);
 
+  ValueId cast(ValueId value, DType to);
+
   /// A constant list of int64.
   ValueId integers(const Integers& values);
   ValueId scalar(double value, DType dtype);
@@ -31,7 +33,7 @@ class Builder {
   std::string origin_;
 };
 
-/// Sets the types of a node's outputs from those of its inputs. 
+/// Sets the types of a node's outputs from those of its inputs.
 void infer_node(Graph& graph, NodeId id);
 
 }  // namespace tiercel

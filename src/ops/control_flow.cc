@@ -38,15 +38,16 @@ void infer_if(ShapeContext& context) {
             branch->outputs().size());
   }
   for (size_t i = 0; i < context.output_count(); ++i) {
-    context.output(i) =
-        either(context, output_type(*context.subgraphs[0], i), output_type(*context.subgraphs[1], i));
+    context.output(i) = either(context, output_type(*context.subgraphs[0], i),
+                               output_type(*context.subgraphs[1], i));
   }
 }
 
 void infer_loop(ShapeContext& context) {
   const Graph& body = *context.subgraphs[0];
   const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
-  require(context.type(0).is_tensor(), "expected a tensor as trip count, found {}", context.type(0));
+  require(context.type(0).is_tensor(), "expected a tensor as trip count, found {}",
+          context.type(0));
   context.require_index_type(0);
   require_condition(context.type(1));
   require_condition(output_type(body, 0));
@@ -66,10 +67,21 @@ void infer_loop(ShapeContext& context) {
   }
 }
 
+void infer_fail(ShapeContext& context) {
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    context.output(i).dtype = static_cast<DType>(context.attributes.integers("dtypes")[i]);
+  }
+}
+
+void run_fail(KernelContext& context) {
+  fail(ErrorCode::kInvalidArgument, "{}", context.attributes.get<std::string>("message"));
+}
+
 constexpr uint32_t kTraits = kAnyRank | kSizesItself | kTakesSequences | kExactTypes;
 
 constexpr auto kOps = std::to_array<OpDef>({
     {"If", {1, kAnyCount, kAnyCount}, infer_if, nullptr, kTraits},
+    {kFailOp, {0, 0, kAnyCount}, infer_fail, run_fail, kTraits},
     {"Loop", {2, kAnyCount, kAnyCount}, infer_loop, nullptr, kTraits},
 });
 

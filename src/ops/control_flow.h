@@ -17,6 +17,10 @@ inline constexpr std::string_view kCarriedCount = "tiercel.carried";
 /// The flag of a Loop that was given a trip count but no condition, and so runs that many times.
 inline constexpr std::string_view kIgnoresCondition = "tiercel.ignores_condition";
 
+/// Stands in a subgraph for a node whose shape rule failed, and fails with the attribute `message`
+/// if it is ever run. Its outputs have the element types in the attribute `dtypes`.
+inline constexpr std::string_view kFailOp = "tiercel.Fail";
+
 /// Where carried values start among the inputs of a Loop and of its body.
 inline constexpr size_t kFirstCarried = 2;
 

@@ -15,8 +15,8 @@ void infer_conv(ShapeContext& context) {
   }
   context.require_rank_at_least(kConvWeights, 3);
   const Dims& weights = context.shape(kConvWeights);
-  const Dims input_shape =
-      context.type(kConvImage).shape ? context.shape(kConvImage) : context.late_dims(weights.size());
+  const Dims input_shape = context.type(kConvImage).shape ? context.shape(kConvImage)
+                                                          : context.late_dims(weights.size());
   require(input_shape.size() == weights.size(), "expected an input of {} axes, found {}",
           weights.size(), input_shape);
   const bool channels_last = context.attributes.flag(kChannelsLast);

@@ -32,7 +32,8 @@ void map_elements(KernelContext& context, const Function& function) {
                         static_cast<Result*>(output)[i] = function(arrays[kInput][i]...);
                       }
                     });
-  }(std::make_index_sequence<kArity>());
+  }
+  (std::make_index_sequence<kArity>());
 }
 
 /// The same for a generic `function`, in the compute type of `dtype`.

@@ -89,7 +89,8 @@ void run_pad(KernelContext& context) {
   const Operand& input = context.input(0);
   const size_t rank = input.shape.size();
   const Sizes pads = context.values<int64_t>(1);
-  const Sizes axes = context.has(3) ? normalize_axes(context.values<int64_t>(3), rank) : all_axes(rank);
+  const Sizes axes =
+      context.has(3) ? normalize_axes(context.values<int64_t>(3), rank) : all_axes(rank);
   Sizes before(rank);
   Sizes after(rank);
   Sizes padded_axes;
@@ -101,12 +102,14 @@ void run_pad(KernelContext& context) {
     }
   }
   const PadMode mode = pad_mode(context.attributes);
-  const void* fill = context.has(2) && context.input(2).size() > 0 ? context.input(2).data : nullptr;
+  const void* fill =
+      context.has(2) && context.input(2).size() > 0 ? context.input(2).data : nullptr;
   for_each_axis_pass(context, padded_axes, input, context.output().data, [&](const AxisPass& pass) {
     // Negative pads crop first; the rest is padded from what remains.
     const int64_t first = -std::min<int64_t>(before[pass.axis], 0);
     const int64_t kept = pass.source_shape.length - first + std::min<int64_t>(after[pass.axis], 0);
-    require(mode == PadMode::kConstant || kept > 0, "an empty axis can be padded only by a constant");
+    require(mode == PadMode::kConstant || kept > 0,
+            "an empty axis can be padded only by a constant");
     auto* positions = context.scratch<int64_t>(pass.target_length);
     for (int64_t i = 0; i < pass.target_length; ++i) {
       const int64_t index = i - std::max<int64_t>(before[pass.axis], 0);
@@ -122,8 +125,8 @@ void run_pad(KernelContext& context) {
 
 void infer_non_zero(ShapeContext& context) {
   const std::optional<Dims>& shape = context.type(0).shape;
-  context.output() =
-      Type::tensor(DType::kInt64, Dims{shape ? std::ssize(*shape) : context.late(), context.late()});
+  context.output() = Type::tensor(
+      DType::kInt64, Dims{shape ? std::ssize(*shape) : context.late(), context.late()});
 }
 
 void run_non_zero(KernelContext& context) {

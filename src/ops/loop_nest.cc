@@ -81,8 +81,8 @@ void LoopNest::run(ThreadPool& pool, int64_t max_columns,
   const size_t rank = axes_.size();
   Sizes extents(rank, 1);
   extents[rank - 1] = std::clamp<int64_t>(axes_[rank - 1].size, 1, max_columns);
-  extents[rank - 2] = std::clamp<int64_t>(axes_[rank - 2].size, 1,
-                                          ceil_div(kBlockElements, extents[rank - 1]));
+  extents[rank - 2] =
+      std::clamp<int64_t>(axes_[rank - 2].size, 1, ceil_div(kBlockElements, extents[rank - 1]));
   Sizes counts;
   for (size_t index = 0; index < rank; ++index) {
     counts.push_back(ceil_div(axes_[index].size, extents[index]));

@@ -33,8 +33,12 @@ void infer_copy(ShapeContext& context) { context.output() = context.type(0); }
 void run_copy(KernelContext& context) { context.output().copy_from(context.input(0)); }
 
 void infer_transpose(ShapeContext& context) {
-  const Dims& input = context.shape(0);
-  context.output().shape = permuted(input, permutation(context.attributes, input.size()));
+  if (context.type(0).shape || context.attributes.has("perm")) {
+    const Dims input = context.type(0).shape
+                           ? context.shape(0)
+                           : context.late_dims(context.attributes.integers("perm").size());
+    context.output().shape = permuted(input, permutation(context.attributes, input.size()));
+  }
 }
 
 void run_transpose(KernelContext& context) {
@@ -239,7 +243,8 @@ void infer_slice(ShapeContext& context) {
     return;
   }
   require(ends->size() == count && given_axes->size() == count && steps->size() == count,
-          "expected {} ends, axes and steps, found {}, {} and {}", count, *ends, *given_axes, *steps);
+          "expected {} ends, axes and steps, found {}, {} and {}", count, *ends, *given_axes,
+          *steps);
   const Sizes axes = normalize_axes(*given_axes, shape.size());
   const auto is_plain = [](Dim bound) {
     return bound.is_number() || (bound.is_non_negative() && !bound.is_late());
@@ -286,7 +291,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     {"SpaceToDepth", {1, 1}, infer_space_to_depth, run_space_to_depth},
     {"Split", {1, 2, kAnyCount}, infer_split, run_split, 0, 1},
     {"Tile", {2, 2}, infer_tile, run_tile, 0, 1},
-    {"Transpose", {1, 1}, infer_transpose, run_transpose},
+    {"Transpose", {1, 1}, infer_transpose, run_transpose, kAnyRank},
     {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes},
     {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes},
 });
@@ -300,7 +305,7 @@ Sizes permutation(const Attributes& attributes, size_t rank) {
     return reversed;
   }
   const std::span<const int64_t> order = attributes.integers("perm");
-  require(order.size() == rank, "expected perm to list {} axes, found {}", rank, order.size());
+  require(order.size() == rank, "expected an input of {} axes, found {}", order.size(), rank);
   return normalize_axes(order, rank);
 }
 

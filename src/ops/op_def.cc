@@ -41,6 +41,10 @@ void infer_outputs(const OpDef& definition, ShapeContext& context) {
   if (ranks_known || definition.has(kAnyRank)) {
     definition.infer(context);
   }
+  for (size_t i = 0; i < context.output_count(); ++i) {
+    const size_t rank = context.output(i).shape ? context.output(i).shape->size() : 0;
+    require(rank <= kMaxRank, "expected at most {} axes, found {}", kMaxRank, rank);
+  }
 }
 
 }  // namespace tiercel

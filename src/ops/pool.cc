@@ -22,7 +22,8 @@ void infer_pool(ShapeContext& context) {
   auto image = ImageAxes<Dim>::of(context.shape(0), channels_last);
   if (kExtent == Extent::kGlobal) {
     const Dims ones(image.spatial.size(), 1);
-    require(context.attributes.integers("kernel_shape").empty(), "a global pool has no kernel_shape");
+    require(context.attributes.integers("kernel_shape").empty(),
+            "a global pool has no kernel_shape");
     image.spatial = window_output({}, ones, ones, WindowKind::kForward);
   } else {
     const Dims kernel = Dims::from(context.attributes.get<Integers>("kernel_shape"));

@@ -118,7 +118,8 @@ void run_arg_extreme(KernelContext& context) {
   with_compute_type(input.dtype, [&]<class T>(T) {
     const T* values = context.read<T>(0);
     for (int64_t index = 0; index < shape.outer * shape.inner; ++index) {
-      const T* line = values + index / shape.inner * shape.length * shape.inner + index % shape.inner;
+      const T* line =
+          values + index / shape.inner * shape.length * shape.inner + index % shape.inner;
       int64_t best = 0;
       for (int64_t i = 1; i < shape.length; ++i) {
         const T value = line[i * shape.inner];

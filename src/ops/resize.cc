@@ -30,9 +30,10 @@ struct Settings {
             {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
              "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}))),
         rounding(static_cast<Rounding>(attributes.choice(
-            "nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "legacy"}))),
-        policy(static_cast<Policy>(
-            attributes.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}))),
+            "nearest_mode",
+            {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "legacy"}))),
+        policy(static_cast<Policy>(attributes.choice("keep_aspect_ratio_policy",
+                                                     {"stretch", "not_larger", "not_smaller"}))),
         antialias(attributes.flag("antialias")),
         exclude_outside(attributes.flag("exclude_outside")),
         cubic_a(attributes.real("cubic_coeff_a", -0.75F)),
@@ -131,7 +132,8 @@ void infer_resize(ShapeContext& context) {
   const Dims sizes = size_count == 0 ? sizes_from_scales(context, axes)
                                      : sizes_as_given(context, axes, settings.policy);
   for (size_t i = 0; i < axes.size(); ++i) {
-    require(shape[axes[i]] != 0 || may_equal(sizes[i], 0), "cannot enlarge the empty shape {}", shape);
+    require(shape[axes[i]] != 0 || may_equal(sizes[i], 0), "cannot enlarge the empty shape {}",
+            shape);
     shape[axes[i]] = sizes[i];
   }
   context.output().shape = shape;
@@ -196,8 +198,8 @@ void pick_nearest(KernelContext& context, const Settings& settings, const AxisMa
   auto* positions = context.scratch<int64_t>(pass.target_length);
   for (int64_t i = 0; i < pass.target_length; ++i) {
     const double x = mapping.coordinate(settings.mapping, i, pass);
-    const double nearest =
-        std::clamp(round_coordinate(settings.rounding, x, mapping.scale), 0.0, static_cast<double>(length - 1));
+    const double nearest = std::clamp(round_coordinate(settings.rounding, x, mapping.scale), 0.0,
+                                      static_cast<double>(length - 1));
     positions[i] = is_outside(settings, x, length) ? -1 : static_cast<int64_t>(nearest);
   }
   const DType dtype = context.output().dtype;
@@ -227,7 +229,8 @@ std::span<const Tap> make_taps(KernelContext& context, const Settings& settings,
                                const AxisMapping& mapping, const AxisPass& pass) {
   const int64_t length = pass.source_shape.length;
   const double stretch = settings.antialias ? std::min(mapping.scale.value(), 1.0) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil((settings.mode == Mode::kCubic ? 2 : 1) / stretch));
+  const auto reach =
+      static_cast<int64_t>(std::ceil((settings.mode == Mode::kCubic ? 2 : 1) / stretch));
   const int64_t count = checked_multiply(2 * reach, pass.target_length);
   const std::span taps(context.scratch<Tap>(count), count);
   for (int64_t i = 0; i < pass.target_length; ++i) {
@@ -259,23 +262,24 @@ void interpolate(KernelContext& context, std::span<const Tap> taps, const AxisPa
                  double outside_value) {
   const AroundAxis shape = pass.source_shape;
   const int64_t width = std::ssize(taps) / pass.target_length;
-  context.pool.run_ranges(shape.outer * pass.target_length, width * shape.inner, [&](Range range, int) {
-    for (int64_t slice = range.begin; slice < range.end; ++slice) {
-      const std::span<const Tap> own = taps.subspan(slice % pass.target_length * width, width);
-      const T* source =
-          static_cast<const T*>(pass.source) + slice / pass.target_length * shape.length * shape.inner;
-      T* target = static_cast<T*>(pass.target) + slice * shape.inner;
-      const bool outside = own[0].position < 0;
-      std::fill_n(target, shape.inner, static_cast<T>(outside ? outside_value : 0));
-      for (const Tap& tap : outside ? std::span<const Tap>() : own) {
-        const auto weight = static_cast<T>(tap.weight);
-        const T* from = source + tap.position * shape.inner;
-        for (int64_t i = 0; weight != 0 && i < shape.inner; ++i) {
-          target[i] += weight * from[i];
+  context.pool.run_ranges(
+      shape.outer * pass.target_length, width * shape.inner, [&](Range range, int) {
+        for (int64_t slice = range.begin; slice < range.end; ++slice) {
+          const std::span<const Tap> own = taps.subspan(slice % pass.target_length * width, width);
+          const T* source = static_cast<const T*>(pass.source) +
+                            slice / pass.target_length * shape.length * shape.inner;
+          T* target = static_cast<T*>(pass.target) + slice * shape.inner;
+          const bool outside = own[0].position < 0;
+          std::fill_n(target, shape.inner, static_cast<T>(outside ? outside_value : 0));
+          for (const Tap& tap : outside ? std::span<const Tap>() : own) {
+            const auto weight = static_cast<T>(tap.weight);
+            const T* from = source + tap.position * shape.inner;
+            for (int64_t i = 0; weight != 0 && i < shape.inner; ++i) {
+              target[i] += weight * from[i];
+            }
+          }
         }
-      }
-    }
-  });
+      });
 }
 
 /// A mapping for each axis of the input.

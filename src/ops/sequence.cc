@@ -4,7 +4,13 @@
 namespace tiercel {
 namespace {
 
-void require_sequence(const ShapeContext& context) {
+/// Input 0 must be a sequence, and input `position`, if there is one, an index into it.
+void require_sequence(const ShapeContext& context, size_t position = 1) {
+  if (context.has(position)) {
+    require(context.type(position).is_tensor(), "expected a tensor as position, found {}",
+            context.type(position));
+    context.require_index_type(position);
+  }
   require(context.type(0).kind == ValueKind::kSequence,
           "expected input 0 to be a sequence, found {}", context.type(0));
 }
@@ -46,7 +52,7 @@ void run_construct(KernelContext& context) {
 }
 
 void infer_insert(ShapeContext& context) {
-  require_sequence(context);
+  require_sequence(context, 2);
   require_element(context, 1);
   context.output() = context.type(0);
 }

@@ -69,7 +69,8 @@ void infer_reshape(ShapeContext& context) {
 void infer_flatten(ShapeContext& context) {
   const Dims& input = context.shape(0);
   const int64_t given = context.attributes.integer("axis", 1);
-  const size_t axis = given == std::ssize(input) ? input.size() : normalize_axis(given, input.size());
+  const size_t axis =
+      given == std::ssize(input) ? input.size() : normalize_axis(given, input.size());
   set_view(context, {product(input.slice(0, axis)), product(input.slice(axis, input.size()))});
 }
 

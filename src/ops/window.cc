@@ -90,8 +90,8 @@ Dims window_output(const Attributes& attributes, const Dims& input, const Dims& 
                          ? window.forward_output(axis, input[axis], kernel[axis])
                          : window.transposed_output(axis, input[axis], kernel[axis]));
     require(may_be_at_least(output.back(), input[axis] == 0 ? 0 : 1),
-            "an input of spatial size {} is too small for the kernel {} with pads {}", input, kernel,
-            window.pads);
+            "an input of spatial size {} is too small for the kernel {} with pads {}", input,
+            kernel, window.pads);
   }
   return output;
 }
@@ -108,8 +108,8 @@ Window resolve_window(const Attributes& attributes, const Operand& input, const 
   const bool forward = kind == WindowKind::kForward;
   for (size_t i = 0; i < rank; ++i) {
     WindowAxis& axis = result.axes[3 - rank + i];
-    axis = {in.spatial[i],     out.spatial[i],      kernel.empty() ? in.spatial[i] : kernel[i],
-            window.strides[i], window.dilations[i], window.pads[i],
+    axis = {in.spatial[i],        out.spatial[i],      kernel.empty() ? in.spatial[i] : kernel[i],
+            window.strides[i],    window.dilations[i], window.pads[i],
             window.pads[rank + i]};
     if (window.is_same() || (!forward && !window.output_shape.empty())) {
       const Dim covered = window.span(i, forward ? axis.output : axis.input, axis.kernel);

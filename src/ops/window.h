@@ -79,7 +79,9 @@ struct WindowAxis {
 
   /// What an average over the window at `position` divides by.
   int64_t averaged_taps(int64_t position, bool counts_pads) const {
-    return (counts_pads ? taps_within(position, -pad_begin, input + pad_end) : taps_inside(position)).size();
+    return (counts_pads ? taps_within(position, -pad_begin, input + pad_end)
+                        : taps_inside(position))
+        .size();
   }
 };
 

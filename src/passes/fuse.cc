@@ -20,17 +20,13 @@ bool is_fusable(const Type& type) {
 }
 
 bool all_fit_float(const Reals& values) {
-  return std::all_of(values.begin(), values.end(),
-                     [](double value) { return std::fabs(value) <= std::numeric_limits<float>::max(); });
+  return std::all_of(values.begin(), values.end(), [](double value) {
+    return std::fabs(value) <= std::numeric_limits<float>::max();
+  });
 }
 
 ValueId add_floats(Builder& builder, const Reals& values, const Shape& shape) {
   return builder.graph().add_constant(make_tensor(values, shape, DType::kFloat32));
-}
-
-void set_input(Node& node, size_t index, ValueId value) {
-  node.inputs.resize(std::max(node.inputs.size(), index + 1), kAbsent);
-  node.inputs[index] = value;
 }
 
 /// The elements of a constant that, broadcast against `shape`, varies only along `axis`: one for
@@ -65,8 +61,10 @@ Replacement make_hard_swish(const Match& match, Builder& builder) {
 }
 
 Replacement gate_to_hard_swish(const Match& match, Builder& builder) {
-  const Activation gate = read_activation(ActivationKind::kHardSigmoid, match.node("gate").attributes);
-  return gate.alpha == 1.0F / 6 && gate.beta == 0.5F ? make_hard_swish(match, builder) : std::nullopt;
+  const Activation gate =
+      read_activation(ActivationKind::kHardSigmoid, match.node("gate").attributes);
+  return gate.alpha == 1.0F / 6 && gate.beta == 0.5F ? make_hard_swish(match, builder)
+                                                     : std::nullopt;
 }
 
 // Per-channel arithmetic after a convolution.
@@ -98,9 +96,9 @@ Replacement add_affine_to_conv(const Match& match, Builder& builder, Affine affi
   if (!all_fit_float(affine.scale) || !all_fit_float(affine.shift)) {
     return std::nullopt;
   }
-  set_input(conv, kConvBias, add_floats(builder, affine.shift, {std::ssize(affine.shift)}));
+  conv.set_input(kConvBias, add_floats(builder, affine.shift, {std::ssize(affine.shift)}));
   if (affine.scale != Reals(channels, 1)) {
-    set_input(conv, kConvScale, add_floats(builder, affine.scale, {std::ssize(affine.scale)}));
+    conv.set_input(kConvScale, add_floats(builder, affine.scale, {std::ssize(affine.scale)}));
   } else if (conv.input(kConvScale) != kAbsent) {
     conv.inputs[kConvScale] = kAbsent;
   }
@@ -164,7 +162,7 @@ Replacement fuse_residual(const Match& match, Builder& builder) {
       !graph.type(match["x"]).is_same_tensor_type(graph.type(match["conv"]))) {
     return std::nullopt;
   }
-  set_input(conv, kConvAddend, match["x"]);
+  conv.set_input(kConvAddend, match["x"]);
   return builder.add_node(std::move(conv), 1).front();
 }
 
@@ -181,7 +179,7 @@ Replacement fuse_matmul_bias(const Match& match, Builder& builder) {
   if (!bias) {
     return std::nullopt;
   }
-  set_input(product, kMatMulBias, add_floats(builder, *bias, {std::ssize(*bias)}));
+  product.set_input(kMatMulBias, add_floats(builder, *bias, {std::ssize(*bias)}));
   return builder.add_node(std::move(product), 1).front();
 }
 
@@ -201,8 +199,9 @@ Replacement fuse_zero_pad(const Match& match, Builder& builder) {
   const Graph& graph = builder.graph();
   const Node& pad = match.node("pad");
   Node conv = match.root();
-  const bool pads_with_zero = pad.attributes.text("mode", "constant") == "constant" &&
-                              (pad.input(2) == kAbsent || scalar_constant(graph, pad.input(2)) == 0.0);
+  const bool pads_with_zero =
+      pad.attributes.text("mode", "constant") == "constant" &&
+      (pad.input(2) == kAbsent || scalar_constant(graph, pad.input(2)) == 0.0);
   if (!pads_with_zero || pad.input(3) != kAbsent || !graph.type(match["pad"]).shape ||
       conv.attributes.text("auto_pad", "NOTSET").starts_with("SAME")) {
     return std::nullopt;
@@ -234,7 +233,8 @@ Replacement mean_as_global_pool(const Match& match, Builder& builder) {
   if (!is_fusable(type) || !type.has_rank(4) || axes.size() != 2) {
     return std::nullopt;
   }
-  if (const Sizes reduced = normalize_axes(axes, 4); !contains(reduced, 2) || !contains(reduced, 3)) {
+  if (const Sizes reduced = normalize_axes(axes, 4);
+      !contains(reduced, 2) || !contains(reduced, 3)) {
     return std::nullopt;
   }
   const ValueId pooled = builder.add("GlobalAveragePool", {match["x"]});

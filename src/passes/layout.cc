@@ -54,7 +54,8 @@ class LayoutChange {
   /// Converts a node that works in either layout, if an input already has its channels last.
   void follow() {
     const bool all_are_data = node_.definition->has(kElementwise) || node_.op == "Concat";
-    const size_t data_inputs = all_are_data ? node_.inputs.size() : std::min<size_t>(node_.inputs.size(), 1);
+    const size_t data_inputs =
+        all_are_data ? node_.inputs.size() : std::min<size_t>(node_.inputs.size(), 1);
     const bool worthwhile =
         std::any_of(node_.inputs.begin(), node_.inputs.begin() + data_inputs, [&](ValueId input) {
           return carried_.contains(input) && graph_.type(input).has_rank(rank_);
@@ -71,7 +72,8 @@ class LayoutChange {
   /// Makes the axes that the node names those of the new layout. Returns false if it cannot.
   bool move_axes() {
     Attributes& attributes = node_.attributes;
-    if (node_.op == "Concat" || node_.op == "Split") {
+    if (node_.op == "Concat" || node_.op == "Split" ||
+        (node_.op == "Gather" && graph_.type(node_.inputs[1]).has_rank(1))) {
       attributes.set("axis", moved_axes(std::array{attributes.integer("axis", 0)}, rank_)[0]);
       return true;
     }
@@ -96,15 +98,16 @@ class LayoutChange {
     if ((node_.input(index) != kAbsent && given == nullptr) || default_count > rank_) {
       return false;
     }
-    const Integers axes = given != nullptr ? to_vector<int64_t>(*given) : to_shape(all_axes(default_count));
-    node_.inputs.resize(std::max(node_.inputs.size(), index + 1), kAbsent);
-    node_.inputs[index] = builder_.integers(moved_axes(axes, rank_));
+    const Integers axes =
+        given != nullptr ? to_vector<int64_t>(*given) : to_shape(all_axes(default_count));
+    node_.set_input(index, builder_.integers(moved_axes(axes, rank_)));
     return true;
   }
 
   void convert_input(size_t index) {
     ValueId& input = node_.inputs[index];
-    const Dims& shape = *graph_.type(input).shape;
+    // A convolution's weights tell the rank that its input must have.
+    const Dims shape = graph_.type(input).shape.value_or(Dims(rank_));
     if (std::all_of(shape.begin(), shape.end(), [](Dim dim) { return dim == 1; })) {
       return;
     }
@@ -156,9 +159,10 @@ void use_channels_last(Graph& graph, NodePredicate is_chosen) {
   std::map<std::pair<ValueId, size_t>, ValueId> transposed;
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
-    if (has_known_ranks(graph, node)) {
-      LayoutChange change(graph, node, carried, transposed);
-      is_chosen(node) ? change.convert_windowed() : change.follow();
+    if (graph.type(node.outputs[0]).shape && is_chosen(node)) {
+      LayoutChange(graph, node, carried, transposed).convert_windowed();
+    } else if (has_known_ranks(graph, node)) {
+      LayoutChange(graph, node, carried, transposed).follow();
     }
   }
   graph.remove_unused();

@@ -12,7 +12,7 @@ using NodePredicate = FunctionRef<bool(const Node&)>;
 /// Computes nodes whose inputs are constants, and replaces arithmetic on shapes with its result.
 void fold_constants(Graph& graph);
 
-/// Merges Transposes, and drops those and other nodes that move nothing.
+/// Merges nodes that move data, and drops those that move nothing.
 void simplify(Graph& graph);
 
 /// Gathers activations that are written as formulas, and merges into each convolution and matrix

@@ -34,7 +34,8 @@ bool fits(const Graph& graph, const Pattern& pattern, ValueId value) {
       }
       const Node& node = graph.node(graph.value(value).producer);
       return node.outputs.size() == 1 && node.inputs.size() >= pattern.inputs.size() &&
-             (pattern.ops.empty() || std::count(pattern.ops.begin(), pattern.ops.end(), node.op) > 0);
+             (pattern.ops.empty() ||
+              std::count(pattern.ops.begin(), pattern.ops.end(), node.op) > 0);
   }
 }
 

@@ -7,6 +7,8 @@ namespace {
 
 using namespace pattern;
 
+constexpr int64_t kMaxShuffledChannels = 1 << 16;
+
 Sizes permutation_of(const Graph& graph, const Node& transpose) {
   return permutation(transpose.attributes, graph.type(transpose.outputs[0]).shape->size());
 }
@@ -23,6 +25,9 @@ Replacement merge_transposes(const Match& match, Builder& builder) {
 /// A Transpose that moves only axes of size 1 leaves the elements in their order.
 Replacement transpose_as_view(const Match& match, Builder& builder) {
   const Sizes order = permutation_of(builder.graph(), match.root());
+  if (!builder.graph().type(match["x"]).shape) {
+    return std::nullopt;
+  }
   if (std::is_sorted(order.begin(), order.end())) {
     return match["x"];
   }
@@ -45,6 +50,30 @@ Replacement transpose_as_view(const Match& match, Builder& builder) {
   return builder.add("Unsqueeze", {squeezed, builder.integers(new_units)});
 }
 
+/// A channel shuffle, as a Gather, works in either layout.
+Replacement shuffle_as_gather(const Match& match, Builder& builder) {
+  const Graph& graph = builder.graph();
+  const Type& picture = graph.type(match["x"]);
+  const Type& grouped = graph.type(match["grouped"]);
+  if (!picture.has_rank(4) || !grouped.has_rank(5) ||
+      permutation_of(graph, match.node("swapped")) != Sizes{0, 2, 1, 3, 4}) {
+    return std::nullopt;
+  }
+  const Dims& x = *picture.shape;
+  const Dim groups = (*grouped.shape)[1];
+  const Dim members = (*grouped.shape)[2];
+  if (!all_numbers({groups, members}) ||
+      *grouped.shape != Dims{x[0], groups, members, x[2], x[3]} || x[1] != groups * members ||
+      x[1].number() > kMaxShuffledChannels) {
+    return std::nullopt;
+  }
+  Integers sources;
+  for (int64_t channel = 0; channel < x[1].number(); ++channel) {
+    sources.push_back(channel % groups.number() * members.number() + channel / groups.number());
+  }
+  return builder.add("Gather", {match["x"], builder.integers(sources)}, {{"axis", 1}});
+}
+
 /// The driver accepts this only where the node changes neither type nor shape.
 Replacement first_input(const Match& match, Builder& /*builder*/) { return match["x"]; }
 
@@ -57,9 +86,13 @@ Replacement single_part(const Match& match, Builder& /*builder*/) {
 void simplify(Graph& graph) {
   const Pattern x = any("x");
   const std::array rules{
-      Rule{op("Transpose", {op("Transpose", {x}).as("first")}), merge_transposes, Sharing::kAllowed},
+      Rule{op("Transpose", {op("Transpose", {x}).as("first")}), merge_transposes,
+           Sharing::kAllowed},
       Rule{op("Transpose", {x}), transpose_as_view},
-      Rule{one_of({"Cast", "Expand", "Flatten", "Reshape", "Tile"}, {x}), first_input},
+      Rule{one_of({"Cast", "Flatten", "Reshape"}, {x}), first_input},
+      Rule{one_of({"Expand", "Tile"}, {x, constant("sizes")}), first_input},
+      Rule{op("Reshape", {op("Transpose", {op("Reshape", {x}).as("grouped")}).as("swapped")}),
+           shuffle_as_gather},
       Rule{op("Concat", {x}), single_part},
   };
   apply_rules(graph, rules);

@@ -12,7 +12,8 @@ class Widener {
   explicit Widener(Graph& graph) : graph_(graph) {}
 
   bool is_half(ValueId id) const {
-    return id != kAbsent && is_float(graph_.type(id).dtype) && bit_width(graph_.type(id).dtype) == 16;
+    return id != kAbsent && is_float(graph_.type(id).dtype) &&
+           bit_width(graph_.type(id).dtype) == 16;
   }
 
   void widen(const Node& node) {
@@ -26,7 +27,7 @@ class Widener {
       ValueId result = results[i];
       if (is_half(node.outputs[i])) {
         // The Cast goes away if all its users take the wide value instead.
-        result = cast(builder, results[i], graph_.type(node.outputs[i]).dtype);
+        result = builder.cast(results[i], graph_.type(node.outputs[i]).dtype);
         wide_[result] = results[i];
       }
       graph_.replace(node.outputs[i], result);
@@ -34,16 +35,12 @@ class Widener {
   }
 
  private:
-  static ValueId cast(Builder& builder, ValueId value, DType to) {
-    return builder.add("Cast", {value}, {{"to", static_cast<int64_t>(to)}});
-  }
-
   ValueId wide(Builder& builder, ValueId value) {
     const auto [entry, is_new] = wide_.try_emplace(value);
     if (is_new) {
       const Tensor* constant = graph_.constant(value);
       entry->second = constant != nullptr ? graph_.add_constant(constant->to(DType::kFloat32))
-                                          : cast(builder, value, DType::kFloat32);
+                                          : builder.cast(value, DType::kFloat32);
     }
     return entry->second;
   }

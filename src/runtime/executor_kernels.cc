@@ -105,7 +105,8 @@ class LoopKernel final : public Kernel {
     }
     const auto trips = read_single<int64_t>(context.input(0), "the trip count");
     bool condition = read_condition(context.input(1));
-    for (int64_t iteration = 0; iteration < trips && (condition || ignores_condition); ++iteration) {
+    for (int64_t iteration = 0; iteration < trips && (condition || ignores_condition);
+         ++iteration) {
       frame.set_input(0, {.data = &iteration});
       frame.set_input(1, {.data = &condition});
       for (size_t i = 0; i < carried; ++i) {

@@ -17,6 +17,7 @@ Frame::Frame(const Program& program)
       steps_(program.steps.size()),
       dim_values_(program.dims->size()),
       slot_offsets_(program.slots.size()),
+      slot_bytes_(program.slots.size()),
       slot_addresses_(program.slots.size()),
       wanted_outputs_(program.outputs.size(), true) {
   arenas_.emplace_back(host_memory());
@@ -105,12 +106,20 @@ void Frame::lay_out_arenas() {
       }
       int64_t& total = totals[static_cast<size_t>(slot.place)];
       slot_offsets_[index] = total;
+      slot_bytes_[index] = bytes;
       total = checked_add(total, checked_add(bytes, kSlotStagger) / kAlignment * kAlignment);
     }
   }
   for (size_t place = 0; place < arenas_.size(); ++place) {
     arenas_[place].reserve(totals[place]);
   }
+}
+
+// If the inputs do not fit, an output that is a view may be smaller than what is written to its
+// slot before the view's shape rule can say so.
+bool Frame::can_redirect(size_t index) const {
+  const int slot = program_.output_slots[index];
+  return slot != kAbsent && slot_bytes_[slot] == output(index).byte_size();
 }
 
 void Frame::redirect(size_t output, void* memory) {
@@ -169,9 +178,10 @@ void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool) {
   if (stale && sized) {
     apply_shape_rule(step, state);
   }
-  const bool empty = sized && std::all_of(state.outputs.begin(), state.outputs.end(), [](const Operand* output) {
-    return std::count(output->shape.begin(), output->shape.end(), 0) > 0;
-  });
+  const bool empty =
+      sized && std::all_of(state.outputs.begin(), state.outputs.end(), [](const Operand* output) {
+        return std::count(output->shape.begin(), output->shape.end(), 0) > 0;
+      });
   if (!step.kernel) {
     state.outputs[0]->data = state.inputs[0]->data;
   } else if (!empty) {
@@ -207,10 +217,13 @@ void Frame::apply_shape_rule(const Step& step, const StepState& state) {
       fail(ErrorCode::kInternal, "the rank of output {} is still unknown at run time", i);
     }
     const Sizes sizes = to_sizes(*outputs[i].shape);
-    element_count(sizes);
+    const bool empty = element_count(sizes) == 0;
     if (!step.kernel && !program_.values[step.outputs[i]].type.is_early()) {
       state.outputs[i]->shape = sizes;
     } else {
+      require(step.kernel || !empty || sizes == state.outputs[i]->shape,
+              "the shape of the empty result is ambiguous: {} or {}", sizes,
+              state.outputs[i]->shape);
       state.outputs[i]->resize(sizes);
     }
   }

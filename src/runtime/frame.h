@@ -18,14 +18,15 @@ class Frame {
   Frame(const Frame&) = delete;
   Frame& operator=(const Frame&) = delete;
 
-  /// The value must have the input's type, rank and fixed sizes, and stay alive while the run lasts.
+  /// The value must have the input's type, rank and fixed sizes, and stay alive while the run
+  /// lasts.
   void set_input(size_t index, const Operand& value);
 
   /// Works out all early sizes and lays out the arena, unless the inputs' sizes are as before.
   void prepare();
 
   /// Whether `redirect` is possible. If so, `output` has its shape from `prepare` on.
-  bool can_redirect(size_t output) const { return program_.output_slots[output] != kAbsent; }
+  bool can_redirect(size_t output) const;
   /// Has this run write an output to `memory`, which must not overlap an input.
   void redirect(size_t output, void* memory);
   /// Steps that only unwanted outputs need are skipped. At first all are wanted.
@@ -65,6 +66,7 @@ class Frame {
   std::vector<Buffer> arenas_;  // By Place.
   std::vector<Buffer> late_slots_;
   std::vector<int64_t> slot_offsets_;
+  std::vector<int64_t> slot_bytes_;
   std::vector<std::byte*> slot_addresses_;
   Workspace workspace_;
 

@@ -62,7 +62,9 @@ struct Program {
   /// The values that are sequences.
   std::vector<ValueId> sequences;
 
-  Memory& memory(Place place) const { return place == Place::kHost ? host_memory() : *device_memory; }
+  Memory& memory(Place place) const {
+    return place == Place::kHost ? host_memory() : *device_memory;
+  }
 };
 
 }  // namespace tiercel

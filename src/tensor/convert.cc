@@ -58,7 +58,8 @@ Float16 to_float16(float value) {
 
 BFloat16 to_bfloat16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
-  return {static_cast<uint16_t>(std::isnan(value) ? (bits >> 16) | 0x40U : shift_rounded(bits, 16))};
+  return {
+      static_cast<uint16_t>(std::isnan(value) ? (bits >> 16) | 0x40U : shift_rounded(bits, 16))};
 }
 
 /// Rounds to the neighbour whose last bit is odd, so that rounding once more stays correct.
@@ -66,7 +67,8 @@ template <class T>
 float round_to_odd(T exact) {
   const auto nearest = static_cast<float>(exact);
   if constexpr (!std::is_same_v<T, float>) {
-    const double excess = std::fabs(static_cast<double>(nearest)) - std::fabs(static_cast<double>(exact));
+    const double excess =
+        std::fabs(static_cast<double>(nearest)) - std::fabs(static_cast<double>(exact));
     if (excess > 0 || excess < 0) {
       return std::bit_cast<float>((std::bit_cast<uint32_t>(nearest) - (excess > 0 ? 1U : 0U)) | 1U);
     }

@@ -32,7 +32,8 @@ constexpr auto kCodes = std::to_array<std::pair<std::string_view, DType>>({
 std::string_view field(std::string_view header, std::string_view key, std::string_view delimiters) {
   const size_t colon = header.find(':', header.find(key));
   const size_t open = header.find_first_of(delimiters, colon);
-  const size_t close = open == std::string_view::npos ? open : header.find_first_of(delimiters, open + 1);
+  const size_t close =
+      open == std::string_view::npos ? open : header.find_first_of(delimiters, open + 1);
   require(close != std::string_view::npos, "expected '{}' in the .npy header, found none", key);
   return header.substr(open + 1, close - open - 1);
 }
@@ -53,8 +54,8 @@ DType parse_dtype(std::string_view description) {
       return dtype;
     }
   }
-  fail(ErrorCode::kUnsupported, "expected an array of bools, integers or floats, found the type '{}'",
-       description);
+  fail(ErrorCode::kUnsupported,
+       "expected an array of bools, integers or floats, found the type '{}'", description);
 }
 
 /// Copies elements that are stored with the first axis running fastest.
@@ -78,12 +79,14 @@ bool is_npy(std::string_view bytes) { return bytes.starts_with(kMagic); }
 
 Tensor parse_npy(std::string_view bytes) {
   constexpr size_t kLengthOffset = 8;
-  require(bytes.size() >= kLengthOffset + 4, "expected a .npy header, found only {} bytes", bytes.size());
+  require(bytes.size() >= kLengthOffset + 4, "expected a .npy header, found only {} bytes",
+          bytes.size());
   const size_t length_size = bytes[kMagic.size()] == 1 ? 2 : 4;
   uint32_t length = 0;
   std::memcpy(&length, bytes.data() + kLengthOffset, length_size);
   bytes.remove_prefix(kLengthOffset + length_size);
-  require(length <= bytes.size(), "expected a .npy header of {} bytes, found {}", length, bytes.size());
+  require(length <= bytes.size(), "expected a .npy header of {} bytes, found {}", length,
+          bytes.size());
   const std::string_view header = bytes.substr(0, length);
   const std::string_view data = bytes.substr(length);
 
@@ -108,17 +111,20 @@ Tensor parse_npy(std::string_view bytes) {
 }
 
 std::string npy_header(const Tensor& tensor) {
-  const auto* code = std::find_if(kCodes.begin(), kCodes.end(),
-                                  [&](const auto& entry) { return entry.second == tensor.dtype(); });
+  const auto* code = std::find_if(kCodes.begin(), kCodes.end(), [&](const auto& entry) {
+    return entry.second == tensor.dtype();
+  });
   if (code == kCodes.end()) {
     fail(ErrorCode::kUnsupported, ".npy has no type {}; save it as .pb", tensor.dtype());
   }
-  std::string text = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code->first,
-                                 join(tensor.shape()), tensor.shape().size() == 1 ? "," : "");
+  std::string text =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{}), }}", code->first,
+                  join(tensor.shape()), tensor.shape().size() == 1 ? "," : "");
   constexpr int64_t kPreambleSize = 10;
   text.resize(round_up(kPreambleSize + std::ssize(text) + 1, 64) - kPreambleSize - 1, ' ');
   text += '\n';
-  const std::string version_and_length{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)};
+  const std::string version_and_length{1, 0, static_cast<char>(text.size()),
+                                       static_cast<char>(text.size() >> 8)};
   return std::string(kMagic) + version_and_length + text;
 }
 

@@ -26,9 +26,9 @@ struct Tensor::State {
             Sizes::from(shape), needed, bytes);
     require(data != nullptr || needed == 0, "expected a buffer of {} bytes, found null", needed);
     Tensor tensor;
-    tensor.state_ = std::make_shared<State>(State{dtype, shape,
-                                                  static_cast<size_t>(element_count(shape)),
-                                                  const_cast<void*>(data), read_only, std::move(owner)});
+    tensor.state_ =
+        std::make_shared<State>(State{dtype, shape, static_cast<size_t>(element_count(shape)),
+                                      const_cast<void*>(data), read_only, std::move(owner)});
     return tensor;
   }
 };

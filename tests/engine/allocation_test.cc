@@ -61,12 +61,14 @@ TEST(Allocation, IsCounted) {
 
 TEST(Allocation, NoneInAWarmBoundRunEvenWhenSizesAlternate) {
   for (const SessionOptions& options :
-       {SessionOptions{.threads = 1}, {.threads = 3},
+       {SessionOptions{.threads = 1},
+        {.threads = 3},
         {.optimization = OptimizationLevel::kNone, .instruction_set = "portable"}}) {
     const Session session(onnx_from_text(kPictureNetwork), options);
     const auto inputs = random_inputs(session.model(), {{"N", 2}, {"H", 64}, {"W", 48}});
     Binding large = bind_all(session, inputs);
-    Binding small = bind_all(session, random_inputs(session.model(), {{"N", 1}, {"H", 9}, {"W", 20}}));
+    Binding small =
+        bind_all(session, random_inputs(session.model(), {{"N", 1}, {"H", 9}, {"W", 20}}));
     EXPECT_EQ(allocations_of_run(session, large), 0);
     EXPECT_EQ(allocations_of_run(session, large), 0);
     EXPECT_EQ(allocations_of_run(session, small), 0);
@@ -76,11 +78,12 @@ TEST(Allocation, NoneInAWarmBoundRunEvenWhenSizesAlternate) {
 
 TEST(Allocation, NoneForLoopsOrLateSizes) {
   const Session loop(onnx_from_text(kDoublingLoop));
-  Binding looped =
-      bind_all(loop, {{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {5})}, {"limit", floats({}, {1e9})}});
+  Binding looped = bind_all(
+      loop, {{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {5})}, {"limit", floats({}, {1e9})}});
   EXPECT_EQ(allocations_of_run(loop, looped), 0);
 
-  const Session late(onnx_from_text("input x float32[3] at = NonZero(x) y = Gather(x, at) return y"));
+  const Session late(
+      onnx_from_text("input x float32[3] at = NonZero(x) y = Gather(x, at) return y"));
   Binding picked = bind_all(late, {{"x", floats({3}, {1, 0, 2})}});
   EXPECT_EQ(allocations_of_run(late, picked), 0);
 }

@@ -23,7 +23,8 @@ TEST(FreeSizes, OneProgramServesEveryBatchAndPictureSize) {
                          }});
   Compiled oracle(kPictureNetwork, reference());
   for (const Shape& size : {Shape{1, 16, 16}, {3, 9, 31}, {2, 40, 5}, {0, 8, 8}, {1, 16, 16}}) {
-    const auto inputs = random_inputs(session.model(), {{"N", size[0]}, {"H", size[1]}, {"W", size[2]}});
+    const auto inputs =
+        random_inputs(session.model(), {{"N", size[0]}, {"H", size[1]}, {"W", size[2]}});
     EXPECT_TRUE(is_close(session.run(inputs), oracle.run(inputs), 1e-5)) << to_string(size);
   }
   EXPECT_EQ(compilations, 1);
@@ -51,11 +52,14 @@ TEST(FreeSizes, ThatAreZeroInAReshapeCopyTheInputs) {
       y = Reshape(x, target)
       return y)");
   const auto shape_for = [&](int64_t c) {
-    return compiled.run(random_inputs(compiled.model(), {{"A", 2}, {"B", 6}, {"C", c}}))[0].tensor().shape();
+    return compiled.run(random_inputs(compiled.model(), {{"A", 2}, {"B", 6}, {"C", c}}))[0]
+        .tensor()
+        .shape();
   };
   EXPECT_THAT(shape_for(4), ElementsAre(4, 3));
   EXPECT_THAT(shape_for(0), ElementsAre(2, 6));
-  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"Reshape", "[2, 6]", "[5, -1]"}, [&] { shape_for(5); }));
+  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"Reshape", "[2, 6]", "[5, -1]"},
+                         [&] { shape_for(5); }));
   EXPECT_THAT(shape_for(3), ElementsAre(3, 4));
 }
 
@@ -74,7 +78,8 @@ TEST(ControlFlow, BranchesCaptureValuesAndMayDifferInShape) {
       return z)");
   EXPECT_THAT(values_of(compiled.run({{"c", boolean(true)}, {"x", floats({2}, {1, 2})}})[0]),
               ElementsAre(-1, -2, -10));
-  EXPECT_THAT(values_of(compiled.run({{"c", boolean(false)}, {"x", floats({1}, {5})}})[0]), ElementsAre(-5));
+  EXPECT_THAT(values_of(compiled.run({{"c", boolean(false)}, {"x", floats({1}, {5})}})[0]),
+              ElementsAre(-5));
 }
 
 TEST(ControlFlow, ABranchThatCannotWorkFailsOnlyIfTaken) {
@@ -92,7 +97,9 @@ TEST(ControlFlow, ABranchThatCannotWorkFailsOnlyIfTaken) {
 TEST(ControlFlow, ALoopEndsByItsCountOrItsCondition) {
   Compiled compiled(kDoublingLoop);
   const auto run = [&](int64_t trips, float limit) {
-    return compiled.run({{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {trips})}, {"limit", floats({}, {limit})}});
+    return compiled.run({{"x", floats({2}, {1, 2})},
+                         {"trips", int64s({}, {trips})},
+                         {"limit", floats({}, {limit})}});
   };
   EXPECT_THAT(values_of(run(2, 100)["last"]), ElementsAre(4, 8));
   EXPECT_THAT(values_of(run(99, 20)["sums"]), ElementsAre(6, 12, 24));
@@ -150,9 +157,10 @@ TEST(Sequences, GoInAndOutWithoutCopyingElements) {
   EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"SequenceAt", "-2 to 1", "[2]"}, [&] {
     session.run({{"list", list}, {"at", int64s({}, {2})}});
   }));
-  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"element 0", "'list'", "float32", "int64"}, [&] {
-    session.run({{"list", Value::sequence({int64s({}, {1})})}, {"at", int64s({}, {0})}});
-  }));
+  EXPECT_TRUE(
+      fails_with(ErrorCode::kInvalidArgument, {"element 0", "'list'", "float32", "int64"}, [&] {
+        session.run({{"list", Value::sequence({int64s({}, {1})})}, {"at", int64s({}, {0})}});
+      }));
 }
 
 TEST(SecondDevice, CopiesOnlyAtTheBordersAndUploadsWeightsOnce) {
@@ -167,8 +175,8 @@ TEST(SecondDevice, CopiesOnlyAtTheBordersAndUploadsWeightsOnce) {
   MockDevice device({"MatMul", "Mul", "Add"});
   {
     Compiled compiled(kText, {.device = &device});
-    EXPECT_THAT(compiled.kernels(),
-                ElementsAre("upload", "mock", "mock", "download", "portable", "upload", "mock", "download"));
+    EXPECT_THAT(compiled.kernels(), ElementsAre("upload", "mock", "mock", "download", "portable",
+                                                "upload", "mock", "download"));
     EXPECT_EQ(device.uploads, 2);
     for (const int64_t batch : {2, 50}) {
       const auto inputs = random_inputs(compiled.model(), {{"N", batch}});
@@ -184,12 +192,13 @@ TEST(SecondDevice, RunsANetworkAndALoopBody) {
   MockDevice device({"Conv", "Concat", "MaxPool", "Resize", "MatMul", "Add", "ReduceSum"});
   Compiled network(kPictureNetwork, {.device = &device});
   const auto picture = random_inputs(network.model(), {{"N", 2}, {"H", 12}, {"W", 9}});
-  EXPECT_TRUE(is_close(network.run(picture), Compiled(kPictureNetwork, reference()).run(picture), 1e-5));
+  EXPECT_TRUE(
+      is_close(network.run(picture), Compiled(kPictureNetwork, reference()).run(picture), 1e-5));
 
   Compiled loop(kDoublingLoop, {.device = &device});
   const int before = device.downloads;
-  const Results results =
-      loop.run({{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {9})}, {"limit", floats({}, {20})}});
+  const Results results = loop.run(
+      {{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {9})}, {"limit", floats({}, {20})}});
   EXPECT_THAT(values_of(results["sums"]), ElementsAre(6, 12, 24));
   EXPECT_EQ(device.downloads - before, 3 * 2);
 }

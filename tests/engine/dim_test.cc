@@ -23,7 +23,8 @@ TEST(Dim, ProvesWhatFusionNeeds) {
 
 TEST(Dim, SymbolsEvaluateToWhatNumbersGive) {
   using Operation = Dim (*)(Dim, Dim);
-  const std::array<Operation, 7> operations{operator+, operator-, operator*, floor_div, min, max, unless_zero};
+  const std::array<Operation, 7> operations{operator+, operator-, operator*,  floor_div,
+                                            min,       max,       unless_zero};
   std::mt19937 random(1);
   for (int round = 0; round < 3000; ++round) {
     DimPool pool;
@@ -44,7 +45,8 @@ TEST(Dim, SymbolsEvaluateToWhatNumbersGive) {
     pool.evaluate(values);
     for (size_t i = 0; i < symbolic.size(); ++i) {
       ASSERT_EQ(symbolic[i].evaluate(values), numeric[i].number()) << to_string(symbolic[i]);
-      ASSERT_TRUE(!symbolic[i].is_non_negative() || numeric[i].number() >= 0) << to_string(symbolic[i]);
+      ASSERT_TRUE(!symbolic[i].is_non_negative() || numeric[i].number() >= 0)
+          << to_string(symbolic[i]);
     }
   }
 }

@@ -14,10 +14,12 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::Pair;
 
-constexpr std::string_view kScale = "input x float32[N] const k float32[] {2} y = Mul(x, k) return y";
+constexpr std::string_view kScale =
+    "input x float32[N] const k float32[] {2} y = Mul(x, k) return y";
 
 TEST(Model, DescribesItselfWithoutCompiling) {
-  const Model model(onnx_from_text("input x float32[batch,3] y = Mystery(x) z = Riddle(y) u = Mystery(z) return u"));
+  const Model model(onnx_from_text(
+      "input x float32[batch,3] y = Mystery(x) z = Riddle(y) u = Mystery(z) return u"));
   ASSERT_EQ(model.inputs().size(), 1);
   EXPECT_EQ(model.inputs()[0].name, "x");
   EXPECT_EQ(to_string(model.inputs()[0].type), "float32[batch, 3]");
@@ -28,7 +30,8 @@ TEST(Model, DescribesItselfWithoutCompiling) {
 }
 
 TEST(Model, CountsWeightsAndWork) {
-  const Model model(onnx_from_text("input x float32[N,4,H,5] const w float32[6,2,3,3] y = Conv(x, w) group=2 return y"));
+  const Model model(onnx_from_text(
+      "input x float32[N,4,H,5] const w float32[6,2,3,3] y = Conv(x, w) group=2 return y"));
   EXPECT_EQ(model.summarize().weight_bytes, 6 * 2 * 9 * 4);
   EXPECT_EQ(model.summarize().flops, std::nullopt);
   EXPECT_EQ(model.summarize({{"x", {2, 4, 6, 5}}}).flops, 2.0 * (2 * 6 * 4 * 3) * (2 * 9));
@@ -50,19 +53,22 @@ TEST(Session, SharesAModelAndGivesResultsThatOutliveBoth) {
 }
 
 TEST(Session, ComputesOnlyTheOutputsAskedFor) {
-  const Session session(onnx_from_text("input x float32[2] input i int64[] a = Neg(x) b = Gather(x, i) return a, b"));
+  const Session session(
+      onnx_from_text("input x float32[2] input i int64[] a = Neg(x) b = Gather(x, i) return a, b"));
   const std::vector<NamedValue> inputs{{"x", floats({2}, {1, 2})}, {"i", int64s({}, {7})}};
   for (int round = 0; round < 2; ++round) {
     const Results results = session.run(inputs, {"a"});
     EXPECT_EQ(results.size(), 1);
     EXPECT_THAT(values_of(results["a"]), ElementsAre(-1, -2));
-    EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"Gather", "-2 to 1", "7"}, [&] { session.run(inputs); }));
+    EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"Gather", "-2 to 1", "7"},
+                           [&] { session.run(inputs); }));
   }
 }
 
 TEST(Session, GivesOutputsThatNothingComputesTheirOwnMemory) {
-  const Session session(onnx_from_text(
-      "input x float32[2] const k float32[2] {5,6} s = Add(x, k) t = Identity(s) return x, k, s, t"));
+  const Session session(
+      onnx_from_text("input x float32[2] const k float32[2] {5,6} s = Add(x, k) t = Identity(s) "
+                     "return x, k, s, t"));
   const Tensor x = floats({2}, {1, 2});
   for (int round = 0; round < 2; ++round) {
     const Results results = session.run({{"x", x}});
@@ -85,10 +91,11 @@ TEST(Session, TakesAnInitializerAsADefault) {
 
 TEST(Session, LogsToItsSink) {
   std::vector<std::string> lines;
-  const Session session(onnx_from_text("opset 999 " + std::string(kScale)),
-                        {.log_id = "mine", .log_sink = [&](const LogMessage& message) {
-                           lines.push_back(std::string(message.log_id) + ": " + std::string(message.text));
-                         }});
+  const Session session(
+      onnx_from_text("opset 999 " + std::string(kScale)),
+      {.log_id = "mine", .log_sink = [&](const LogMessage& message) {
+         lines.push_back(std::string(message.log_id) + ": " + std::string(message.text));
+       }});
   EXPECT_THAT(lines, ElementsAre(::testing::StartsWith("mine: the model's opset is 999")));
 }
 
@@ -98,7 +105,8 @@ TEST(Session, EightThreadsWithOtherShapesGetTheBitsOfOne) {
   std::vector<std::vector<NamedValue>> inputs;
   std::vector<Results> expected;
   for (int64_t i = 0; i < 8; ++i) {
-    inputs.push_back(random_inputs(model, {{"N", 1 + i % 3}, {"H", 8 + 13 * i}, {"W", 100 - 9 * i}}));
+    inputs.push_back(
+        random_inputs(model, {{"N", 1 + i % 3}, {"H", 8 + 13 * i}, {"W", 100 - 9 * i}}));
     expected.push_back(alone.run(inputs.back()));
   }
   const Session shared(model, {.threads = 4});
@@ -130,8 +138,9 @@ TEST(Binding, ReadsAndWritesTheCallersBuffers) {
 }
 
 TEST(Binding, MayWriteOverItsInputs) {
-  const Session session(onnx_from_text("input a float32[2,2] input b float32[2,2] p = MatMul(a, a) "
-                                       "c = Identity(a) return p, c"));
+  const Session session(
+      onnx_from_text("input a float32[2,2] input b float32[2,2] p = MatMul(a, a) "
+                     "c = Identity(a) return p, c"));
   const Tensor a = floats({2, 2}, {1, 2, 3, 4});
   const Tensor b = floats({2, 2}, {0, 0, 0, 0});
   Binding binding(session);
@@ -142,7 +151,8 @@ TEST(Binding, MayWriteOverItsInputs) {
   session.run(binding);
   EXPECT_THAT(values_of(a), ElementsAre(7, 10, 15, 22));
   EXPECT_THAT(values_of(b), ElementsAre(1, 2, 3, 4));
-  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"'c'", "'p'", "share"}, [&] { binding.bind_output("c", a); }));
+  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"'c'", "'p'", "share"},
+                         [&] { binding.bind_output("c", a); }));
 }
 
 TEST(Binding, RefusesWhatDoesNotFitAndStaysUsable) {
@@ -154,8 +164,10 @@ TEST(Binding, RefusesWhatDoesNotFitAndStaysUsable) {
   EXPECT_TRUE(fails_with(kCode, {"'x'", "missing"}, [&] { session.run(binding); }));
   EXPECT_TRUE(fails_with(kCode, {"'y'", "no run"}, [&] { binding.output("y"); }));
   EXPECT_TRUE(fails_with(kCode, {"'z'", "'y'"}, [&] { binding.bind_output("z", longer); }));
-  EXPECT_TRUE(fails_with(kCode, {"float32", "int64"}, [&] { binding.bind_output("y", int64s({1}, {0})); }));
-  EXPECT_TRUE(fails_with(kCode, {"read-only"}, [&] { binding.bind_output("y", Tensor::borrow(fixed, {2})); }));
+  EXPECT_TRUE(
+      fails_with(kCode, {"float32", "int64"}, [&] { binding.bind_output("y", int64s({1}, {0})); }));
+  EXPECT_TRUE(fails_with(kCode, {"read-only"},
+                         [&] { binding.bind_output("y", Tensor::borrow(fixed, {2})); }));
   EXPECT_TRUE(fails_with(kCode, {"another"}, [&] { Session(session.model()).run(binding); }));
   binding.bind_input("x", floats({2}, {1, 2}));
   binding.bind_output("y", longer);

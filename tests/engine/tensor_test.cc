@@ -17,7 +17,9 @@ TEST(Tensor, BorrowsALargerBufferButNeverASmallerOne) {
   EXPECT_EQ(tensor.data(), buffer.data());
   EXPECT_EQ(tensor.span<float>().size(), 6);
   constexpr ErrorCode kCode = ErrorCode::kInvalidArgument;
-  EXPECT_TRUE(fails_with(kCode, {"[2, 4]", "32 bytes", "28"}, [&] { Tensor::borrow(buffer, {2, 4}); }));
+  EXPECT_TRUE(fails_with(kCode, {"[2, 4]", "32 bytes", "28"}, [&] {
+    Tensor::borrow(buffer, {2, 4});
+  }));
   EXPECT_TRUE(fails_with(kCode, {"negative"}, [&] { Tensor::borrow(buffer, {-1}); }));
   EXPECT_TRUE(fails_with(kCode, {"int32", "float32"}, [&] { tensor.span<int32_t>(); }));
   EXPECT_TRUE(fails_with(kCode, {"aligned"}, [&] {
@@ -48,7 +50,8 @@ TEST(Convert, EveryHalfSurvivesFloat32AndTiesGoToEven) {
   }
   const Tensor halves = floats({5}, {1, -0x1p-24F, 65519, 65520, NAN}).to(DType::kFloat16);
   EXPECT_EQ(halves.span<Float16>()[0].bits, 0x3C00);
-  EXPECT_TRUE(is_close(halves.to(DType::kFloat32), floats({5}, {1, -0x1p-24F, 65504, INFINITY, NAN}), 0));
+  EXPECT_TRUE(
+      is_close(halves.to(DType::kFloat32), floats({5}, {1, -0x1p-24F, 65504, INFINITY, NAN}), 0));
 }
 
 TEST(Convert, FollowsTheRulesOfCast) {
@@ -61,8 +64,8 @@ TEST(Convert, FollowsTheRulesOfCast) {
 
 TEST(TensorFile, KeepsTypeShapeAndElements) {
   const ScratchFolder folder;
-  for (const Tensor& tensor : {random_tensor({2, 3}, 1), random_tensor({5}, 2).to(DType::kFloat16), boolean(true),
-                               int64s({0, 4}, {})}) {
+  for (const Tensor& tensor : {random_tensor({2, 3}, 1), random_tensor({5}, 2).to(DType::kFloat16),
+                               boolean(true), int64s({0, 4}, {})}) {
     for (const char* name : {"t.npy", "t.PB"}) {
       save_tensor(folder.path() / name, tensor);
       EXPECT_TRUE(is_close(load_tensor(folder.path() / name), tensor, 0));

@@ -14,7 +14,7 @@ SUITES = ("node", "simple", "pytorch-converted", "pytorch-operator")
 FOLDERS = sorted(path.parent for suite in SUITES for path in (DATA / suite).glob("*/model.onnx"))
 
 # So that a case cannot slip from passing to unsupported unnoticed.
-SUPPORTED_AT_LEAST = 1
+SUPPORTED_AT_LEAST = 937
 
 
 def read_value(path, declared):

@@ -56,7 +56,9 @@ MockDevice::MockDevice(std::set<std::string_view> ops)
 
 MockDevice::~MockDevice() { munmap(addresses_, 2 * kCapacity); }
 
-bool MockDevice::supports(const Graph& /*graph*/, const Node& node) const { return ops_.contains(node.op); }
+bool MockDevice::supports(const Graph& /*graph*/, const Node& node) const {
+  return ops_.contains(node.op);
+}
 
 std::unique_ptr<Kernel> MockDevice::make_kernel(const Graph& /*graph*/, const Node& node,
                                                 WeightStore& /*weights*/) const {

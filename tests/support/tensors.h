@@ -27,7 +27,8 @@ std::vector<NamedValue> random_inputs(const Model& model,
 /// Types and shapes must be equal, and NaNs and infinities in the same places. The largest error
 /// may be `tolerance` of the largest expected magnitude.
 ::testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected, double tolerance);
-::testing::AssertionResult is_close(const Results& actual, const Results& expected, double tolerance);
+::testing::AssertionResult is_close(const Results& actual, const Results& expected,
+                                    double tolerance);
 
 /// Whether `action` throws an Error with this code whose message has all the `parts`.
 ::testing::AssertionResult fails_with(ErrorCode code, const std::vector<std::string>& parts,
