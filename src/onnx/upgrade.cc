@@ -306,8 +306,9 @@ Upgrade find_upgrade(std::string_view op) {
 
 bool is_importable(std::string_view op) { return find_upgrade(op) != nullptr; }
 
-std::vector<ValueId> add_onnx_node(Builder& builder, OnnxNode node) {
-  Outputs outputs = find_upgrade(node.op)(builder, node);
+std::vector<ValueId> add_onnx_node(Builder& builder, const OnnxNode& node) {
+  OnnxNode changed = node;
+  Outputs outputs = find_upgrade(node.op)(builder, changed);
   require(outputs.size() >= node.output_count, "expected at most {} outputs, found {}",
           outputs.size(), node.output_count);
   return outputs;

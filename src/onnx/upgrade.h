@@ -19,6 +19,6 @@ struct OnnxNode : Node {
 bool is_importable(std::string_view op);
 
 /// Returns the values of the node's outputs.
-std::vector<ValueId> add_onnx_node(Builder& builder, OnnxNode node);
+std::vector<ValueId> add_onnx_node(Builder& builder, const OnnxNode& node);
 
 }  // namespace tiercel

@@ -1,9 +1,9 @@
 // Owns a program's constants, in the forms in which kernels read them.
 #pragma once
 
-#include <compare>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "base/function_ref.h"
@@ -20,7 +20,10 @@ class WeightStore {
     std::vector<ValueId> sources;
     std::string packing;
 
-    auto operator<=>(const Key&) const = default;
+    bool operator<(const Key& other) const {
+      return std::tie(graph, sources, packing) <
+             std::tie(other.graph, other.sources, other.packing);
+    }
   };
 
   /// The host blob for `key`. If it is new, `fill` writes all its `bytes`.

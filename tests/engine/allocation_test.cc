@@ -1,34 +1,8 @@
-// Counts the calls of operator new, through which all of the engine's memory comes.
-#include <atomic>
-#include <cstdlib>
-#include <new>
-
+// A warm run with bound inputs and outputs allocates nothing.
+#include "support/allocation_count.h"
 #include "support/model_text.h"
 #include "support/networks.h"
 #include "support/tensors.h"
-
-namespace {
-
-std::atomic<int64_t> allocations{0};
-
-void* counted(size_t bytes, std::align_val_t alignment = std::align_val_t{16}) {
-  ++allocations;
-  void* block = nullptr;
-  return posix_memalign(&block, static_cast<size_t>(alignment), bytes) == 0 ? block : nullptr;
-}
-
-}  // namespace
-
-void* operator new(size_t bytes) { return counted(bytes); }
-void* operator new(size_t bytes, std::align_val_t alignment) { return counted(bytes, alignment); }
-void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return counted(bytes); }
-void* operator new(size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
-  return counted(bytes, alignment);
-}
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, size_t) noexcept { std::free(block); }
-void operator delete(void* block, std::align_val_t) noexcept { std::free(block); }
-void operator delete(void* block, size_t, std::align_val_t) noexcept { std::free(block); }
 
 namespace tiercel::testing {
 namespace {
@@ -46,9 +20,9 @@ Binding bind_all(const Session& session, const std::vector<NamedValue>& inputs) 
 }
 
 int64_t allocations_of_run(const Session& session, Binding& binding) {
-  const int64_t before = allocations;
+  const int64_t before = allocation_count();
   session.run(binding);
-  return allocations - before;
+  return allocation_count() - before;
 }
 
 TEST(Allocation, IsCounted) {
