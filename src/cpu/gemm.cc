@@ -131,8 +131,9 @@ void multiply_all(const Microkernels& kernels, ThreadPool& pool, int64_t count,
   const Grid grid = choose_grid(kernels, first, wanted);
   const int64_t blocks = grid.row_parts * grid.column_parts;
   ThreadPool& workers = work < kMinTaskWork / count ? ThreadPool::serial() : pool;
+  // The groups of a convolution share rows, and even cache lines, so a thread takes a block of all.
   workers.run(count * blocks,
-              [&](int64_t task, int) { grid.run(kernels, product(task / blocks), task % blocks); });
+              [&](int64_t task, int) { grid.run(kernels, product(task % count), task / count); });
 }
 
 }  // namespace tiercel

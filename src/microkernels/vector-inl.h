@@ -40,6 +40,25 @@ struct Whole {
   HWY_INLINE void write(Vector value, float* target) const { store(value, target); }
 };
 
+/// Stores the first `count` lanes. AVX2 has a masked store, but on AMD's cores it is far slower.
+template <class Tag>
+HWY_INLINE void store_by_halves(Tag tag, hn::Vec<Tag> value, int64_t count, float* target) {
+  constexpr int64_t kHalf = hn::MaxLanes(Tag()) / 2;
+  if constexpr (kHalf > 0) {
+    const hn::Half<Tag> half;
+    auto rest = LowerHalf(half, value);
+    if (count >= kHalf) {
+      hn::StoreU(rest, half, target);
+      rest = UpperHalf(half, value);
+      target += kHalf;
+      count -= kHalf;
+    }
+    store_by_halves(half, rest, count, target);
+  } else if (count > 0) {
+    hn::StoreU(value, tag, target);
+  }
+}
+
 /// The first `count` lanes. The others read as zero.
 struct Part {
   int64_t count;
@@ -57,14 +76,10 @@ struct Part {
   }
 
   HWY_INLINE void write(Vector value, float* target) const {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3
     hn::BlendedStore(value, hn::FirstN(Floats(), count), Floats(), target);
 #else
-    float lanes[kLanes];
-    store(value, lanes);
-    for (int64_t i = 0; i < kLanes && i < count; ++i) {
-      target[i] = lanes[i];
-    }
+    store_by_halves(Floats(), value, count, target);
 #endif
   }
 };
