@@ -22,6 +22,10 @@ set_property(
 set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 
+# An activation is one long chain of operations, so those of several vectors must be interleaved.
+set_property(SOURCE microkernels/elementwise.cc
+  APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
+
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)
 add_library(tiercel::tiercel ALIAS tiercel)
 target_include_directories(tiercel PUBLIC ${PROJECT_SOURCE_DIR}/include)

@@ -11,35 +11,50 @@ HWY_BEFORE_NAMESPACE();
 namespace tiercel::HWY_NAMESPACE {
 namespace {
 
-/// e^x = 2^n e^r, with n the integer nearest to x / ln 2. Right to 2e-7, and at both ends of the
-/// range.
-HWY_INLINE Vector exponential(Vector x) {
-  const hn::RebindToSigned<Floats> integers;
-  // Adding this leaves the rounded integer in the low bits.
-  const Vector shifter = splat(0x1.8p23F);
-  x = clamp(x, splat(-104), splat(89));
-  const Vector shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
-  const Vector n = hn::Sub(shifted, shifter);
-  // ln 2 in two parts, the first short enough for its product with n to be exact.
-  const Vector r =
-      hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
-  Vector series = splat(1.0F / 5040);
-  for (const float coefficient : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F}) {
-    series = hn::MulAdd(series, r, splat(coefficient));
+using Integers = hn::RebindToSigned<Floats>;
+constexpr int32_t kExponentBias = 127;
+
+/// e^x = fraction * 2^n, with n the integer nearest to x / ln 2. Right to 2e-7.
+struct Power {
+  Vector fraction;
+  /// n + `bias` in the low bits, below bits that a shift into a float's exponent drops.
+  hn::Vec<Integers> exponent;
+
+  HWY_INLINE Power(Vector x, int32_t bias) {
+    // Floats of this size are whole numbers, so the sum is rounded for us.
+    const Vector shifter = splat(0x1.8p23F + static_cast<float>(bias));
+    const Vector shifted = hn::MulAdd(x, splat(1.44269504F), shifter);
+    const Vector n = hn::Sub(shifted, shifter);
+    // ln 2 in two parts, the first short enough for its product with n to be exact.
+    const Vector r =
+        hn::NegMulAdd(n, splat(1.42860682e-6F), hn::NegMulAdd(n, splat(0x1.62e4p-1F), x));
+    // The polynomial with the least relative error for |r| <= ln 2 / 2 that is 1 at 0.
+    fraction = splat(0.00829030621F);
+    TIERCEL_UNROLL
+    for (const float coefficient :
+         {0.0418979761F, 0.166676366F, 0.499991492F, 0.999999707F, 1.0F}) {
+      fraction = hn::MulAdd(fraction, r, splat(coefficient));
+    }
+    exponent = hn::BitCast(Integers(), shifted);
   }
-  // 2^n as two factors, since n itself may be beyond a float's exponent.
-  const auto exponent =
-      hn::Sub(hn::BitCast(integers, shifted), hn::Set(integers, 0x4B400000 - 2 * 127));
-  const auto half = hn::ShiftRight<1>(exponent);
-  const Vector first = hn::BitCast(Floats(), hn::ShiftLeft<23>(half));
-  const Vector second = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::Sub(exponent, half)));
-  return hn::Mul(hn::Mul(series, first), second);
+};
+
+HWY_INLINE Vector power_of_two(hn::Vec<Integers> biased_exponent) {
+  return hn::BitCast(Floats(), hn::ShiftLeft<23>(biased_exponent));
 }
 
-/// numerator / (1 + e^-x).
+/// Takes 2^n as two factors, since at either end of the range n is beyond a float's exponent.
+HWY_INLINE Vector exponential(Vector x) {
+  const Power power(clamp(x, splat(-104), splat(89)), 2 * kExponentBias);
+  const auto half = hn::ShiftRight<1>(power.exponent);
+  return hn::Mul(hn::Mul(power.fraction, power_of_two(half)),
+                 power_of_two(hn::Sub(power.exponent, half)));
+}
+
+/// numerator / (1 + e^-x). Below -20 the power vanishes in the sum, and near 89 it is infinite.
 HWY_INLINE Vector gated(Vector numerator, Vector x) {
-  // Beyond 20 the sum is 1 anyway, and a subnormal power would be slow.
-  return hn::Div(numerator, hn::Add(splat(1), exponential(max_or_second(splat(-20), hn::Neg(x)))));
+  const Power power(clamp(hn::Neg(x), splat(-20), splat(89)), kExponentBias);
+  return hn::Div(numerator, hn::MulAdd(power.fraction, power_of_two(power.exponent), splat(1)));
 }
 
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
@@ -48,6 +63,7 @@ HWY_INLINE Vector hyperbolic_tangent(Vector x) {
   // Near 0 that difference would cancel, so there the Taylor series takes over.
   const Vector square = hn::Mul(x, x);
   Vector series = splat(-1382.0F / 155925);
+  TIERCEL_UNROLL
   for (const float coefficient : {62.0F / 2835, -17.0F / 315, 2.0F / 15, -1.0F / 3, 1.0F}) {
     series = hn::MulAdd(series, square, splat(coefficient));
   }
@@ -83,11 +99,17 @@ HWY_NOINLINE void activate_as(const Activation& activation, const float* input, 
   const Vector alpha = splat(activation.alpha);
   const Vector beta = splat(activation.beta);
   int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
-    const Vector first = apply<kKind>(load(input + i), alpha, beta);
-    const Vector second = apply<kKind>(load(input + i + kLanes), alpha, beta);
-    store(first, output + i);
-    store(second, output + i + kLanes);
+  constexpr int kAtOnce = 4;
+  for (; i + kAtOnce * kLanes <= count; i += kAtOnce * kLanes) {
+    Vector results[kAtOnce];
+    TIERCEL_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      results[v] = apply<kKind>(load(input + i + v * kLanes), alpha, beta);
+    }
+    TIERCEL_UNROLL
+    for (int v = 0; v < kAtOnce; ++v) {
+      store(results[v], output + i + v * kLanes);
+    }
   }
   for (; i < count; i += kLanes) {
     const Part part{HWY_MIN(count - i, kLanes)};

@@ -42,21 +42,23 @@ struct Sums {
     for (int row = 0; row < kRows; ++row) {
       rows[row] = tile.rows[row];
     }
-    for (int64_t segment = 0; segment < tile.segments; ++segment) {
-      int64_t at = tile.offsets[segment];
+    constexpr int64_t kStep = kWide * kLanes;
+    const int64_t* const last_offset = tile.offsets + tile.segments;
+    for (const int64_t* offset = tile.offsets; offset != last_offset; advance(offset, 1)) {
+      int64_t at = *offset;
       const int64_t end = at + tile.depth;
-      for (; at + 4 <= end; at += 4) {
+      for (; at + 4 <= end; advance(at, 4)) {
         __builtin_prefetch(upcoming, 0, 2);
-        upcoming += kFloatsPerLine;
+        advance(upcoming, kFloatsPerLine);
         TIERCEL_UNROLL
         for (int step = 0; step < 4; ++step) {
-          add_step(rows, at + step, weights);
-          weights += kWide * kLanes;
+          add_step(rows, at + step, weights + step * kStep);
         }
+        advance(weights, 4 * kStep);
       }
-      _Pragma("GCC unroll 1") for (; at < end; ++at) {
+      for (; at < end; advance(at, 1)) {
         add_step(rows, at, weights);
-        weights += kWide * kLanes;
+        advance(weights, kStep);
       }
     }
   }

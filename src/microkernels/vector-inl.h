@@ -26,12 +26,12 @@ HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE Vector load(const float* source) { return hn::LoadU(Floats(), source); }
 HWY_INLINE void store(Vector value, float* target) { hn::StoreU(value, Floats(), target); }
 
-/// Moves a pointer on, and hides that from the compiler. It would otherwise work out every address
-/// of an unrolled loop in advance, and keep them on the stack.
-template <class T>
-HWY_INLINE void advance(T*& pointer, int64_t step) {
-  pointer += step;
-  asm("" : "+r"(pointer));
+/// Moves a pointer or an index on, and hides that from the compiler. It would otherwise work out
+/// every address of an unrolled loop in advance, and keep them on the stack.
+template <class Position>
+HWY_INLINE void advance(Position& position, int64_t step) {
+  position += step;
+  asm("" : "+r"(position));
 }
 
 /// Code that is a template over Whole or Part serves full vectors and the rest of a row alike.
