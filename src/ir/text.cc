@@ -31,8 +31,7 @@ struct AttributeText {
 
 class Printer {
  public:
-  Printer(const Graph& graph, ShowTypes show_types, std::string indent)
-      : graph_(graph), show_types_(show_types), indent_(std::move(indent)) {}
+  Printer(const Graph& graph, std::string indent) : graph_(graph), indent_(std::move(indent)) {}
 
   std::string print() {
     std::string text;
@@ -72,17 +71,13 @@ class Printer {
     for (const auto& [key, value] : node.attributes.entries()) {
       text += fmt::format(" {}={}", key, std::visit(AttributeText{}, value));
     }
-    for (const ValueId output : node.outputs) {
-      text += show_types_ == ShowTypes::kYes ? " : " + to_string(graph_.type(output)) : "";
-    }
     for (const auto& subgraph : node.subgraphs) {
-      text += " {\n" + Printer(*subgraph, show_types_, indent_ + "  ").print() + indent_ + "}";
+      text += " {\n" + Printer(*subgraph, indent_ + "  ").print() + indent_ + "}";
     }
     return text + "\n";
   }
 
   const Graph& graph_;
-  ShowTypes show_types_;
   std::string indent_;
   std::unordered_map<ValueId, size_t> numbers_;
 };
@@ -96,8 +91,6 @@ std::string to_string(const Type& type) {
   return fmt::format("{}{}", type.dtype, type.shape ? to_string(*type.shape) : "[...]");
 }
 
-std::string to_text(const Graph& graph, ShowTypes show_types) {
-  return Printer(graph, show_types, "").print();
-}
+std::string to_text(const Graph& graph) { return Printer(graph, "").print(); }
 
 }  // namespace tiercel

@@ -7,10 +7,8 @@
 
 namespace tiercel {
 
-enum class ShowTypes { kNo, kYes };
-
 /// One line for each node, in the order in which they run: `y = Conv(x, w) pads=[1, 1, 1, 1]`.
 /// A constant without a name appears as its type, and any other value without one as `%N`.
-std::string to_text(const Graph& graph, ShowTypes show_types = ShowTypes::kNo);
+std::string to_text(const Graph& graph);
 
 }  // namespace tiercel

@@ -1,4 +1,4 @@
-// What all microkernels share: the vector type, access to part of a vector, and the epilogue.
+// What all microkernels share: the vector type, access to part of a vector, and the clamp.
 // Highway includes this once for each target.
 #if defined(TIERCEL_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef TIERCEL_VECTOR_INL_H
@@ -108,17 +108,6 @@ HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
 
 HWY_INLINE Vector load_bias(const Epilogue& epilogue, int64_t column) {
   return epilogue.bias != nullptr ? load(epilogue.bias + column) : hn::Zero(Floats());
-}
-
-/// The rest of the epilogue, for a sum that began with the bias. Pass a local copy of `epilogue`:
-/// the compiler would read any other again after each store.
-template <class Access>
-HWY_INLINE void finish(Vector sum, const Epilogue& epilogue, int64_t addend_offset, float* target,
-                       Access access) {
-  if (epilogue.addend != nullptr) {
-    sum = hn::Add(sum, access.read(epilogue.addend + addend_offset));
-  }
-  access.write(clamp(sum, splat(epilogue.low), splat(epilogue.high)), target);
 }
 
 }  // namespace tiercel::HWY_NAMESPACE

@@ -120,6 +120,17 @@ void transform_input(const WinogradInput& given) {
   }
 }
 
+/// The rest of the epilogue, for a sum that began with the bias. Pass a local copy of `epilogue`:
+/// the compiler would read any other again after each store.
+template <class Access>
+HWY_INLINE void finish(Vector sum, const Epilogue& epilogue, int64_t addend_offset, float* target,
+                       Access access) {
+  if (epilogue.addend != nullptr) {
+    sum = hn::Add(sum, access.read(epilogue.addend + addend_offset));
+  }
+  access.write(clamp(sum, splat(epilogue.low), splat(epilogue.high)), target);
+}
+
 template <class Tile, class Access>
 HWY_INLINE void gather_channels(const WinogradOutput& tile, int64_t channel, Access access) {
   constexpr int kSide = Tile::kInputs;
