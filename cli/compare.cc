@@ -68,8 +68,8 @@ Comparison compare_tensors(const Tensor& expected, const Tensor& found, double t
   return compare_integers<int64_t>(expected.to(DType::kInt64), found.to(DType::kInt64));
 }
 
-Comparison compare_sequences(const std::vector<Value>& expected, const std::vector<Value>& found,
-                             double tolerance) {
+Comparison compare_sequences(const std::span<const Value> expected,
+                             const std::span<const Value> found, double tolerance) {
   if (expected.size() != found.size()) {
     return {0, fmt::format("expected a sequence of {}, found one of {}", expected.size(),
                            found.size())};

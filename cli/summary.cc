@@ -138,7 +138,7 @@ Json inputs_json(const std::vector<Input>& inputs) {
 void print_output(const std::string& name, const Value& value) {
   print_line("output {}: {}", name, type_text(value));
   if (value.kind() == ValueKind::kSequence) {
-    const std::vector<Value>& elements = value.elements();
+    const std::span<const Value> elements = value.elements();
     for (size_t index = 0; index < std::min(elements.size(), kShownElements); ++index) {
       print_output(fmt::format("{}[{}]", name, index), elements[index]);
     }

@@ -1,12 +1,13 @@
 # The engine's objects, which the library and the tests of its insides both link.
-file(GLOB engine_sources CONFIGURE_DEPENDS
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   api/*.cc base/*.cc compile/*.cc cpu/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc passes/*.cc
   runtime/*.cc tensor/*.cc)
+set(engine_libraries fmt::fmt hwy::hwy PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads)
 add_library(tiercel_engine OBJECT ${engine_sources})
 target_include_directories(tiercel_engine
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(tiercel_engine SYSTEM PUBLIC ${PROTOZERO_INCLUDE_DIR})
-target_link_libraries(tiercel_engine PUBLIC fmt::fmt hwy::hwy Threads::Threads)
+target_link_libraries(tiercel_engine PUBLIC ${engine_libraries})
 # A product and a sum that the compiler fuses in one loop but not in its remainder would make a
 # result depend on how the work is split between threads.
 target_compile_options(tiercel_engine PRIVATE -ffp-contract=off)
@@ -29,7 +30,7 @@ set_property(SOURCE microkernels/elementwise.cc
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)
 add_library(tiercel::tiercel ALIAS tiercel)
 target_include_directories(tiercel PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(tiercel PRIVATE fmt::fmt hwy::hwy Threads::Threads)
+target_link_libraries(tiercel PRIVATE ${engine_libraries})
 target_compile_features(tiercel PUBLIC cxx_std_20)
 
 # Pictures are a library of their own, so that only those who want them link the codecs. The

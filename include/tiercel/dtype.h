@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <type_traits>
 
@@ -9,8 +10,8 @@
 
 namespace tiercel {
 
-/// The numbers are those of ONNX's TensorProto.DataType. A Model can describe any of them; a
-/// Tensor holds bool, the integers of 8 to 64 bits and the floats of 16 to 64 bits.
+/// The numbers are those of ONNX's TensorProto.DataType. Elements of 4 and 2 bits are packed as in
+/// ONNX, the first in a byte's lowest bits. A string element is a std::string.
 enum class DType {
   kUndefined = 0,
   kFloat32 = 1,
@@ -70,6 +71,8 @@ constexpr DType dtype_of() {
     return DType::kFloat16;
   } else if constexpr (std::is_same_v<U, BFloat16>) {
     return DType::kBFloat16;
+  } else if constexpr (std::is_same_v<U, std::string>) {
+    return DType::kString;
   } else if constexpr (std::is_same_v<U, bool>) {
     return DType::kBool;
   } else {

@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "tiercel/custom_operator.h"
 #include "tiercel/dtype.h"
 #include "tiercel/export.h"
 #include "tiercel/tensor.h"
@@ -74,7 +75,7 @@ class TIERCEL_API Model {
   /// Copies `bytes`. External data is looked for in `data_folder`, and refused without one.
   explicit Model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {});
 
-  /// The inputs that a run must supply.
+  /// The inputs that a run must supply, unless their type is optional.
   const std::vector<ValueInfo>& inputs() const;
   /// Inputs for which the model holds a default, and which a run may supply.
   const std::vector<ValueInfo>& overridable_inputs() const;
@@ -82,8 +83,9 @@ class TIERCEL_API Model {
   const ModelMetadata& metadata() const;
 
   /// Counts operators, weights and work. `shapes` fixes the free sizes of inputs, by name; a free
-  /// first axis otherwise counts as 1.
-  ModelSummary summarize(const std::map<std::string, Shape>& shapes = {}) const;
+  /// first axis otherwise counts as 1. `custom_operators` are those that a Session would be given.
+  ModelSummary summarize(const std::map<std::string, Shape>& shapes = {},
+                         const std::vector<CustomOperator>& custom_operators = {}) const;
 
  private:
   struct State;

@@ -48,11 +48,14 @@ struct SessionOptions {
   /// Receives messages at `log_level` and above, on any thread that uses the Session. Without a
   /// sink they go to standard error.
   std::function<void(const LogMessage&)> log_sink = {};
+
+  std::vector<CustomOperator> custom_operators = {};
 };
 
 using NamedValue = std::pair<std::string, Value>;
 
-/// The outputs of a run, in the order asked for. They own their memory and outlive the Session.
+/// The outputs of a run, in the order asked for. They outlive the Session and own their memory,
+/// except that a tensor within a sequence, map or optional that was passed through is the input's.
 class TIERCEL_API Results {
  public:
   Results() = default;

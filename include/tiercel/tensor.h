@@ -26,7 +26,7 @@ class TIERCEL_API Tensor {
   /// A handle to nothing: its type is `kUndefined` and it has no elements.
   Tensor();
 
-  /// Owns new memory, filled with zeros.
+  /// Owns new memory, filled with zeros or empty strings.
   static Tensor zeros(DType dtype, const Shape& shape);
 
   /// Owns new memory, whose contents are unspecified until written.

@@ -43,11 +43,11 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
 }
 
 const Value& Binding::output(std::string_view name) const {
-  const Value& value =
-      state_->outputs[find_name(state_->session->model.outputs(), name, "output")].value;
-  require(value.kind() != ValueKind::kNone, "output '{}' is not bound, and no run has computed it",
-          name);
-  return value;
+  const OutputRequest& request =
+      state_->outputs[find_name(state_->session->model.outputs(), name, "output")];
+  require(request.kind == OutputRequest::Kind::kBound || request.computed,
+          "output '{}' is not bound, and no run has computed it", name);
+  return request.value;
 }
 
 void Session::run(Binding& binding) const {

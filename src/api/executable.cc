@@ -44,7 +44,7 @@ std::unique_ptr<Frame> Executable::take_frame() {
 }
 
 void Executable::give_back(std::unique_ptr<Frame> frame) {
-  frame->release_sequences();
+  frame->release_structured();
   const std::lock_guard lock(mutex_);
   idle_frames_.push_back(std::move(frame));
 }
@@ -58,41 +58,54 @@ void Executable::deliver(const Frame& frame, std::span<OutputRequest> outputs) c
            outputs_[i].name, result.shape, to_string(outputs[i].value.tensor().shape()));
     }
   }
+  // Results may refer to the strings of an input, which a bound output may be about to replace.
+  std::vector<std::pair<Tensor, Value>> bound_strings;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Operand& result = frame.output(i);
     Value& value = outputs[i].value;
-    if (outputs[i].kind == Kind::kUnwanted) {
+    outputs[i].computed = outputs[i].kind != Kind::kUnwanted;
+    if (!outputs[i].computed) {
       continue;
     }
     if (value.kind() == ValueKind::kNone) {
       value = result.to_value();
+    } else if (result.dtype == DType::kString) {
+      bound_strings.emplace_back(value.tensor(), result.to_value());
     } else if (value.tensor().data() != result.data) {
       convert(result.dtype, result.data, result.dtype, value.tensor().mutable_data(),
               result.size());
     }
   }
+  for (const auto& [target, copy] : bound_strings) {
+    const std::span<std::string> texts = copy.tensor().mutable_span<std::string>();
+    std::move(texts.begin(), texts.end(), target.mutable_span<std::string>().begin());
+  }
 }
 
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
 void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                     ThreadPool& pool) {
+                     ThreadPool& pool, size_t required) {
   std::unique_ptr<Frame> frame = take_frame();
   size_t next_input = 0;
-  for (const Value& input : inputs) {
-    if (input.kind() != ValueKind::kNone) {
-      frame->set_input(next_input++, Operand::of(input));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (i < required || inputs[i].kind() != ValueKind::kNone) {
+      const bool is_tensor = program_.values[program_.inputs[next_input]].type.is_tensor();
+      frame->set_input(next_input++, is_tensor ? Operand::of(inputs[i].tensor())
+                                               : Operand{.structured = inputs[i]});
     }
   }
+  StringPool strings;
   try {
     frame->prepare();
     for (size_t i = 0; i < outputs.size(); ++i) {
       aim_output(*frame, i, outputs[i], inputs);
     }
-    frame->execute(pool);
+    frame->execute(pool, strings);
     deliver(*frame, outputs);
   } catch (...) {
     for (OutputRequest& output : outputs) {
       output.value = output.kind == Kind::kBound ? output.value : Value();
+      output.computed = false;
     }
     throw;
   }

@@ -20,6 +20,8 @@ struct OutputRequest {
 
   Kind kind = Kind::kFresh;
   Value value;
+  /// Whether the last run set `value`, which for an optional may be to nothing.
+  bool computed = false;
 };
 
 /// Safe to run from many threads at once: each run takes a frame of its own.
@@ -31,8 +33,10 @@ class Executable {
 
   const Program& program() const { return program_; }
 
-  /// `inputs` have been checked. Those that hold nothing are skipped; the rest are the program's.
-  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs, ThreadPool& pool);
+  /// `inputs` have been checked. The first `required` are the program's; of the rest, which
+  /// override initializers, those that hold nothing are skipped.
+  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs, ThreadPool& pool,
+           size_t required = SIZE_MAX);
 
  private:
   std::unique_ptr<Frame> take_frame();

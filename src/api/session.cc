@@ -135,12 +135,13 @@ size_t Session::State::accept_input(std::string_view name, const Value& value) c
 
 void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs) {
   for (size_t i = 0; i < model.inputs().size(); ++i) {
-    if (inputs[i].kind() == ValueKind::kNone) {
+    if (inputs[i].kind() == ValueKind::kNone &&
+        model.inputs()[i].type.kind != ValueKind::kOptional) {
       fail(ErrorCode::kInvalidArgument, "input '{}' is missing: expected {}, found nothing",
            model.inputs()[i].name, to_string(model.inputs()[i].type));
     }
   }
-  executable_for(inputs).run(inputs, outputs, pool);
+  executable_for(inputs).run(inputs, outputs, pool, model.inputs().size());
 }
 
 Session::Session(const Model& model, const SessionOptions& options)

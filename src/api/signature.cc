@@ -22,6 +22,96 @@ bool fits(const std::vector<Dimension>& declared, const Shape& shape) {
                     });
 }
 
+/// One step from an input down to a value within it. Paths are put in words only for errors.
+struct Path {
+  const Path* parent;
+  const Value* container;
+  size_t index;
+};
+
+std::string to_text(const Path* path) {
+  if (path == nullptr) {
+    return "";
+  }
+  std::string step = std::to_string(path->index);
+  if (path->container->kind() == ValueKind::kMap) {
+    const Tensor& keys = path->container->keys();
+    step = keys.dtype() == DType::kString ? "'" + keys.span<std::string>()[path->index] + "'"
+                                          : std::to_string(keys.span<int64_t>()[path->index]);
+  }
+  return fmt::format("{}[{}]", to_text(path->parent), step);
+}
+
+class InputCheck {
+ public:
+  explicit InputCheck(const ValueInfo& input) : input_(input) {}
+
+  void check(const TypeInfo& type, const Value& value, const Path* path) const {
+    if (type.kind == ValueKind::kOptional) {
+      if (value.kind() != ValueKind::kNone) {
+        check(*type.element, value, path);
+      }
+    } else if (value.kind() != type.kind) {
+      refuse(path, wrong_kind(path), to_string(type), describe(value));
+    } else if (type.kind == ValueKind::kSequence) {
+      check_each(*type.element, value, value.elements(), path);
+    } else if (type.kind == ValueKind::kMap) {
+      check_map(type, value, path);
+    } else if (value.tensor().dtype() != type.dtype) {
+      const bool in_map = path != nullptr && path->container->kind() == ValueKind::kMap;
+      refuse(path, in_map ? "map value type" : "element type", to_string(type), describe(value));
+    } else if (path == nullptr) {
+      // The shapes of tensors in containers go unchecked: models often declare that of only one.
+      if (type.shape && !fits(*type.shape, value.tensor().shape())) {
+        refuse(path, "shape", to_string(type), describe(value));
+      }
+    }
+  }
+
+ private:
+  static std::string_view wrong_kind(const Path* path) {
+    if (path == nullptr) {
+      return "kind of value";
+    }
+    return path->container->kind() == ValueKind::kMap ? "map value type"
+                                                      : "kind of sequence element";
+  }
+
+  void check_each(const TypeInfo& type, const Value& container, std::span<const Value> elements,
+                  const Path* path) const {
+    for (size_t i = 0; i < elements.size(); ++i) {
+      const Path inner{path, &container, i};
+      check(type, elements[i], &inner);
+    }
+  }
+
+  void check_map(const TypeInfo& type, const Value& map, const Path* path) const {
+    if (map.keys().dtype() != type.dtype) {
+      refuse(path, "map key type", to_string(type.dtype), to_string(map.keys().dtype()));
+    }
+    if (map.values().kind() == ValueKind::kSequence) {
+      check_each(*type.element, map, map.values().elements(), path);
+      return;
+    }
+    const TypeInfo* scalar = type.element.get();
+    while (scalar->kind == ValueKind::kOptional) {
+      scalar = scalar->element.get();
+    }
+    const DType found = map.values().tensor().dtype();
+    if (scalar->kind != ValueKind::kTensor || scalar->dtype != found) {
+      refuse(path, "map value type", to_string(*type.element), to_string(found));
+    }
+  }
+
+  [[noreturn]] void refuse(const Path* path, std::string_view what, std::string_view expected,
+                           std::string_view found) const {
+    fail(ErrorCode::kInvalidArgument, "input '{}'{} has the wrong {}: expected {}, found {}",
+         input_.name, to_text(path), what, expected, found);
+  }
+
+  const ValueInfo& input_;
+};
+
 }  // namespace
 
 std::optional<size_t> try_find_name(const std::vector<ValueInfo>& infos, std::string_view name) {
@@ -50,35 +140,22 @@ void check_tensor(std::string_view role, const ValueInfo& declared, DType dtype,
   const bool type_fits = type.kind == ValueKind::kTensor && type.dtype == dtype;
   if (!type_fits || (type.shape && !fits(*type.shape, shape))) {
     fail(ErrorCode::kInvalidArgument, "{} '{}' has the wrong {}: expected {}, found {}{}", role,
-         declared.name, type_fits ? "shape" : "type", to_string(type), dtype, to_string(shape));
+         declared.name, type_fits ? "shape" : "element type", to_string(type), dtype,
+         to_string(shape));
   }
 }
 
 void check_input(const ValueInfo& declared, const Value& value) {
-  if (value.kind() != declared.type.kind) {
-    fail(ErrorCode::kInvalidArgument, "input '{}' has the wrong type: expected {}, found {}",
-         declared.name, to_string(declared.type), describe(value));
-  }
-  if (value.kind() == ValueKind::kTensor) {
-    check_tensor("input", declared, value.tensor().dtype(), value.tensor().shape());
-    return;
-  }
-  // The shapes of elements go unchecked: models often declare that of only one.
-  const DType expected = declared.type.element->dtype;
-  for (size_t i = 0; i < value.elements().size(); ++i) {
-    const Value& element = value.elements()[i];
-    if (element.kind() != ValueKind::kTensor || element.tensor().dtype() != expected) {
-      fail(ErrorCode::kInvalidArgument,
-           "element {} of input '{}' has the wrong type: expected a tensor of {}, found {}", i,
-           declared.name, expected, describe(element));
-    }
-  }
+  InputCheck(declared).check(declared.type, value, nullptr);
 }
 
 bool overlaps(const Tensor& tensor, const Value& value) {
   if (value.kind() == ValueKind::kSequence) {
     return std::any_of(value.elements().begin(), value.elements().end(),
                        [&](const Value& element) { return overlaps(tensor, element); });
+  }
+  if (value.kind() == ValueKind::kMap) {
+    return overlaps(tensor, value.keys()) || overlaps(tensor, value.values());
   }
   if (value.kind() != ValueKind::kTensor) {
     return false;

@@ -80,7 +80,8 @@ std::optional<double> count_flops(const Graph& graph) {
 
 }  // namespace
 
-ModelSummary Model::summarize(const std::map<std::string, Shape>& shapes) const {
+ModelSummary Model::summarize(const std::map<std::string, Shape>& shapes,
+                              const std::vector<CustomOperator>& /*custom_operators*/) const {
   const std::vector<ValueInfo> inputs = with_shapes(*this, shapes);
   ModelSummary summary;
   summary.unsupported = find_unsupported(state_->proto);

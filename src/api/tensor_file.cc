@@ -59,8 +59,12 @@ void save_tensor(const fs::path& path, const Tensor& tensor) {
           "expected a file name that ends in .npy or .pb, found '{}'", path.native());
   require(tensor.dtype() != DType::kUndefined, "cannot save an unset tensor as '{}'",
           path.native());
-  write_file(path, {as_npy ? npy_header(tensor) : tensor_proto_header(tensor),
-                    {static_cast<const char*>(tensor.data()), tensor.byte_size()}});
+  if (!as_npy) {
+    write_file(path, {encode_tensor_proto(tensor)});
+    return;
+  }
+  write_file(path,
+             {npy_header(tensor), {static_cast<const char*>(tensor.data()), tensor.byte_size()}});
 }
 
 }  // namespace tiercel

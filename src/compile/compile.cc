@@ -86,7 +86,7 @@ class Emitter {
       ids_[id] = static_cast<ValueId>(program_.values.size());
       program_.values.push_back({graph_.type(id), graph_.value(id).place});
       if (!graph_.type(id).is_tensor()) {
-        program_.sequences.push_back(ids_[id]);
+        program_.structured.push_back(ids_[id]);
       }
     }
     return ids_[id];

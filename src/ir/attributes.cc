@@ -33,6 +33,10 @@ bool Attributes::flag(std::string_view name, bool fallback) const {
 }
 
 float Attributes::real(std::string_view name, float fallback) const {
+  // Models that were written by hand often have `alpha=1`.
+  if (const auto* whole = std::get_if<int64_t>(lookup(name))) {
+    return static_cast<float>(*whole);
+  }
   const auto* value = find<float>(name);
   return value != nullptr ? *value : fallback;
 }
@@ -45,6 +49,16 @@ std::string_view Attributes::text(std::string_view name, std::string_view fallba
 std::span<const int64_t> Attributes::integers(std::string_view name) const {
   const auto* value = find<Integers>(name);
   return value != nullptr ? std::span<const int64_t>(*value) : std::span<const int64_t>();
+}
+
+std::span<const float> Attributes::reals(std::string_view name) const {
+  const auto* value = find<std::vector<float>>(name);
+  return value != nullptr ? std::span<const float>(*value) : std::span<const float>();
+}
+
+std::span<const std::string> Attributes::strings(std::string_view name) const {
+  const auto* value = find<Strings>(name);
+  return value != nullptr ? std::span<const std::string>(*value) : std::span<const std::string>();
 }
 
 size_t Attributes::choice(std::string_view name,
@@ -64,8 +78,8 @@ size_t Attributes::choice(std::string_view name,
 void Attributes::fail_type(std::string_view name, const Attribute& expected,
                            const Attribute& found) {
   constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kNames{
-      "an integer",       "a float",  "a string",        "a list of integers",
-      "a list of floats", "a tensor", "a list of sizes", "an activation"};
+      "an integer", "a float",         "a string",      "a list of integers", "a list of floats",
+      "a tensor",   "a list of sizes", "an activation", "a list of strings",  "a table"};
   fail(ErrorCode::kInvalidArgument, "expected the attribute '{}' to be {}, found {}", name,
        kNames[expected.index()], kNames[found.index()]);
 }

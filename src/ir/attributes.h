@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -20,8 +21,14 @@ namespace tiercel {
 inline constexpr std::string_view kInternalPrefix = "tiercel.";
 
 using Integers = std::vector<int64_t>;
+using Strings = std::vector<std::string>;
+
+/// What an operator works out from a node's attributes once: a tree, a hash table, a regex.
+using Prepared = std::shared_ptr<const void>;
+inline constexpr std::string_view kPrepared = "tiercel.prepared";
+
 using Attribute = std::variant<int64_t, float, std::string, Integers, std::vector<float>, Tensor,
-                               std::vector<Dim>, Activation>;
+                               std::vector<Dim>, Activation, Strings, Prepared>;
 
 /// Getters throw if an attribute has the wrong type, or is absent and has no fallback. None
 /// allocates.
@@ -59,6 +66,14 @@ class Attributes {
   std::string_view text(std::string_view name, std::string_view fallback) const;
   /// Empty if absent.
   std::span<const int64_t> integers(std::string_view name) const;
+  std::span<const float> reals(std::string_view name) const;
+  std::span<const std::string> strings(std::string_view name) const;
+
+  /// T must be the type that the operator's `prepare` made.
+  template <class T>
+  const T& prepared() const {
+    return *static_cast<const T*>(get<Prepared>(kPrepared).get());
+  }
 
   /// The position of the attribute's text among `choices`, the first of which is the default.
   size_t choice(std::string_view name, std::initializer_list<std::string_view> choices) const;

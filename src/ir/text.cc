@@ -18,6 +18,7 @@ struct AttributeText {
                        activation.alpha, activation.beta);
   }
 
+  std::string operator()(const Prepared& /*table*/) const { return "..."; }
   template <class T>
   std::string operator()(const std::vector<T>& items) const {
     return "[" + join(items) + "]";
@@ -86,7 +87,8 @@ class Printer {
 
 std::string to_string(const Type& type) {
   if (!type.is_tensor()) {
-    return fmt::format("{}<{}>", to_string(type.kind), type.dtype);
+    const std::string key = type.kind == ValueKind::kMap ? fmt::format("{}, ", type.dtype) : "";
+    return fmt::format("{}<{}{}>", to_string(type.kind), key, *type.element);
   }
   return fmt::format("{}{}", type.dtype, type.shape ? to_string(*type.shape) : "[...]");
 }

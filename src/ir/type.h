@@ -1,6 +1,7 @@
 // What is known about a value before it is computed.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -15,18 +16,33 @@ inline constexpr int64_t kMaxContents = 64;
 
 struct Type {
   ValueKind kind = ValueKind::kTensor;
-  /// Of the tensor, or of the tensors in a sequence.
+  /// A tensor's elements, or a map's keys.
   DType dtype = DType::kUndefined;
-  /// Absent for sequences, and where not even the rank is known.
+  /// Absent for all but tensors, and where not even the rank is known.
   std::optional<Dims> shape = {};
   /// The elements of a small integer tensor, where they are known: that is how sizes flow from a
   /// Shape node to the Reshape that uses them.
   std::optional<Dims> contents = {};
+  /// What a sequence, map or optional holds. It has no shape.
+  std::shared_ptr<const Type> element = {};
 
   static Type tensor(DType dtype, std::optional<Dims> shape = std::nullopt) {
     return {ValueKind::kTensor, dtype, std::move(shape)};
   }
-  static Type sequence(DType dtype) { return {ValueKind::kSequence, dtype}; }
+  static Type sequence(const Type& element) { return holding(ValueKind::kSequence, element); }
+  static Type optional(const Type& element) { return holding(ValueKind::kOptional, element); }
+  static Type map(DType key, const Type& element) { return holding(ValueKind::kMap, element, key); }
+  static Type holding(ValueKind kind, const Type& element, DType key = DType::kUndefined) {
+    return {kind, key, {}, {}, std::make_shared<const Type>(element.without_shape())};
+  }
+
+  Type without_shape() const { return {kind, dtype, {}, {}, element}; }
+
+  /// Whether the two differ in nothing but shapes.
+  bool is_like(const Type& other) const {
+    return kind == other.kind && dtype == other.dtype &&
+           (!element || element->is_like(*other.element));
+  }
 
   bool is_tensor() const { return kind == ValueKind::kTensor; }
   bool has_rank(size_t rank) const { return shape && shape->size() == rank; }
@@ -38,7 +54,7 @@ struct Type {
   }
 };
 
-/// "float32[N, 3]", "float32[...]", "sequence<int64>".
+/// "float32[N, 3]", "float32[...]", "sequence<int64[...]>".
 std::string to_string(const Type& type);
 
 }  // namespace tiercel

@@ -3,8 +3,8 @@
 #include <limits>
 #include <set>
 
+#include "onnx/expansion.h"
 #include "onnx/scope.h"
-#include "onnx/upgrade.h"
 #include "ops/activation.h"
 #include "ops/control_flow.h"
 #include "tensor/convert.h"
@@ -19,14 +19,28 @@ std::string origin_of(const NodeProto& node) {
   return fmt::format("node '{}' ({})", node.name, node.op);
 }
 
+std::string qualified_name(const NodeProto& node) {
+  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
+}
+
 bool is_supported(const TypeInfo& type) {
-  const TypeInfo& tensor = type.kind == ValueKind::kSequence && type.element ? *type.element : type;
-  return tensor.kind == ValueKind::kTensor && is_storable(tensor.dtype);
+  if (type.kind == ValueKind::kTensor) {
+    return is_storable(type.dtype);
+  }
+  const bool keys_fit =
+      type.kind != ValueKind::kMap || type.dtype == DType::kInt64 || type.dtype == DType::kString;
+  return keys_fit && type.element && is_supported(*type.element);
+}
+
+Type shapeless_type(const TypeInfo& declared) {
+  return declared.element
+             ? Type::holding(declared.kind, shapeless_type(*declared.element), declared.dtype)
+             : Type::tensor(declared.dtype);
 }
 
 Type input_type(const TypeInfo& declared, DimPool& pool) {
-  if (declared.kind == ValueKind::kSequence) {
-    return Type::sequence(declared.element->dtype);
+  if (declared.kind != ValueKind::kTensor) {
+    return shapeless_type(declared);
   }
   Type type = Type::tensor(declared.dtype);
   if (declared.shape) {
@@ -41,10 +55,11 @@ Type input_type(const TypeInfo& declared, DimPool& pool) {
 /// Shapes are not compared: what exporters note about them is often wrong.
 void check_output(const ValueInfo& declared, const Type& found) {
   if (is_supported(declared.type)) {
-    const TypeInfo& tensor = declared.type.element ? *declared.type.element : declared.type;
-    require(declared.type.kind == found.kind && tensor.dtype == found.dtype,
-            "output '{}' is declared as a {} of {}, but the graph computes {}", declared.name,
-            to_string(declared.type.kind), tensor.dtype, found);
+    const Type expected = shapeless_type(declared.type);
+    require(expected.is_like(found) ||
+                (expected.kind == ValueKind::kOptional && expected.element->is_like(found)),
+            "output '{}' is declared as {}, but the graph computes {}", declared.name,
+            to_string(declared.type), found);
   }
 }
 
@@ -68,7 +83,7 @@ size_t named_count(const std::vector<std::string_view>& names) {
 
 class Importer {
  public:
-  Importer(int64_t opset, TensorReader& tensors) : opset_(opset), tensors_(tensors) {}
+  Importer(const ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {}
 
   /// Adds the initializers and nodes to a scope that has the inputs. Returns the outputs.
   std::vector<ValueId> import_body(const GraphProto& proto, Scope& scope,
@@ -110,8 +125,13 @@ class Importer {
     } else {
       // The number of Split's outputs decides their sizes, named or not.
       const size_t count = proto.op == "Split" ? proto.outputs.size() : named_count(proto.outputs);
-      const Node node{.op = proto.op, .inputs = inputs, .attributes = read_attributes(proto)};
-      outputs = add_onnx_node(builder, {node, opset_, count});
+      const std::string op = qualified_name(proto);
+      const Node node{.op = op, .inputs = inputs, .attributes = read_attributes(proto)};
+      const auto opset = model_.metadata.opsets.find(
+          std::string(proto.domain.empty() ? kOnnxDomain : proto.domain));
+      outputs = add_onnx_node(
+          builder,
+          {node, opset != model_.metadata.opsets.end() ? opset->second : kNewestOpset, count});
     }
     require(named_count(proto.outputs) <= outputs.size(), "it names {} outputs, but computes {}",
             proto.outputs.size(), outputs.size());
@@ -183,7 +203,7 @@ class Importer {
     for (size_t i = kFirstCarried; i < input_count; ++i) {
       require(node.inputs[i] != kAbsent, "input {} is missing", i);
       const Type& initial = scope.graph().type(node.inputs[i]);
-      Type type{initial.kind, initial.dtype};
+      Type type = initial.without_shape();
       if (initial.shape && ranks == CarriedRanks::kKept) {
         type.shape = Dims(initial.shape->size(), body->dims().late());
       }
@@ -230,7 +250,7 @@ class Importer {
     return builder.add_node(std::move(node), body.outputs.size() - 1);
   }
 
-  int64_t opset_;
+  const ModelProto& model_;
   TensorReader& tensors_;
   bool retrying_ = false;
 };
@@ -253,9 +273,8 @@ std::vector<std::string> find_unsupported(const ModelProto& model) {
   }
   for_each_graph(model.graph, [&](const GraphProto& graph) {
     for (const NodeProto& node : graph.nodes) {
-      if (!node.domain.empty() || !is_importable(node.op)) {
-        note(fmt::format("operator {}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op),
-             origin_of(node));
+      if (!is_importable(qualified_name(node))) {
+        note("operator " + qualified_name(node), origin_of(node));
       }
     }
     for (const TensorProto& tensor : graph.initializers) {
@@ -288,10 +307,7 @@ Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs
     require(input_names.insert(input.name).second, "two inputs are named '{}'", input.name);
     scope.define(input.name, graph.add_input(input.name, input_type(input.type, graph.dims())));
   }
-  const auto opset = model.metadata.opsets.find(std::string(kOnnxDomain));
-  require(opset != model.metadata.opsets.end() || model.graph.nodes.empty(),
-          "the model uses ONNX's operators, but names no opset for them");
-  Importer importer(model.graph.nodes.empty() ? kNewestOpset : opset->second, tensors);
+  Importer importer(model, tensors);
   const std::vector<ValueId> outputs = importer.import_body(model.graph, scope, input_names);
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_output(model.graph.outputs[i], graph.type(outputs[i]));

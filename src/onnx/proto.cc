@@ -156,6 +156,8 @@ std::optional<Attribute> default_of(int64_t attribute_type) {
       return std::vector<float>();
     case 7:
       return Integers();
+    case 8:
+      return Strings();
     default:
       return std::nullopt;
   }
@@ -165,6 +167,7 @@ AttributeProto read_attribute(std::string_view message, int depth) {
   AttributeProto attribute;
   Integers integers;
   std::vector<float> floats;
+  std::vector<std::string_view> strings;
   int64_t type = 0;
   std::optional<Attribute> single;
   for_each_field(message, [&](Reader& reader, uint32_t field) {
@@ -185,7 +188,7 @@ AttributeProto read_attribute(std::string_view message, int depth) {
       floats.insert(floats.end(), packed.begin(), packed.end());
     } else {
       return take(reader, 1, attribute.name) || take_integers(reader, 8, integers) ||
-             take_number(reader, 20, type);
+             take_each(reader, 9, strings) || take_number(reader, 20, type);
     }
     return true;
   });
@@ -194,6 +197,8 @@ AttributeProto read_attribute(std::string_view message, int depth) {
     attribute.plain = std::move(integers);
   } else if (!floats.empty()) {
     attribute.plain = std::move(floats);
+  } else if (!strings.empty()) {
+    attribute.plain = Strings(strings.begin(), strings.end());
   } else if (single &&
              (type == 0 || (attribute.plain && attribute.plain->index() == single->index()))) {
     attribute.plain = std::move(single);

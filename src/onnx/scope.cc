@@ -29,7 +29,8 @@ ValueId Scope::find(std::string_view name) {
 }
 
 ValueId Scope::add_input_like(std::string_view name, const Type& outer) {
-  Type type{outer.kind, outer.dtype, outer.shape};
+  Type type = outer.without_shape();
+  type.shape = outer.shape;
   if (type.shape) {
     for (Dim& dim : *type.shape) {
       dim = dim.is_number() ? dim : graph_.dims().input("");

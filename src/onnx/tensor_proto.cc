@@ -18,6 +18,7 @@ enum Field : uint32_t {
   kDataType = 2,
   kFloatData = 4,
   kInt32Data = 5,
+  kStringData = 6,
   kInt64Data = 7,
   kRawData = 9,
   kDoubleData = 10,
@@ -32,10 +33,10 @@ Tensor view_exactly(const TensorProto& proto, std::string_view bytes,
   return TensorAccess::view_unaligned(proto.dtype, bytes, proto.shape, std::move(owner));
 }
 
-/// The elements of the typed fields, as raw data would hold them. Integers, and the bits of
-/// 16-bit floats, are the low bytes of varints.
+/// The elements of the typed fields, as raw data would hold them. Integers, the bits of narrow
+/// floats and the bytes of packed types are the low bytes of varints.
 std::string decode_elements(const TensorProto& proto) {
-  const int64_t width = element_size(proto.dtype);
+  const int64_t width = std::min<int64_t>(bytes_of(proto.dtype, 1), sizeof(int64_t));
   std::string raw;
   const auto append = [&](auto value, size_t size) {
     raw.append(reinterpret_cast<const char*>(&value), size);
@@ -71,6 +72,23 @@ std::string decode_elements(const TensorProto& proto) {
   return raw;
 }
 
+Tensor decode_strings(const TensorProto& proto) {
+  std::vector<std::string_view> texts;
+  for (wire::Reader reader = wire::open(proto.message); reader.next();) {
+    if (reader.tag_and_type() == wire::bytes(kStringData)) {
+      texts.push_back(wire::read_bytes(reader));
+    } else {
+      reader.skip();
+    }
+  }
+  require(std::ssize(texts) == element_count(proto.shape),
+          "expected {} strings for the shape {}, found {}", element_count(proto.shape),
+          Sizes::from(proto.shape), texts.size());
+  Tensor tensor = Tensor::allocate(DType::kString, proto.shape);
+  std::copy(texts.begin(), texts.end(), tensor.mutable_span<std::string>().begin());
+  return tensor;
+}
+
 std::optional<uint64_t> external_number(const TensorProto& proto, std::string_view key) {
   const auto entry = proto.external_data.find(key);
   if (entry == proto.external_data.end()) {
@@ -88,6 +106,9 @@ std::optional<uint64_t> external_number(const TensorProto& proto, std::string_vi
 
 Tensor TensorReader::read(const TensorProto& proto) {
   try {
+    if (proto.dtype == DType::kString) {
+      return decode_strings(proto);
+    }
     if (proto.is_external) {
       return read_external(proto);
     }
@@ -129,16 +150,24 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   return view_exactly(proto, bytes.substr(offset, length), file);
 }
 
-std::string tensor_proto_header(const Tensor& tensor) {
-  std::string header;
-  protozero::pbf_writer writer(header);
+std::string encode_tensor_proto(const Tensor& tensor) {
+  std::string message;
+  protozero::pbf_writer writer(message);
   for (const int64_t size : tensor.shape()) {
     writer.add_int64(kDims, size);
   }
   writer.add_int32(kDataType, static_cast<int32_t>(tensor.dtype()));
-  protozero::add_varint_to_buffer(&header, wire::bytes(kRawData));
-  protozero::add_varint_to_buffer(&header, tensor.byte_size());
-  return header;
+  if (tensor.dtype() == DType::kString) {
+    for (const std::string& text : tensor.span<std::string>()) {
+      writer.add_bytes(kStringData, text);
+    }
+    return message;
+  }
+  // By hand, as protozero's own lengths have 32 bits.
+  protozero::add_varint_to_buffer(&message, wire::bytes(kRawData));
+  protozero::add_varint_to_buffer(&message, tensor.byte_size());
+  return message.append(
+      std::string_view(static_cast<const char*>(tensor.data()), tensor.byte_size()));
 }
 
 }  // namespace tiercel

@@ -28,7 +28,6 @@ class TensorReader {
   std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
 };
 
-/// The start of a TensorProto, which the tensor's bytes complete.
-std::string tensor_proto_header(const Tensor& tensor);
+std::string encode_tensor_proto(const Tensor& tensor);
 
 }  // namespace tiercel

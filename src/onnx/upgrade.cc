@@ -1,55 +1,13 @@
-#include "onnx/upgrade.h"
-
+// The old forms of the common operators, and the common operators that others can express.
 #include <cmath>
-#include <unordered_map>
 
+#include "onnx/expansion.h"
 #include "ops/activation.h"
 #include "ops/matmul.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
-
-using Outputs = std::vector<ValueId>;
-using Upgrade = Outputs (*)(Builder&, OnnxNode&);
-
-ValueId input(const OnnxNode& node, size_t index) {
-  require(node.input(index) != kAbsent, "input {} is missing", index);
-  return node.inputs[index];
-}
-
-DType dtype_of_input(const Builder& builder, const OnnxNode& node) {
-  return builder.graph().type(input(node, 0)).dtype;
-}
-
-std::optional<int64_t> rank_of(const Builder& builder, ValueId value) {
-  const std::optional<Dims>& shape = builder.graph().type(value).shape;
-  return shape ? std::optional(std::ssize(*shape)) : std::nullopt;
-}
-
-Outputs add_as_is(Builder& builder, OnnxNode& node) {
-  const Arity arity = find_op(node.op)->arity;
-  require(std::ssize(node.inputs) <= arity.max_inputs, "expected at most {} inputs, found {}",
-          arity.max_inputs, node.inputs.size());
-  require(node.output_count <= static_cast<size_t>(arity.max_outputs),
-          "expected at most {} outputs, found {}", arity.max_outputs, node.output_count);
-  return builder.add_node(node, node.output_count);
-}
-
-/// Many lists began as attributes and later became inputs.
-void move_list_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
-  if (const auto* list = node.attributes.find<Integers>(name)) {
-    node.set_input(index, builder.integers(*list));
-    node.attributes.erase(name);
-  }
-}
-
-void move_real_to_input(Builder& builder, OnnxNode& node, std::string_view name, size_t index) {
-  if (const auto* value = node.attributes.find<float>(name)) {
-    node.set_input(index, builder.scalar(*value, dtype_of_input(builder, node)));
-    node.attributes.erase(name);
-  }
-}
 
 Outputs upgrade_lists(Builder& builder, OnnxNode& node) {
   for (const std::string_view name : {"axes", "split", "shape"}) {
@@ -148,10 +106,12 @@ Outputs upgrade_constant(Builder& builder, OnnxNode& node) {
     value = make_tensor(*integers, {std::ssize(*integers)});
   } else if (const auto* reals = attributes.find<std::vector<float>>("value_floats")) {
     value = make_tensor(*reals, {std::ssize(*reals)});
-  } else if (attributes.has("value")) {
-    value = attributes.get<Tensor>("value");
+  } else if (const auto* text = attributes.find<std::string>("value_string")) {
+    value = make_tensor<std::string>({*text}, {});
+  } else if (const auto* texts = attributes.find<Strings>("value_strings")) {
+    value = make_tensor(*texts, {std::ssize(*texts)});
   } else {
-    fail(ErrorCode::kUnsupported, "only dense constants of numbers are supported");
+    value = attributes.get<Tensor>(attributes.has("sparse_value") ? "sparse_value" : "value");
   }
   return {builder.graph().add_constant(value)};
 }
@@ -159,7 +119,22 @@ Outputs upgrade_constant(Builder& builder, OnnxNode& node) {
 Outputs upgrade_identity(Builder& /*builder*/, OnnxNode& node) { return {input(node, 0)}; }
 
 Outputs upgrade_cast_like(Builder& builder, OnnxNode& node) {
-  return {builder.cast(input(node, 0), builder.graph().type(input(node, 1)).dtype)};
+  node.attributes.set("to", static_cast<int64_t>(builder.graph().type(input(node, 1)).dtype));
+  return {builder.add("Cast", {input(node, 0)}, node.attributes)};
+}
+
+/// Before opset 6, the type went by its name in TensorProto.
+Outputs upgrade_cast(Builder& builder, OnnxNode& node) {
+  const auto is_named = [](const Attributes::Entry& entry) {
+    return entry.first == "to" && std::holds_alternative<std::string>(entry.second);
+  };
+  if (std::any_of(node.attributes.entries().begin(), node.attributes.entries().end(), is_named)) {
+    const size_t number = node.attributes.choice(
+        "to", {"UNDEFINED", "FLOAT", "UINT8", "INT8", "UINT16", "INT16", "INT32", "INT64", "STRING",
+               "BOOL", "FLOAT16", "DOUBLE", "UINT32", "UINT64"});
+    node.attributes.set("to", static_cast<int64_t>(number));
+  }
+  return add_as_is(builder, node);
 }
 
 Outputs upgrade_dropout(Builder& builder, OnnxNode& node) {
@@ -254,64 +229,51 @@ Outputs upgrade_resize(Builder& builder, OnnxNode& node) {
                        {"nearest_mode", "legacy"}})};
 }
 
-Upgrade find_upgrade(std::string_view op) {
-  static const std::unordered_map<std::string_view, Upgrade> upgrades{
-      {"Add", upgrade_binary},
-      {"And", upgrade_binary},
-      {"BatchNormalization", upgrade_batch_norm},
-      {"CastLike", upgrade_cast_like},
-      {"Clip", upgrade_clip},
-      {"Concat", upgrade_concat},
-      {"Constant", upgrade_constant},
-      {"Div", upgrade_binary},
-      {"Dropout", upgrade_dropout},
-      {"Equal", upgrade_binary},
-      {"Gemm", upgrade_gemm},
-      {"Greater", upgrade_binary},
-      {"Identity", upgrade_identity},
-      {"Less", upgrade_binary},
-      {"LogSoftmax", upgrade_softmax},
-      {"Max", upgrade_variadic},
-      {"Mean", upgrade_variadic},
-      {"Min", upgrade_variadic},
-      {"Mul", upgrade_binary},
-      {"Or", upgrade_binary},
-      {"Pad", upgrade_pad},
-      {"Pow", upgrade_binary},
-      {"PRelu", upgrade_prelu},
-      {"ReduceMax", upgrade_lists},
-      {"ReduceMean", upgrade_lists},
-      {"ReduceMin", upgrade_lists},
-      {"ReduceProd", upgrade_lists},
-      {"ReduceSum", upgrade_lists},
-      {"Reshape", upgrade_lists},
-      {"Resize", upgrade_resize},
-      {"Slice", upgrade_slice},
-      {"Softmax", upgrade_softmax},
-      {"Split", upgrade_lists},
-      {"Squeeze", upgrade_lists},
-      {"Sub", upgrade_binary},
-      {"Sum", upgrade_variadic},
-      {"Unsqueeze", upgrade_lists},
-      {"Upsample", upgrade_resize},
-      {"Xor", upgrade_binary},
-  };
-  if (const auto found = upgrades.find(op); found != upgrades.end()) {
-    return found->second;
-  }
-  return find_op(op) != nullptr && !op.starts_with(kInternalPrefix) ? add_as_is : nullptr;
-}
+constexpr auto kExpansions = std::to_array<Expansion>({
+    {"Add", upgrade_binary},
+    {"And", upgrade_binary},
+    {"BatchNormalization", upgrade_batch_norm},
+    {"Cast", upgrade_cast},
+    {"CastLike", upgrade_cast_like},
+    {"Clip", upgrade_clip},
+    {"Concat", upgrade_concat},
+    {"Constant", upgrade_constant},
+    {"Div", upgrade_binary},
+    {"Dropout", upgrade_dropout},
+    {"Equal", upgrade_binary},
+    {"Gemm", upgrade_gemm},
+    {"Greater", upgrade_binary},
+    {"Identity", upgrade_identity},
+    {"Less", upgrade_binary},
+    {"LogSoftmax", upgrade_softmax},
+    {"Max", upgrade_variadic},
+    {"Mean", upgrade_variadic},
+    {"Min", upgrade_variadic},
+    {"Mul", upgrade_binary},
+    {"Or", upgrade_binary},
+    {"Pad", upgrade_pad},
+    {"Pow", upgrade_binary},
+    {"PRelu", upgrade_prelu},
+    {"ReduceMax", upgrade_lists},
+    {"ReduceMean", upgrade_lists},
+    {"ReduceMin", upgrade_lists},
+    {"ReduceProd", upgrade_lists},
+    {"ReduceSum", upgrade_lists},
+    {"Reshape", upgrade_lists},
+    {"Resize", upgrade_resize},
+    {"Slice", upgrade_slice},
+    {"Softmax", upgrade_softmax},
+    {"Split", upgrade_lists},
+    {"Squeeze", upgrade_lists},
+    {"Sub", upgrade_binary},
+    {"Sum", upgrade_variadic},
+    {"Unsqueeze", upgrade_lists},
+    {"Upsample", upgrade_resize},
+    {"Xor", upgrade_binary},
+});
 
 }  // namespace
 
-bool is_importable(std::string_view op) { return find_upgrade(op) != nullptr; }
-
-std::vector<ValueId> add_onnx_node(Builder& builder, const OnnxNode& node) {
-  OnnxNode changed = node;
-  Outputs outputs = find_upgrade(node.op)(builder, changed);
-  require(outputs.size() >= node.output_count, "expected at most {} outputs, found {}",
-          outputs.size(), node.output_count);
-  return outputs;
-}
+std::span<const Expansion> upgrade_expansions() { return kExpansions; }
 
 }  // namespace tiercel

@@ -35,7 +35,7 @@ Activation fused_activation(const Attributes& attributes) {
 
 std::optional<double> scalar_constant(const Graph& graph, ValueId id) {
   const Tensor* tensor = graph.constant(id);
-  if (tensor == nullptr || tensor->size() != 1) {
+  if (tensor == nullptr || tensor->size() != 1 || !is_numeric(tensor->dtype())) {
     return std::nullopt;
   }
   return element_as<double>(tensor->dtype(), tensor->data());

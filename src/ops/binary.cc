@@ -186,9 +186,47 @@ void run_clip(KernelContext& context) {
                  [](auto x, auto low, auto high) { return smaller(larger(x, low), high); });
 }
 
+/// Calls `visit` with the offsets of each element of the output and of the inputs, for elements
+/// that are not numbers.
+template <class Visit>
+void for_each_element(KernelContext& context, const Visit& visit) {
+  const LoopNest nest = elementwise_nest(context);
+  nest.run(context.pool, 4096, [&](const LoopNest::Block& block) {
+    const LoopNest::PerArray steps = nest.column_strides();
+    for (int64_t row = 0; row < block.rows; ++row) {
+      LoopNest::PerArray at = block.offsets;
+      for (size_t array = 0; array < at.size(); ++array) {
+        at[array] += row * nest.row_strides()[array];
+      }
+      for (int64_t i = 0; i < block.columns; ++i) {
+        visit(at[0] + i * steps[0], at[1] + i * steps[1], at[2] + i * steps[2],
+              at[3] + i * steps[3]);
+      }
+    }
+  });
+}
+
 void run_where(KernelContext& context) {
-  map_numbers<3>(context, context.input(1).dtype,
-                 [](auto condition, auto a, auto b) { return condition != 0 ? a : b; });
+  with_word_type(element_size(context.output().dtype), [&]<class Word>(Word) {
+    const auto* condition = context.input(0).as<uint8_t>();
+    const Word* a = context.input(1).as<Word>();
+    const Word* b = context.input(2).as<Word>();
+    Word* result = context.output().as<Word>();
+    for_each_element(context, [=](int64_t to, int64_t flag, int64_t left, int64_t right) {
+      result[to] = *(condition[flag] != 0 ? a + left : b + right);
+    });
+  });
+}
+
+void run_equal(KernelContext& context) {
+  if (context.input(0).dtype != DType::kString) {
+    run_binary<std::equal_to<>>(context);
+    return;
+  }
+  for_each_element(context, [&](int64_t to, int64_t left, int64_t right, int64_t) {
+    context.output().as<bool>()[to] = context.input(0).as<StringRef>()[left].view() ==
+                                      context.input(1).as<StringRef>()[right].view();
+  });
 }
 
 constexpr OpDef binary(std::string_view name, ShapeRule infer, KernelFunction run) {
@@ -205,7 +243,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     binary("Min", infer_arithmetic<min>, run_min),
     binary("Pow", infer_broadcast, run_pow),
     binary("PRelu", infer_same_types, run_prelu),
-    binary("Equal", infer_equal, run_binary<std::equal_to<>>),
+    {"Equal", {2, 2}, infer_equal, run_equal, kElementwise | kAnyRank | kAnyElements},
     binary("Greater", infer_comparison, run_binary<std::greater<>>),
     binary("GreaterOrEqual", infer_comparison, run_binary<std::greater_equal<>>),
     binary("Less", infer_comparison, run_binary<std::less<>>),
@@ -214,7 +252,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     binary("Or", infer_comparison, run_logical<std::logical_or<>>),
     binary("Xor", infer_comparison, run_logical<std::not_equal_to<>>),
     {"Clip", {3, 3}, infer_clip, run_clip, kElementwise | kAnyRank},
-    {"Where", {3, 3}, infer_where, run_where, kElementwise | kAnyRank},
+    {"Where", {3, 3}, infer_where, run_where, kElementwise | kAnyRank | kAnyElements},
 });
 
 }  // namespace

@@ -20,6 +20,10 @@ const std::vector<ValueId>& Builder::add_node(Node node, size_t output_count) {
   }
   node.op = node.definition->name;
   node.origin = origin_;
+  if (node.definition->prepare != nullptr && !node.attributes.has(kPrepared)) {
+    Prepared table = node.definition->prepare(node.attributes);
+    node.attributes.set(kPrepared, std::move(table));
+  }
   const NodeId id = graph_.add_node(std::move(node), output_count);
   infer_node(graph_, id);
   return graph_.node(id).outputs;
@@ -41,9 +45,10 @@ void infer_node(Graph& graph, NodeId id) {
   Node& node = graph.node(id);
   std::vector<ShapeInput> inputs;
   for (const ValueId input : node.inputs) {
-    inputs.push_back(input == kAbsent
-                         ? ShapeInput{}
-                         : ShapeInput{&graph.type(input), graph.value(input).constant.data()});
+    inputs.push_back(
+        input == kAbsent
+            ? ShapeInput{}
+            : ShapeInput{&graph.type(input), TensorAccess::elements(graph.value(input).constant)});
   }
   std::vector<Type> outputs(node.outputs.size());
   ShapeContext context(node.attributes, inputs, outputs, &graph.dims(), node.subgraphs);

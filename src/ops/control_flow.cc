@@ -12,9 +12,8 @@ const Type& output_type(const Graph& graph, size_t index) {
 /// What holds of a value that has type `a` or type `b`. Symbols may be those of a subgraph, which
 /// mean nothing outside it.
 Type either(ShapeContext& context, const Type& a, const Type& b) {
-  require(a.kind == b.kind && a.dtype == b.dtype, "a result is {} in one case and {} in another", a,
-          b);
-  Type result{a.kind, a.dtype};
+  require(a.is_like(b), "a result is {} in one case and {} in another", a, b);
+  Type result = a.without_shape();
   if (a.shape && b.has_rank(a.shape->size())) {
     Dims& shape = result.shape.emplace();
     for (size_t axis = 0; axis < a.shape->size(); ++axis) {
@@ -77,12 +76,10 @@ void run_fail(KernelContext& context) {
   fail(ErrorCode::kInvalidArgument, "{}", context.attributes.get<std::string>("message"));
 }
 
-constexpr uint32_t kTraits = kAnyRank | kSizesItself | kTakesSequences | kExactTypes;
-
 constexpr auto kOps = std::to_array<OpDef>({
-    {"If", {1, kAnyCount, kAnyCount}, infer_if, nullptr, kTraits},
-    {kFailOp, {0, 0, kAnyCount}, infer_fail, run_fail, kTraits},
-    {"Loop", {2, kAnyCount, kAnyCount}, infer_loop, nullptr, kTraits},
+    {"If", {1, kAnyCount, kAnyCount}, infer_if, nullptr, kAnyValue},
+    {kFailOp, {0, 0, kAnyCount}, infer_fail, run_fail, kAnyValue},
+    {"Loop", {2, kAnyCount, kAnyCount}, infer_loop, nullptr, kAnyValue},
 });
 
 }  // namespace

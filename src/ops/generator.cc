@@ -75,10 +75,20 @@ void infer_constant_of_shape(ShapeContext& context) {
 
 void run_constant_of_shape(KernelContext& context) {
   const Operand& output = context.output();
-  auto* element = context.scratch<std::byte>(sizeof(uint64_t));
-  std::fill_n(element, sizeof(uint64_t), std::byte{0});
-  if (const auto* value = context.attributes.find<Tensor>("value")) {
-    convert(output.dtype, value->data(), output.dtype, element, 1);
+  // A group of eight elements is whole bytes, whatever the type.
+  constexpr int64_t kGroup = 8;
+  auto* element = context.scratch<std::byte>(sizeof(DoubleWord));
+  std::fill_n(element, sizeof(DoubleWord), std::byte{0});
+  const auto* value = context.attributes.find<Tensor>("value");
+  if (is_packed(output.dtype)) {
+    std::array<float, kGroup> group{};
+    group.fill(element_as<float>(output.dtype, value->data()));
+    convert(DType::kFloat32, group.data(), output.dtype, element, kGroup);
+    std::fill_n(output.as<std::byte>(), output.byte_size(), element[0]);
+    return;
+  }
+  if (value != nullptr) {
+    convert(output.dtype, TensorAccess::elements(*value), output.dtype, element, 1);
   }
   copy_strided(context.pool, output.dtype, {output.size()}, {element, {0}}, {output.data, {1}});
 }
@@ -134,8 +144,8 @@ void run_range(KernelContext& context) {
 constexpr auto kOps = std::to_array<OpDef>({
     {"ConstantOfShape", {1, 1}, infer_constant_of_shape, run_constant_of_shape, kAnyRank, 0},
     {"Range", {3, 3}, infer_range, run_range, kAnyRank | kExactTypes, 0},
-    {"Shape", {1, 1}, infer_shape, run_shape, kAnyRank},
-    {"Size", {1, 1}, infer_size, run_size, kAnyRank},
+    {"Shape", {1, 1}, infer_shape, run_shape, kAnyRank | kAnyElements | kPacked},
+    {"Size", {1, 1}, infer_size, run_size, kAnyRank | kAnyElements | kPacked},
     {kSizesOp, {0, 0}, infer_sizes, run_sizes},
 });
 

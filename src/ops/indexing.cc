@@ -151,9 +151,9 @@ void run_non_zero(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"Gather", {2, 2}, infer_gather, run_gather},
+    {"Gather", {2, 2}, infer_gather, run_gather, kAnyElements},
     {"NonZero", {1, 1}, infer_non_zero, run_non_zero, kAnyRank | kSizesItself},
-    {"Pad", {2, 4}, infer_pad, run_pad, 0, 1},
+    {"Pad", {2, 4}, infer_pad, run_pad, kAnyElements, 1},
 });
 
 }  // namespace

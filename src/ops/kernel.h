@@ -42,6 +42,8 @@ struct KernelContext {
   Workspace& workspace;
   /// What this kernel keeps in this frame from one run to the next.
   std::any& kept;
+  /// Where new strings go.
+  StringPool& strings;
   /// The values of the graph's size expressions in this run.
   std::span<const int64_t> dim_values = {};
 

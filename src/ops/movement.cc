@@ -284,16 +284,16 @@ void run_slice(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"Concat", {1, kAnyCount}, infer_concat, run_concat},
-    {"DepthToSpace", {1, 1}, infer_depth_to_space, run_depth_to_space},
-    {"Expand", {2, 2}, infer_expand, run_expand, 0, 1},
-    {"Slice", {3, 5}, infer_slice, run_slice, 0, 1},
-    {"SpaceToDepth", {1, 1}, infer_space_to_depth, run_space_to_depth},
-    {"Split", {1, 2, kAnyCount}, infer_split, run_split, 0, 1},
-    {"Tile", {2, 2}, infer_tile, run_tile, 0, 1},
-    {"Transpose", {1, 1}, infer_transpose, run_transpose, kAnyRank},
-    {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes},
-    {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes},
+    {"Concat", {1, kAnyCount}, infer_concat, run_concat, kAnyElements},
+    {"DepthToSpace", {1, 1}, infer_depth_to_space, run_depth_to_space, kAnyElements},
+    {"Expand", {2, 2}, infer_expand, run_expand, kAnyElements, 1},
+    {"Slice", {3, 5}, infer_slice, run_slice, kAnyElements, 1},
+    {"SpaceToDepth", {1, 1}, infer_space_to_depth, run_space_to_depth, kAnyElements},
+    {"Split", {1, 2, kAnyCount}, infer_split, run_split, kAnyElements, 1},
+    {"Tile", {2, 2}, infer_tile, run_tile, kAnyElements, 1},
+    {"Transpose", {1, 1}, infer_transpose, run_transpose, kAnyRank | kAnyElements},
+    {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes | kAnyElements | kPacked},
+    {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes | kAnyElements | kPacked},
 });
 
 }  // namespace

@@ -4,14 +4,22 @@
 
 namespace tiercel {
 
+#define TIERCEL_FAMILY(name) std::span<const OpDef> name();
+#include "ops/families.inc"
+#undef TIERCEL_FAMILY
+
 const OpDef* find_op(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const OpDef*> table;
-    for (const auto family : {binary_ops, control_flow_ops, conv_ops, generator_ops, indexing_ops,
-                              matmul_ops, movement_ops, normalization_ops, pool_ops, reduce_ops,
-                              resize_ops, sequence_ops, unary_ops, view_ops}) {
+    for (const auto family : {
+#define TIERCEL_FAMILY(name) name,
+#include "ops/families.inc"
+#undef TIERCEL_FAMILY
+         }) {
       for (const OpDef& definition : family()) {
-        table.emplace(definition.name, &definition);
+        if (!table.emplace(definition.name, &definition).second) {
+          fail(ErrorCode::kInternal, "the operator {} is defined twice", definition.name);
+        }
       }
     }
     return table;
@@ -31,8 +39,10 @@ void infer_outputs(const OpDef& definition, ShapeContext& context) {
   for (size_t i = 0; i < context.input_count(); ++i) {
     if (context.has(i)) {
       const Type& type = context.type(i);
-      require(type.is_tensor() || definition.has(kTakesSequences),
+      require(type.is_tensor() || definition.has(kStructured),
               "expected input {} to be a tensor, found {}", i, type);
+      require(!type.is_tensor() || is_numeric(type.dtype) || definition.has(kAnyElements),
+              "expected input {} to hold real numbers, found {}", i, type.dtype);
       ranks_known = ranks_known && type.shape;
     } else {
       require(definition.arity.max_inputs != kAnyCount, "input {} is missing", i);

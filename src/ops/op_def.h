@@ -22,11 +22,21 @@ enum Trait : uint32_t {
   kAnyRank = 1U << 2,
   /// The kernel sizes its outputs, and the shape rule serves at compile time only.
   kSizesItself = 1U << 3,
-  /// Inputs may be sequences.
-  kTakesSequences = 1U << 4,
+  /// Inputs may be sequences, maps and optionals. Needs kSizesItself.
+  kStructured = 1U << 4,
   /// Inputs must keep their element type: they may not be widened to float32.
   kExactTypes = 1U << 5,
+  /// Inputs may hold strings or complex numbers.
+  kAnyElements = 1U << 6,
+  /// Inputs may hold elements of 4 or 2 bits. For other operators, import unpacks them.
+  kPacked = 1U << 7,
+  /// The same inputs may give other results, so the node is never folded.
+  kImpure = 1U << 8,
 };
+
+/// The traits of an operator that passes on values of any kind and type.
+inline constexpr uint32_t kAnyValue =
+    kAnyRank | kSizesItself | kStructured | kExactTypes | kAnyElements | kPacked;
 
 inline constexpr int kAnyCount = std::numeric_limits<int>::max();
 
@@ -50,30 +60,16 @@ struct OpDef {
   uint32_t traits = 0;
   /// Inputs from this one on are parameters that the shape rule reads, so they stay on the host.
   int first_parameter = kAnyCount;
+  /// Called once, when the node is built. It may erase the attributes that its table replaces.
+  Prepared (*prepare)(Attributes&) = nullptr;
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
 };
 
-/// Null if there is no such operator.
+/// Null if there is no such operator in the tables that "ops/families.inc" lists.
 const OpDef* find_op(std::string_view name);
 
 /// Checks what holds for all operators, and applies the shape rule.
 void infer_outputs(const OpDef& definition, ShapeContext& context);
-
-// The families, one for each file.
-std::span<const OpDef> binary_ops();
-std::span<const OpDef> control_flow_ops();
-std::span<const OpDef> conv_ops();
-std::span<const OpDef> generator_ops();
-std::span<const OpDef> indexing_ops();
-std::span<const OpDef> matmul_ops();
-std::span<const OpDef> movement_ops();
-std::span<const OpDef> normalization_ops();
-std::span<const OpDef> pool_ops();
-std::span<const OpDef> reduce_ops();
-std::span<const OpDef> resize_ops();
-std::span<const OpDef> sequence_ops();
-std::span<const OpDef> unary_ops();
-std::span<const OpDef> view_ops();
 
 }  // namespace tiercel

@@ -4,12 +4,9 @@
 
 namespace tiercel {
 
-Operand Operand::of(const Value& value) {
-  if (value.kind() == ValueKind::kSequence) {
-    return {.sequence = value};
-  }
-  const Tensor& tensor = value.tensor();
-  return {tensor.dtype(), Sizes::from(tensor.shape()), const_cast<void*>(tensor.data())};
+Operand Operand::of(const Tensor& tensor) {
+  return {tensor.dtype(), Sizes::from(tensor.shape()),
+          const_cast<void*>(TensorAccess::elements(tensor))};
 }
 
 Sizes Operand::strides() const {
@@ -39,24 +36,33 @@ void Operand::resize(const Sizes& sizes) {
 }
 
 void Operand::copy_from(const Operand& source) {
-  sequence = source.sequence;
-  if (!source.is_sequence()) {
+  if (is_tensor()) {
     resize(source.shape);
     convert(source.dtype, source.data, dtype, data, size());
+  } else {
+    structured = source.structured;
+  }
+}
+
+void Operand::assign(const Value& value, StringPool& strings) {
+  if (!is_tensor()) {
+    structured = value;
+    return;
+  }
+  copy_from(of(value.tensor()));
+  if (dtype == DType::kString) {
+    strings.keep(std::make_shared<Tensor>(value.tensor()));
   }
 }
 
 void Operand::alias(const Operand& source) {
   shape = source.shape;
   data = source.data;
-  sequence = source.sequence;
+  structured = source.structured;
 }
 
 Value Operand::to_value() const {
-  if (is_sequence()) {
-    return sequence;
-  }
-  return Tensor::borrow(dtype, data, byte_size(), to_shape(shape)).to(dtype);
+  return is_tensor() ? TensorAccess::copy_of(dtype, data, to_shape(shape)) : structured;
 }
 
 }  // namespace tiercel

@@ -7,12 +7,14 @@
 #include "tensor/dtype.h"
 #include "tensor/memory.h"
 #include "tensor/sizes.h"
+#include "tensor/strings.h"
 #include "tiercel/value.h"
 
 namespace tiercel {
 
 /// It does not own a tensor's memory. Kernels never write through the operands of their inputs.
 struct Operand {
+  /// kUndefined for a sequence, a map or an optional.
   DType dtype = DType::kUndefined;
   Sizes shape = {};
   void* data = nullptr;
@@ -21,13 +23,13 @@ struct Operand {
   int64_t pitch = 0;
   /// Where a late output's memory comes from. Null for an output whose memory was planned.
   Buffer* growable = nullptr;
-  /// Holds a sequence, and nothing for a tensor.
-  Value sequence = {};
+  /// All that there is of a sequence, a map or an optional.
+  Value structured = {};
 
-  /// An operand over the caller's tensor or sequence.
-  static Operand of(const Value& value);
+  /// An operand over a tensor's own elements.
+  static Operand of(const Tensor& tensor);
 
-  bool is_sequence() const { return sequence.kind() == ValueKind::kSequence; }
+  bool is_tensor() const { return dtype != DType::kUndefined; }
   int64_t size() const { return element_count(shape); }
   int64_t byte_size() const { return byte_count(dtype, shape); }
   int64_t row_stride() const { return pitch != 0 ? pitch : shape.back(); }
@@ -47,9 +49,11 @@ struct Operand {
   void resize(const Sizes& sizes);
   /// Makes an output a copy of the dense `source`.
   void copy_from(const Operand& source);
+  /// Makes an output hold `value`. A tensor is copied, and `strings` keeps its strings alive.
+  void assign(const Value& value, StringPool& strings);
   /// Makes an input refer to what `source` does.
   void alias(const Operand& source);
-  /// A value that owns a copy of a dense tensor, or shares the sequence.
+  /// A value that owns a copy of a dense tensor, or shares the structured value.
   Value to_value() const;
 };
 

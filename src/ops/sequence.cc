@@ -1,5 +1,6 @@
 // Operators on sequences of tensors. A sequence never changes, so a new one shares its elements.
 #include "ops/op_def.h"
+#include "tensor/value_access.h"
 
 namespace tiercel {
 namespace {
@@ -15,10 +16,10 @@ void require_sequence(const ShapeContext& context, size_t position = 1) {
           "expected input 0 to be a sequence, found {}", context.type(0));
 }
 
-void require_element(const ShapeContext& context, size_t input) {
-  require(context.type(input).is_tensor(), "expected input {} to be a tensor, found {}", input,
+void require_element(const ShapeContext& context, size_t input, const Type& expected) {
+  require(context.type(input).is_tensor() && context.type(input).is_like(expected),
+          "expected input {} to be a tensor like {}, found {}", input, expected,
           context.type(input));
-  context.require_like_first(input);
 }
 
 /// The position that input `input` names among `count` elements, of which `last` is the highest
@@ -31,16 +32,15 @@ int64_t read_position(const KernelContext& context, size_t input, int64_t count,
 }
 
 void infer_empty(ShapeContext& context) {
-  const auto dtype = static_cast<DType>(context.attributes.integer("dtype", 1));
-  element_size(dtype);
-  context.output() = Type::sequence(dtype);
+  context.output() =
+      Type::sequence(Type::tensor(storable_dtype(context.attributes.integer("dtype", 1))));
 }
 
 void infer_construct(ShapeContext& context) {
   for (size_t i = 0; i < context.input_count(); ++i) {
-    require_element(context, i);
+    require_element(context, i, context.type(0).without_shape());
   }
-  context.output() = Type::sequence(context.dtype(0));
+  context.output() = Type::sequence(context.type(0));
 }
 
 void run_construct(KernelContext& context) {
@@ -48,21 +48,27 @@ void run_construct(KernelContext& context) {
   for (const Operand* input : context.inputs) {
     elements.push_back(input->to_value());
   }
-  context.output().sequence = Value::sequence(std::move(elements));
+  context.output().structured = Value::sequence(std::move(elements));
 }
 
 void infer_insert(ShapeContext& context) {
   require_sequence(context, 2);
-  require_element(context, 1);
+  require_element(context, 1, *context.type(0).element);
   context.output() = context.type(0);
 }
 
 void run_insert(KernelContext& context) {
-  std::vector<Value> elements = context.input(0).sequence.elements();
-  const int64_t count = std::ssize(elements);
-  elements.insert(elements.begin() + read_position(context, 2, count, count),
-                  context.input(1).to_value());
-  context.output().sequence = Value::sequence(std::move(elements));
+  const Value& sequence = context.input(0).structured;
+  const int64_t count = std::ssize(sequence.elements());
+  const int64_t position = read_position(context, 2, count, count);
+  const Value element = context.input(1).to_value();
+  if (position == count) {
+    context.output().structured = ValueAccess::append(sequence, element.tensor());
+    return;
+  }
+  std::vector<Value> elements(sequence.elements().begin(), sequence.elements().end());
+  elements.insert(elements.begin() + position, element);
+  context.output().structured = Value::sequence(std::move(elements));
 }
 
 void infer_erase(ShapeContext& context) {
@@ -71,18 +77,22 @@ void infer_erase(ShapeContext& context) {
 }
 
 void run_erase(KernelContext& context) {
-  std::vector<Value> elements = context.input(0).sequence.elements();
+  const std::span<const Value> given = context.input(0).structured.elements();
+  std::vector<Value> elements(given.begin(), given.end());
   const int64_t count = std::ssize(elements);
   elements.erase(elements.begin() + read_position(context, 1, count, count - 1));
-  context.output().sequence = Value::sequence(std::move(elements));
+  context.output().structured = Value::sequence(std::move(elements));
 }
 
-void infer_at(ShapeContext& context) { require_sequence(context); }
+void infer_at(ShapeContext& context) {
+  require_sequence(context);
+  context.output() = *context.type(0).element;
+}
 
 void run_at(KernelContext& context) {
-  const std::vector<Value>& elements = context.input(0).sequence.elements();
+  const std::span<const Value> elements = context.input(0).structured.elements();
   const int64_t count = std::ssize(elements);
-  context.output().copy_from(Operand::of(elements[read_position(context, 1, count, count - 1)]));
+  context.output().assign(elements[read_position(context, 1, count, count - 1)], context.strings);
 }
 
 void infer_length(ShapeContext& context) {
@@ -91,18 +101,16 @@ void infer_length(ShapeContext& context) {
 }
 
 void run_length(KernelContext& context) {
-  *context.output().as<int64_t>() = std::ssize(context.input(0).sequence.elements());
+  *context.output().as<int64_t>() = std::ssize(context.input(0).structured.elements());
 }
 
-constexpr uint32_t kTraits = kAnyRank | kSizesItself | kTakesSequences | kExactTypes;
-
 constexpr auto kOps = std::to_array<OpDef>({
-    {"SequenceAt", {2, 2}, infer_at, run_at, kTraits},
-    {"SequenceConstruct", {1, kAnyCount}, infer_construct, run_construct, kTraits},
-    {"SequenceEmpty", {0, 0}, infer_empty, run_construct, kTraits},
-    {"SequenceErase", {1, 2}, infer_erase, run_erase, kTraits},
-    {"SequenceInsert", {2, 3}, infer_insert, run_insert, kTraits},
-    {"SequenceLength", {1, 1}, infer_length, run_length, kTraits},
+    {"SequenceAt", {2, 2}, infer_at, run_at, kAnyValue},
+    {"SequenceConstruct", {1, kAnyCount}, infer_construct, run_construct, kAnyValue},
+    {"SequenceEmpty", {0, 0}, infer_empty, run_construct, kAnyValue},
+    {"SequenceErase", {1, 2}, infer_erase, run_erase, kAnyValue},
+    {"SequenceInsert", {2, 3}, infer_insert, run_insert, kAnyValue},
+    {"SequenceLength", {1, 1}, infer_length, run_length, kAnyValue},
 });
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Elementwise operators of one input: activations, mathematical functions and Cast.
+// Elementwise operators of one input: activations and mathematical functions.
 #include <cmath>
 #include <numbers>
 
@@ -22,31 +22,6 @@ void infer_not(ShapeContext& context) {
       negated.push_back(flag == 0 ? 1 : 0);
     }
   }
-}
-
-void infer_cast(ShapeContext& context) {
-  const auto to = static_cast<DType>(context.attributes.get<int64_t>("to"));
-  element_size(to);
-  context.output() = Type::tensor(to, context.type(0).shape);
-  const std::optional<Dims> contents = context.contents(0);
-  const auto survives = [&](Dim dim) {
-    if (to == DType::kBool) {
-      return dim == 0 || dim == 1;
-    }
-    return to == DType::kInt64 ||
-           (to == DType::kInt32 && dim.number() == static_cast<int32_t>(dim.number()));
-  };
-  if (contents && !contents->empty() && std::all_of(contents->begin(), contents->end(), survives)) {
-    context.output().contents = contents;
-  }
-}
-
-void run_cast(KernelContext& context) {
-  const Operand& input = context.input(0);
-  const Operand& output = context.output();
-  context.pool.run_ranges(input.size(), 2, [&](Range range, int) {
-    convert(input.dtype, input.at(range.begin), output.dtype, output.at(range.begin), range.size());
-  });
 }
 
 /// Portable functions of floats are computed in double, and so are as good as correctly rounded.
@@ -151,7 +126,6 @@ constexpr auto kOps = std::to_array<OpDef>({
     real("Swish", run_activation<Kind::kSwish>),
     real("Tanh", run_activation<Kind::kTanh>),
     {"Not", {1, 1}, infer_not, run_not, kElementwise},
-    {"Cast", {1, 1}, infer_cast, run_cast, kElementwise | kAnyRank | kExactTypes},
 });
 
 }  // namespace

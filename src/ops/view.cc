@@ -109,11 +109,13 @@ void infer_unsqueeze(ShapeContext& context) {
   set_view(context, shape);
 }
 
+constexpr uint32_t kTraits = kView | kAnyElements | kPacked;
+
 constexpr auto kOps = std::to_array<OpDef>({
-    {"Flatten", {1, 1}, infer_flatten, nullptr, kView},
-    {"Reshape", {2, 2}, infer_reshape, nullptr, kView | kAnyRank, 1},
-    {"Squeeze", {1, 2}, infer_squeeze, nullptr, kView, 1},
-    {"Unsqueeze", {2, 2}, infer_unsqueeze, nullptr, kView, 1},
+    {"Flatten", {1, 1}, infer_flatten, nullptr, kTraits},
+    {"Reshape", {2, 2}, infer_reshape, nullptr, kTraits | kAnyRank, 1},
+    {"Squeeze", {1, 2}, infer_squeeze, nullptr, kTraits, 1},
+    {"Unsqueeze", {2, 2}, infer_unsqueeze, nullptr, kTraits, 1},
 });
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/integer.h"
+#include "tensor/tensor_access.h"
 
 namespace tiercel {
 
@@ -23,10 +24,13 @@ const std::byte* WeightStore::copy_of(const Graph& graph, ValueId constant, Memo
   const std::byte*& blob = blobs_[{&graph, {constant}, on_host ? "plain" : "uploaded"}];
   if (blob == nullptr) {
     const Tensor& tensor = *graph.constant(constant);
-    const auto bytes = static_cast<int64_t>(tensor.byte_size());
+    if (tensor.dtype() == DType::kString) {
+      strings_.push_back(tensor);
+    }
+    const int64_t bytes = byte_count(tensor.dtype(), tensor.shape());
     std::byte* block = on_host ? allocate(bytes) : chunks_.emplace_back(memory).reserve(bytes);
     if (bytes > 0) {
-      memory.upload(block, tensor.data(), bytes);
+      memory.upload(block, TensorAccess::elements(tensor), bytes);
     }
     blob = block;
   }

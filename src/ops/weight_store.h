@@ -37,6 +37,8 @@ class WeightStore {
 
   std::map<Key, const std::byte*> blobs_;
   std::vector<Buffer> chunks_;
+  /// Constant strings, to which the plain blobs refer.
+  std::vector<Tensor> strings_;
   std::byte* free_ = nullptr;
   int64_t free_bytes_ = 0;
   int64_t total_bytes_ = 0;

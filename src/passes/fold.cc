@@ -51,18 +51,29 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node) {
     }
     inputs.push_back(tensor != nullptr ? &operands.emplace_back(Operand::of(*tensor)) : nullptr);
   }
-  std::vector<Tensor> results;
+  std::deque<Buffer> buffers;
   std::vector<Operand*> outputs;
   for (const ValueId output : node.outputs) {
     const Type& type = graph.type(output);
-    results.push_back(Tensor::allocate(type.dtype, to_shape(to_sizes(*type.shape))));
-    outputs.push_back(&operands.emplace_back(Operand::of(results.back())));
+    Operand& operand = operands.emplace_back(Operand{type.dtype, to_sizes(*type.shape)});
+    operand.data = buffers.emplace_back().reserve(operand.byte_size());
+    outputs.push_back(&operand);
   }
-  if (std::any_of(results.begin(), results.end(), [](const Tensor& t) { return t.size() > 0; })) {
-    Workspace workspace;
-    std::any state;
-    KernelContext context{node.attributes, inputs, outputs, ThreadPool::serial(), workspace, state};
+  Workspace workspace;
+  std::any state;
+  StringPool strings;
+  if (std::any_of(outputs.begin(), outputs.end(), [](Operand* out) { return out->size() > 0; })) {
+    KernelContext context{node.attributes, inputs, outputs, ThreadPool::serial(),
+                          workspace,       state,  strings};
     node.definition->run(context);
+  }
+  std::vector<Tensor> results;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Operand& output = *outputs[i];
+    results.push_back(
+        output.dtype == DType::kString
+            ? output.to_value().tensor()
+            : TensorAccess::adopt(output.dtype, std::move(buffers[i]), to_shape(output.shape)));
   }
   return results;
 }
@@ -89,7 +100,8 @@ bool fold_sizes(Graph& graph, const Node& node) {
 
 void fold_node(Graph& graph, const Node& node, int64_t& allowance) {
   const bool computable = node.definition->run != nullptr || node.definition->has(kView);
-  if (!computable || node.op == kSizesOp || !has_constant_inputs(graph, node)) {
+  if (!computable || node.definition->has(kImpure) || node.op == kSizesOp ||
+      !has_constant_inputs(graph, node)) {
     return;
   }
   const std::optional<int64_t> growth = growth_of(graph, node);

@@ -25,7 +25,7 @@ class Widener {
     const std::vector<ValueId>& results = builder.add_node(wide_node, node.outputs.size());
     for (size_t i = 0; i < results.size(); ++i) {
       ValueId result = results[i];
-      if (is_half(node.outputs[i])) {
+      if (is_half(node.outputs[i]) && !is_half(result)) {
         // The Cast goes away if all its users take the wide value instead.
         result = builder.cast(results[i], graph_.type(node.outputs[i]).dtype);
         wide_[result] = results[i];

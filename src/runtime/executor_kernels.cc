@@ -40,11 +40,11 @@ class IfKernel final : public Kernel {
       frame.set_input(i, context.input(first_capture + i));
     }
     frame.prepare();
-    frame.execute(context.pool);
+    frame.execute(context.pool, context.strings);
     for (size_t i = 0; i < context.outputs.size(); ++i) {
       context.output(i).copy_from(frame.output(i));
     }
-    frame.release_sequences();
+    frame.release_structured();
   }
 
  private:
@@ -113,7 +113,7 @@ class LoopKernel final : public Kernel {
         frame.set_input(kFirstCarried + i, context.output(i));
       }
       frame.prepare();
-      frame.execute(context.pool);
+      frame.execute(context.pool, context.strings);
       condition = read_condition(frame.output(0));
       for (size_t i = 0; i < carried; ++i) {
         context.output(i).copy_from(frame.output(1 + i));
@@ -125,7 +125,7 @@ class LoopKernel final : public Kernel {
     for (size_t i = 0; i < state.stacks.size(); ++i) {
       state.stacks[i].copy_to(context.output(carried + i));
     }
-    frame.release_sequences();
+    frame.release_structured();
   }
 
  private:

@@ -30,7 +30,7 @@ Frame::Frame(const Program& program)
   for (size_t id = 0; id < operands_.size(); ++id) {
     const ValuePlan& plan = program.values[id];
     Operand& operand = operands_[id];
-    operand.dtype = plan.type.dtype;
+    operand.dtype = plan.type.is_tensor() ? plan.type.dtype : DType::kUndefined;
     operand.data = const_cast<void*>(plan.constant);
     operand.pitch = plan.pitch;
     if (plan.slot != kAbsent && program.slots[plan.slot].late) {
@@ -119,7 +119,8 @@ void Frame::lay_out_arenas() {
 // slot before the view's shape rule can say so.
 bool Frame::can_redirect(size_t index) const {
   const int slot = program_.output_slots[index];
-  return slot != kAbsent && slot_bytes_[slot] == output(index).byte_size();
+  return slot != kAbsent && output(index).dtype != DType::kString &&
+         slot_bytes_[slot] == output(index).byte_size();
 }
 
 void Frame::redirect(size_t output, void* memory) {
@@ -151,14 +152,14 @@ void Frame::mark_needed_steps() {
   wanted_changed_ = false;
 }
 
-void Frame::execute(ThreadPool& pool) {
+void Frame::execute(ThreadPool& pool, StringPool& strings) {
   if (wanted_changed_) {
     mark_needed_steps();
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     try {
       if (steps_[i].needed) {
-        run_step(program_.steps[i], steps_[i], pool);
+        run_step(program_.steps[i], steps_[i], pool, strings);
       }
     } catch (const Error& error) {
       rethrow_in(program_.steps[i].origin, error);
@@ -166,7 +167,7 @@ void Frame::execute(ThreadPool& pool) {
   }
 }
 
-void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool) {
+void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool, StringPool& strings) {
   for (const ValueId output : step.outputs) {
     const ValuePlan& plan = program_.values[output];
     if (plan.slot != kAbsent && operands_[output].growable == nullptr) {
@@ -186,7 +187,7 @@ void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool) {
     state.outputs[0]->data = state.inputs[0]->data;
   } else if (!empty) {
     KernelContext context{step.attributes, state.inputs, state.outputs, pool,
-                          workspace_,      state.kept,   dim_values_};
+                          workspace_,      state.kept,   strings,       dim_values_};
     workspace_.release_all();
     if (stale) {
       step.kernel->plan(context);
@@ -229,9 +230,9 @@ void Frame::apply_shape_rule(const Step& step, const StepState& state) {
   }
 }
 
-void Frame::release_sequences() {
-  for (const ValueId id : program_.sequences) {
-    operands_[id].sequence = {};
+void Frame::release_structured() {
+  for (const ValueId id : program_.structured) {
+    operands_[id].structured = {};
   }
 }
 

@@ -32,13 +32,14 @@ class Frame {
   /// Steps that only unwanted outputs need are skipped. At first all are wanted.
   void want(size_t output, bool wanted);
 
-  void execute(ThreadPool& pool);
+  /// Strings among the outputs may lie in `strings`.
+  void execute(ThreadPool& pool, StringPool& strings);
 
   /// Valid until the next `prepare`.
   const Operand& output(size_t index) const { return operands_[program_.outputs[index]]; }
 
-  /// Lets go of the sequences that the last run read or made.
-  void release_sequences();
+  /// Lets go of the structured values that the last run read or made.
+  void release_structured();
 
  private:
   struct StepState {
@@ -52,7 +53,7 @@ class Frame {
   bool read_input_sizes();
   void lay_out_arenas();
   void mark_needed_steps();
-  void run_step(const Step& step, StepState& state, ThreadPool& pool);
+  void run_step(const Step& step, StepState& state, ThreadPool& pool, StringPool& strings);
   void apply_shape_rule(const Step& step, const StepState& state);
 
   const Program& program_;

@@ -15,7 +15,8 @@ namespace tiercel {
 struct ValuePlan {
   Type type;
   Place place = Place::kHost;
-  /// The slot in which a step writes the value. Inputs, constants, views and sequences have none.
+  /// The slot in which a step writes the value. Inputs, constants, views and structured values
+  /// have none.
   int slot = kAbsent;
   /// A part of a Concat that is written in place lies within the whole.
   int64_t byte_offset = 0;
@@ -59,8 +60,8 @@ struct Program {
   /// For each output, the slot that holds nothing else, so that the caller's memory can stand in
   /// for it. kAbsent if there is none.
   std::vector<int> output_slots;
-  /// The values that are sequences.
-  std::vector<ValueId> sequences;
+  /// The values that are sequences, maps or optionals.
+  std::vector<ValueId> structured;
 
   Memory& memory(Place place) const {
     return place == Place::kHost ? host_memory() : *device_memory;

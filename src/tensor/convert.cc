@@ -8,6 +8,8 @@
 #include <limits>
 
 #include "tensor/dtype.h"
+#include "tensor/minifloat.h"
+#include "tensor/strings.h"
 
 namespace tiercel {
 namespace {
@@ -35,11 +37,6 @@ uint8_t widen(Bool value) { return static_cast<uint8_t>(value.byte != 0); }
 template <class T>
 T widen(T value) {
   return value;
-}
-
-/// Drops the low `shift` bits, rounding to nearest even.
-uint32_t shift_rounded(uint32_t bits, int shift) {
-  return (bits + (1U << (shift - 1)) - 1U + ((bits >> shift) & 1U)) >> shift;
 }
 
 Float16 to_float16(float value) {
@@ -134,30 +131,89 @@ void store(const Compute* source, To* target, int64_t count) {
   }
 }
 
+constexpr int64_t kBlock = 256;
+
+bool is_narrow(DType dtype) { return is_minifloat(dtype) || is_packed(dtype); }
+
+/// Floats hold every value of a narrow type.
+void load_narrow(DType dtype, const uint8_t* source, float* target, int64_t count) {
+  const int bits = bit_width(dtype);
+  const float* values = is_minifloat(dtype) ? minifloat_values(dtype).data() : nullptr;
+  const int sign = dtype == DType::kInt4 || dtype == DType::kInt2 ? 1 << (bits - 1) : 0;
+  for (int64_t i = 0; i < count; ++i) {
+    const int pattern = (source[i * bits >> 3] >> (i * bits & 7)) & ((1 << bits) - 1);
+    target[i] = values != nullptr ? values[pattern] : static_cast<float>((pattern ^ sign) - sign);
+  }
+}
+
+template <class Compute>
+void store_narrow(const Compute* source, DType dtype, uint8_t* target, int64_t count,
+                  CastMode mode) {
+  std::array<uint8_t, kBlock> patterns;
+  if (is_minifloat(dtype)) {
+    std::array<float, kBlock> values;
+    std::transform(source, source + count, values.begin(), round_to_odd<Compute>);
+    encode_minifloats(values.data(), dtype, patterns.data(), count, mode);
+  } else if constexpr (std::is_floating_point_v<Compute>) {
+    std::transform(source, source + count, patterns.begin(),
+                   [](Compute value) { return narrow<uint8_t>(std::nearbyint(value)); });
+  } else {
+    store(source, patterns.data(), count);
+  }
+  const int bits = bit_width(dtype);
+  std::fill_n(target, bytes_of(dtype, count), 0);
+  for (int64_t i = 0; i < count; ++i) {
+    target[i * bits >> 3] |= (patterns[i] & ((1U << bits) - 1)) << (i * bits & 7);
+  }
+}
+
+template <class Compute>
+void load_block(DType dtype, const std::byte* source, Compute* target, int64_t count) {
+  if (dtype == DType::kString) {
+    for (int64_t i = 0; i < count; ++i) {
+      parse_number(reinterpret_cast<const StringRef*>(source)[i].view(), dtype_of<Compute>(),
+                   target + i);
+    }
+  } else if (!is_narrow(dtype)) {
+    with_storage_type(dtype, [&]<class From>(From) { load<From>(source, target, count); });
+  } else if constexpr (std::is_same_v<Compute, float>) {
+    load_narrow(dtype, reinterpret_cast<const uint8_t*>(source), target, count);
+  }
+}
+
+/// A type that holds the source exactly, so that a value is rounded only once.
+DType intermediate_dtype(DType from, DType to) {
+  if (from == DType::kString) {
+    return is_integer(to) || to == DType::kFloat32 ? compute_dtype(to) : DType::kFloat64;
+  }
+  return is_narrow(from) ? DType::kFloat32 : compute_dtype(from);
+}
+
 }  // namespace
 
-void convert(DType from, const void* source, DType to, void* target, int64_t count) {
-  const int64_t from_size = element_size(from);
-  const int64_t to_size = element_size(to);
+void convert(DType from, const void* source, DType to, void* target, int64_t count, CastMode mode) {
   if (count == 0) {
     return;
   }
   if (from == to) {
-    std::memmove(target, source, count * from_size);
+    std::memmove(target, source, bytes_of(from, count));
     return;
   }
-  // The source's compute type holds it exactly, so the value is rounded only once.
-  with_compute_type(from, [&]<class Compute>(Compute) {
-    constexpr int64_t kBlock = 256;
+  require(is_numeric(to) && (is_numeric(from) || from == DType::kString), "cannot convert {} to {}",
+          from, to);
+  with_compute_type(intermediate_dtype(from, to), [&]<class Compute>(Compute) {
     std::array<Compute, kBlock> block;
     for (int64_t first = 0; first < count; first += kBlock) {
       const int64_t length = std::min(kBlock, count - first);
-      with_storage_type(from, [&]<class From>(From) {
-        load<From>(static_cast<const std::byte*>(source) + first * from_size, block.data(), length);
-      });
-      void* destination = static_cast<std::byte*>(target) + first * to_size;
-      with_storage_type(
-          to, [&]<class To>(To) { store(block.data(), static_cast<To*>(destination), length); });
+      load_block(from, static_cast<const std::byte*>(source) + bytes_of(from, first), block.data(),
+                 length);
+      void* destination = static_cast<std::byte*>(target) + bytes_of(to, first);
+      if (is_narrow(to)) {
+        store_narrow(block.data(), to, static_cast<uint8_t*>(destination), length, mode);
+      } else {
+        with_storage_type(
+            to, [&]<class To>(To) { store(block.data(), static_cast<To*>(destination), length); });
+      }
     }
   });
 }

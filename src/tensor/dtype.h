@@ -15,13 +15,27 @@ namespace tiercel {
 /// Bits of one element; 0 for strings and unknown types.
 int bit_width(DType dtype);
 
-/// Whether a Tensor can hold the type.
+/// Whether a Tensor can hold the type, which is so for every one that has a name.
 bool is_storable(DType dtype);
 
-/// Bytes of one element. Throws kUnsupported unless the type is storable.
+/// The type with ONNX's number `number`. Throws kUnsupported if there is none.
+DType storable_dtype(int64_t number);
+
+/// Bytes of one element inside the engine, where a string is a StringRef. Throws for packed types.
 int64_t element_size(DType dtype);
 
+/// Bytes of `count` such elements, also of a packed type.
+int64_t bytes_of(DType dtype, int64_t count);
+
+/// Of 2 to 64 bits.
 bool is_integer(DType dtype);
+/// The floats of 8 and 4 bits.
+bool is_minifloat(DType dtype);
+bool is_complex(DType dtype);
+/// Bool, and every integer and float: what `convert` turns into each other.
+bool is_numeric(DType dtype);
+/// Whether several elements share a byte.
+bool is_packed(DType dtype);
 
 /// The type in which arithmetic on `dtype` is done: float32, float64, int64 or uint64.
 DType compute_dtype(DType dtype);
@@ -51,7 +65,12 @@ void with_float_type(DType dtype, const Function& function) {
   }
 }
 
-/// Calls `function` with a zero of the unsigned integer that is `bytes` wide, for moving data.
+struct DoubleWord {
+  uint64_t low;
+  uint64_t high;
+};
+
+/// Calls `function` with a zero of the word that is `bytes` wide, for moving data.
 template <class Function>
 void with_word_type(int64_t bytes, const Function& function) {
   switch (bytes) {
@@ -61,6 +80,8 @@ void with_word_type(int64_t bytes, const Function& function) {
       return function(uint16_t{});
     case 4:
       return function(uint32_t{});
+    case sizeof(DoubleWord):
+      return function(DoubleWord{});
     default:
       return function(uint64_t{});
   }

@@ -19,7 +19,7 @@ int64_t element_count(std::span<const int64_t> sizes) {
 }
 
 int64_t byte_count(DType dtype, std::span<const int64_t> sizes) {
-  return checked_multiply(element_count(sizes), element_size(dtype));
+  return bytes_of(dtype, element_count(sizes));
 }
 
 Sizes dense_strides(const Sizes& sizes) {

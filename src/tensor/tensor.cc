@@ -3,12 +3,31 @@
 #include <cstring>
 #include <utility>
 
+#include "base/integer.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
 #include "tensor/sizes.h"
+#include "tensor/strings.h"
 #include "tensor/tensor_access.h"
 
 namespace tiercel {
+
+namespace {
+
+/// Unlike in the engine, a string here is a whole std::string.
+size_t stored_bytes(DType dtype, int64_t count) {
+  return dtype == DType::kString ? checked_multiply(count, sizeof(std::string))
+                                 : bytes_of(dtype, count);
+}
+
+void require_aligned(DType dtype, const void* data) {
+  const int64_t alignment = std::min<int64_t>(bytes_of(dtype, 1), alignof(uint64_t));
+  require(reinterpret_cast<uintptr_t>(data) % alignment == 0,
+          "a buffer of {} must be aligned to {} bytes, found the address {}", dtype, alignment,
+          data);
+}
+
+}  // namespace
 
 struct Tensor::State {
   DType dtype;
@@ -17,45 +36,53 @@ struct Tensor::State {
   void* data;
   bool read_only;
   std::shared_ptr<const void> owner;
+  /// One for each string.
+  std::vector<StringRef> references;
 
   /// A tensor over `bytes` bytes at `data`, whose alignment is the caller's concern.
   static Tensor view(DType dtype, const void* data, size_t bytes, const Shape& shape,
                      bool read_only, std::shared_ptr<const void> owner) {
-    const auto needed = static_cast<size_t>(byte_count(dtype, shape));
+    const int64_t count = element_count(shape);
+    const size_t needed = stored_bytes(dtype, count);
     require(bytes >= needed, "a {}{} tensor needs {} bytes, but the buffer has {}", dtype,
             Sizes::from(shape), needed, bytes);
     require(data != nullptr || needed == 0, "expected a buffer of {} bytes, found null", needed);
+    std::vector<StringRef> references(dtype == DType::kString ? count : 0);
+    for (size_t i = 0; i < references.size(); ++i) {
+      references[i].text = static_cast<const std::string*>(data) + i;
+    }
     Tensor tensor;
-    tensor.state_ =
-        std::make_shared<State>(State{dtype, shape, static_cast<size_t>(element_count(shape)),
-                                      const_cast<void*>(data), read_only, std::move(owner)});
+    tensor.state_ = std::make_shared<State>(State{dtype, shape, static_cast<size_t>(count),
+                                                  const_cast<void*>(data), read_only,
+                                                  std::move(owner), std::move(references)});
     return tensor;
   }
 };
-
-namespace {
-
-void require_aligned(DType dtype, const void* data) {
-  require(reinterpret_cast<uintptr_t>(data) % element_size(dtype) == 0,
-          "a buffer of {} must be aligned to {} bytes, found the address {}", dtype,
-          element_size(dtype), data);
-}
-
-}  // namespace
 
 std::string to_string(const Shape& shape) { return "[" + join(shape) + "]"; }
 
 Tensor::Tensor() = default;
 
 Tensor Tensor::allocate(DType dtype, const Shape& shape) {
+  const int64_t count = element_count(shape);
   Buffer buffer;
-  buffer.reserve(byte_count(dtype, shape));
+  buffer.reserve(static_cast<int64_t>(stored_bytes(dtype, count)));
+  if (dtype == DType::kString) {
+    auto* strings = reinterpret_cast<std::string*>(buffer.data());
+    std::uninitialized_default_construct_n(strings, count);
+    const auto destroy = [count, memory = std::make_shared<Buffer>(std::move(buffer))](
+                             std::string* first) { std::destroy_n(first, count); };
+    return borrow(dtype, strings, stored_bytes(dtype, count), shape,
+                  std::shared_ptr<std::string>(strings, destroy));
+  }
   return TensorAccess::adopt(dtype, std::move(buffer), shape);
 }
 
 Tensor Tensor::zeros(DType dtype, const Shape& shape) {
   Tensor tensor = allocate(dtype, shape);
-  std::memset(tensor.mutable_data(), 0, tensor.byte_size());
+  if (dtype != DType::kString) {
+    std::memset(tensor.mutable_data(), 0, tensor.byte_size());
+  }
   return tensor;
 }
 
@@ -82,9 +109,28 @@ Tensor TensorAccess::adopt(DType dtype, Buffer buffer, const Shape& shape) {
                         std::make_shared<Buffer>(std::move(buffer)));
 }
 
+const void* TensorAccess::elements(const Tensor& tensor) {
+  return tensor.dtype() == DType::kString ? tensor.state_->references.data() : tensor.data();
+}
+
+Tensor TensorAccess::copy_of(DType dtype, const void* elements, const Shape& shape) {
+  Tensor copy = Tensor::allocate(dtype, shape);
+  if (dtype == DType::kString) {
+    const auto* reference = static_cast<const StringRef*>(elements);
+    for (std::string& text : copy.mutable_span<std::string>()) {
+      text = reference++->view();
+    }
+  } else {
+    convert(dtype, elements, dtype, copy.mutable_data(), static_cast<int64_t>(copy.size()));
+  }
+  return copy;
+}
+
 DType Tensor::dtype() const { return state_ ? state_->dtype : DType::kUndefined; }
 size_t Tensor::size() const { return state_ ? state_->size : 0; }
-size_t Tensor::byte_size() const { return size() * (bit_width(dtype()) / 8); }
+size_t Tensor::byte_size() const {
+  return state_ ? stored_bytes(dtype(), static_cast<int64_t>(size())) : 0;
+}
 bool Tensor::is_read_only() const { return state_ && state_->read_only; }
 const void* Tensor::data() const { return state_ ? state_->data : nullptr; }
 
@@ -103,8 +149,23 @@ void Tensor::expect_dtype(DType expected) const {
 }
 
 Tensor Tensor::to(DType dtype) const {
+  const DType own = this->dtype();
+  require(state_ != nullptr, "cannot convert an unset tensor to {}", dtype);
+  if (dtype == own) {
+    return TensorAccess::copy_of(dtype, TensorAccess::elements(*this), shape());
+  }
   Tensor copy = allocate(dtype, shape());
-  convert(this->dtype(), data(), dtype, copy.mutable_data(), static_cast<int64_t>(size()));
+  if (dtype == DType::kString) {
+    const Tensor numbers = to(compute_dtype(own));
+    const auto* number = static_cast<const std::byte*>(numbers.data());
+    for (std::string& text : copy.mutable_span<std::string>()) {
+      text = format_number(numbers.dtype(), number);
+      number += element_size(numbers.dtype());
+    }
+  } else {
+    convert(own, TensorAccess::elements(*this), dtype, copy.mutable_data(),
+            static_cast<int64_t>(size()));
+  }
   return copy;
 }
 

@@ -1,4 +1,4 @@
-// Ways to make a Tensor that the public API does not offer.
+// Ways to make and read a Tensor that the public API does not offer.
 #pragma once
 
 #include <memory>
@@ -15,8 +15,14 @@ struct TensorAccess {
   static Tensor view_unaligned(DType dtype, std::string_view bytes, const Shape& shape,
                                std::shared_ptr<const void> owner);
 
-  /// Takes over a host buffer.
+  /// Takes over a host buffer. Not for strings.
   static Tensor adopt(DType dtype, Buffer buffer, const Shape& shape);
+
+  /// The elements as kernels and `convert` take them: `data()`, or for strings their StringRefs.
+  static const void* elements(const Tensor& tensor);
+
+  /// An owning tensor from elements in that form.
+  static Tensor copy_of(DType dtype, const void* elements, const Shape& shape);
 };
 
 }  // namespace tiercel

@@ -1,0 +1,2 @@
+// The tables of expansions, one for each file. Whoever includes this defines the macro.
+TIERCEL_FAMILY(upgrade_expansions)
