@@ -1,65 +1,96 @@
-// Matches element types through DLPack's codes, which is how nanobind describes an array.
+// Describes element types by DLPack's codes, as nanobind does. A type that only ml_dtypes has
+// crosses over as unsigned integers of its width, and takes a whole byte if it is narrower.
 #include "arrays.h"
 
-#include <array>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <complex>
+#include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
-#include "tiercel/error.h"
+#include "text.h"
 
 namespace tiercel::python {
 namespace {
 
 namespace nb = nanobind;
 
-struct ElementType {
-  DType ours;
-  nb::dlpack::dtype numpy;
-};
-
-template <class T>
-constexpr ElementType element_type() {
-  return {dtype_of<T>(), nb::dtype<T>()};
+nb::dlpack::dtype coded(nb::dlpack::dtype_code code, uint8_t bits) {
+  return {static_cast<uint8_t>(code), bits, 1};
 }
 
-constexpr std::array kElementTypes = {
-    element_type<float>(),
-    element_type<double>(),
-    ElementType{DType::kFloat16, {static_cast<uint8_t>(nb::dlpack::dtype_code::Float), 16, 1}},
-    element_type<bool>(),
-    element_type<int8_t>(),
-    element_type<int16_t>(),
-    element_type<int32_t>(),
-    element_type<int64_t>(),
-    element_type<uint8_t>(),
-    element_type<uint16_t>(),
-    element_type<uint32_t>(),
-    element_type<uint64_t>(),
-};
-
-DType from_numpy(nb::dlpack::dtype dtype) {
-  for (const ElementType& type : kElementTypes) {
-    if (type.numpy == dtype) {
-      return type.ours;
-    }
+/// Nothing for the types that NumPy itself lacks.
+std::optional<nb::dlpack::dtype> to_numpy(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  switch (dtype) {
+    case DType::kBool:
+      return nb::dtype<bool>();
+    case DType::kInt8:
+      return nb::dtype<int8_t>();
+    case DType::kInt16:
+      return nb::dtype<int16_t>();
+    case DType::kInt32:
+      return nb::dtype<int32_t>();
+    case DType::kInt64:
+      return nb::dtype<int64_t>();
+    case DType::kUint8:
+      return nb::dtype<uint8_t>();
+    case DType::kUint16:
+      return nb::dtype<uint16_t>();
+    case DType::kUint32:
+      return nb::dtype<uint32_t>();
+    case DType::kUint64:
+      return nb::dtype<uint64_t>();
+    case DType::kFloat16:
+      return coded(Code::Float, 16);
+    case DType::kFloat32:
+      return nb::dtype<float>();
+    case DType::kFloat64:
+      return nb::dtype<double>();
+    case DType::kComplex64:
+      return coded(Code::Complex, 64);
+    case DType::kComplex128:
+      return coded(Code::Complex, 128);
+    default:
+      return std::nullopt;
   }
-  throw Error(ErrorCode::kInvalidArgument,
-              "expected an array of booleans, integers or floats, found one of DLPack's type " +
-                  std::to_string(dtype.code) + " with " + std::to_string(dtype.bits) + " bits");
 }
 
-nb::dlpack::dtype to_numpy(DType dtype) {
-  for (const ElementType& type : kElementTypes) {
-    if (type.ours == dtype) {
-      return type.numpy;
-    }
+/// The bits of an element that shares its byte with others in a Tensor; 0 for any other.
+size_t packed_bits(DType dtype) {
+  if (dtype == DType::kInt4 || dtype == DType::kUint4 || dtype == DType::kFloat4E2M1) {
+    return 4;
   }
-  throw Error(ErrorCode::kUnsupported,
-              "expected a result of a type that NumPy has, found " + std::string(to_string(dtype)));
+  return dtype == DType::kInt2 || dtype == DType::kUint2 ? 2 : 0;
 }
 
-nb::object to_array(const Tensor& result) {
-  const nb::dlpack::dtype dtype = to_numpy(result.dtype());
+Tensor pack(std::span<const uint8_t> elements, DType dtype, const Shape& shape) {
+  const size_t bits = packed_bits(dtype);
+  const unsigned mask = (1U << bits) - 1;
+  Tensor tensor = Tensor::zeros(dtype, shape);
+  auto* bytes = static_cast<uint8_t*>(tensor.mutable_data());
+  for (size_t index = 0; index < elements.size(); ++index) {
+    bytes[index * bits / 8] |= (elements[index] & mask) << (index * bits % 8);
+  }
+  return tensor;
+}
+
+Tensor unpack(const Tensor& packed) {
+  const size_t bits = packed_bits(packed.dtype());
+  const unsigned mask = (1U << bits) - 1;
+  const auto* bytes = static_cast<const uint8_t*>(packed.data());
+  Tensor tensor = Tensor::allocate(DType::kUint8, packed.shape());
+  const std::span<uint8_t> elements = tensor.mutable_span<uint8_t>();
+  for (size_t index = 0; index < elements.size(); ++index) {
+    elements[index] = bytes[index * bits / 8] >> (index * bits % 8) & mask;
+  }
+  return tensor;
+}
+
+nb::object share(const Tensor& result, nb::dlpack::dtype dtype) {
   // A read-only result views an input or a weight, and Python must be free to write to its own.
   const Tensor tensor = result.is_read_only() ? result.to(result.dtype()) : result;
   const nb::capsule owner(new Tensor(tensor),
@@ -70,38 +101,65 @@ nb::object to_array(const Tensor& result) {
       .cast();
 }
 
+template <class T, class Convert>
+nb::list list_of(std::span<const T> elements, const Convert& convert) {
+  nb::list items;
+  for (const T& element : elements) {
+    items.append(convert(element));
+  }
+  return items;
+}
+
 }  // namespace
 
-Value BorrowedArrays::borrow(nb::handle object) {
-  if (object.is_none()) {
-    return {};
-  }
-  if (nb::isinstance<nb::list>(object)) {
-    std::vector<Value> elements;
-    for (const nb::handle element : nb::borrow<nb::list>(object)) {
-      elements.push_back(borrow(element));
-    }
-    return Value::sequence(std::move(elements));
-  }
-  const Array& array = arrays_.emplace_back(nb::cast<Array>(object, /*convert=*/false));
+Tensor to_tensor(const Array& array, DType dtype) {
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   // NumPy calls every empty array aligned, wherever it points.
   const void* data = array.size() == 0 ? nullptr : array.data();
-  return Tensor::borrow(from_numpy(array.dtype()), data, array.nbytes(), shape);
+  if (packed_bits(dtype) != 0) {
+    return pack({static_cast<const uint8_t*>(data), array.size()}, dtype, shape);
+  }
+  return Tensor::borrow(dtype, data, array.nbytes(), shape);
 }
 
-nb::object to_python(const Value& value) {
-  if (value.kind() == ValueKind::kNone) {
-    return nb::none();
-  }
-  if (value.kind() == ValueKind::kSequence) {
-    nb::list elements;
-    for (const Value& element : value.elements()) {
-      elements.append(to_python(element));
+std::variant<Tensor, size_t> encode_strings(const nb::list& items, const Shape& shape) {
+  Tensor tensor = Tensor::zeros(DType::kString, shape);
+  const std::span<std::string> strings = tensor.mutable_span<std::string>();
+  for (size_t index = 0; index < strings.size(); ++index) {
+    std::optional<std::string> bytes = try_encode(items[index]);
+    if (!bytes) {
+      return index;
     }
-    return elements;
+    strings[index] = std::move(*bytes);
   }
-  return to_array(value.tensor());
+  return tensor;
+}
+
+nb::object to_array(const Tensor& tensor) {
+  const DType dtype = tensor.dtype();
+  if (const std::optional<nb::dlpack::dtype> native = to_numpy(dtype)) {
+    return share(tensor, *native);
+  }
+  if (dtype == DType::kString) {
+    const nb::object flat = nb::module_::import_("numpy").attr("array")(to_scalars(tensor), "O");
+    return flat.attr("reshape")(tensor.shape());
+  }
+  const nb::object bits =
+      share(packed_bits(dtype) != 0 ? unpack(tensor) : tensor,
+            dtype == DType::kBFloat16 ? nb::dtype<uint16_t>() : nb::dtype<uint8_t>());
+  const nb::object number_type = nb::module_::import_("tiercel._dtypes").attr("number_type");
+  return bits.attr("view")(number_type(to_string(dtype)).attr("dtype"));
+}
+
+nb::list to_scalars(const Tensor& tensor) {
+  switch (tensor.dtype()) {
+    case DType::kString:
+      return list_of(tensor.span<std::string>(), &decode);
+    case DType::kFloat32:
+      return list_of(tensor.span<float>(), [](float number) { return nb::float_(number); });
+    default:
+      return nb::cast<nb::list>(to_array(tensor).attr("ravel")().attr("tolist")());
+  }
 }
 
 }  // namespace tiercel::python

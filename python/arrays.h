@@ -1,28 +1,28 @@
-// Shares memory between NumPy's arrays and Tiercel's values, in both directions.
+// Shares memory between NumPy's arrays and Tiercel's tensors, in both directions.
 #pragma once
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include <vector>
+#include <variant>
 
-#include "tiercel/value.h"
+#include "tiercel/tensor.h"
 
 namespace tiercel::python {
 
-/// Keeps Python's arrays alive while values view them. The values hold no Python object
-/// themselves, so that the engine never has to wait for the GIL to drop one.
-class BorrowedArrays {
- public:
-  /// A read-only view of None, a list, or an array that is dense, aligned and in native byte order.
-  Value borrow(nanobind::handle object);
+using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig, nanobind::device::cpu>;
 
- private:
-  using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig, nanobind::device::cpu>;
-  std::vector<Array> arrays_;
-};
+/// Reads an array that is dense, aligned and in native byte order as elements of `dtype`. The
+/// result is a read-only view, except for the 4- and 2-bit types, which must be packed.
+Tensor to_tensor(const Array& array, DType dtype);
 
-/// None, a list, or a writable array that keeps the tensor's memory alive.
-nanobind::object to_python(const Value& value);
+/// A tensor of `items`, or the index of the first that is neither bytes nor an encodable str.
+std::variant<Tensor, size_t> encode_strings(const nanobind::list& items, const Shape& shape);
+
+/// A writable array that keeps the tensor's memory alive. Strings become objects.
+nanobind::object to_array(const Tensor& tensor);
+
+/// The elements in a flat list, as Python's own numbers and strings.
+nanobind::list to_scalars(const Tensor& tensor);
 
 }  // namespace tiercel::python

@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <exception>
@@ -16,6 +17,7 @@
 #include "arrays.h"
 #include "text.h"
 #include "tiercel/tiercel.h"
+#include "values.h"
 
 namespace tiercel::python {
 namespace {
@@ -72,6 +74,7 @@ void bind_types(nb::module_& module) {
   nb::class_<ValueInfo>(module, "ValueInfo")
       .def_prop_ro("name", [](const ValueInfo& value) { return decode(value.name); })
       .def_ro("type", &ValueInfo::type);
+  nb::class_<Tensor>(module, "Tensor").doc() = "Strings on their way into a run.";
 }
 
 void bind_options(nb::module_& module) {
@@ -125,13 +128,22 @@ nb::dict metadata_of(const Session& session) {
   return fields;
 }
 
-nb::list run(const Session& session, const std::vector<std::pair<nb::str, nb::object>>& feed,
+NamedValue borrow_input(BorrowedArrays& arrays, const ValueInfo& input, nb::handle prepared) {
+  try {
+    return {input.name, arrays.borrow(prepared, input.type)};
+  } catch (const Error& error) {
+    throw Error(error.code(), "input '" + input.name + "': " + error.what());
+  }
+}
+
+nb::list run(const Session& session,
+             const std::vector<std::pair<const ValueInfo*, nb::object>>& feed,
              const std::vector<nb::str>& output_names) {
   BorrowedArrays arrays;
   std::vector<NamedValue> inputs;
   inputs.reserve(feed.size());
-  for (const auto& [name, object] : feed) {
-    inputs.emplace_back(encode(name), arrays.borrow(object));
+  for (const auto& [input, prepared] : feed) {
+    inputs.push_back(borrow_input(arrays, *input, prepared));
   }
   std::vector<std::string> outputs;
   outputs.reserve(output_names.size());
@@ -168,6 +180,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(&translate_error);
   module.def("version", &version);
+  module.def("encode_strings", &encode_strings);
   bind_types(module);
   bind_options(module);
   bind_session(module);

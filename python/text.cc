@@ -32,4 +32,22 @@ std::string encode(const nb::str& text) {
   return {bytes.c_str(), bytes.size()};
 }
 
+std::optional<std::string> try_encode(nb::handle object) {
+  if (nb::isinstance<nb::bytes>(object)) {
+    const auto bytes = nb::borrow<nb::bytes>(object);
+    return std::string(bytes.c_str(), bytes.size());
+  }
+  if (!nb::isinstance<nb::str>(object)) {
+    return std::nullopt;
+  }
+  try {
+    return encode(nb::borrow<nb::str>(object));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_UnicodeEncodeError)) {
+      throw;
+    }
+    return std::nullopt;
+  }
+}
+
 }  // namespace tiercel::python

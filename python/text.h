@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,5 +16,8 @@ nanobind::str decode(std::string_view bytes);
 nanobind::str decode_for_display(std::string_view bytes);
 
 std::string encode(const nanobind::str& text);
+
+/// Takes a str or bytes. Nothing for any other object, or for a surrogate that stands for no byte.
+std::optional<std::string> try_encode(nanobind::handle object);
 
 }  // namespace tiercel::python

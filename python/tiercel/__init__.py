@@ -1,7 +1,7 @@
 """Runs ONNX models, with onnxruntime's API: `import tiercel as ort`."""
 
 from tiercel import _core
-from tiercel._description import ModelMetadata, NodeArg
+from tiercel._description import ModelMetadata, NodeArg, TypeInfo
 from tiercel._errors import (
     Error,
     InvalidArgumentError,
@@ -24,6 +24,7 @@ __all__ = [
     "NoSuchFileError",
     "NodeArg",
     "SessionOptions",
+    "TypeInfo",
     "UnsupportedError",
     "disable_telemetry_events",
     "get_available_providers",

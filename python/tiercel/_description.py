@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tiercel._core import Dimension, TypeInfo, ValueInfo, ValueKind
+from tiercel import _core
 
 # The element types whose names in ONNX are not those in NumPy.
 _ONNX_NAMES = {
@@ -18,6 +18,20 @@ _ONNX_NAMES = {
 
 
 @dataclass(frozen=True)
+class TypeInfo:
+    """A declared type, which `element` leads through to any depth."""
+
+    kind: str
+    """One of "tensor", "sequence", "map", "optional", "sparse_tensor" and "undefined"."""
+    dtype: str | None
+    """A tensor's elements or a map's keys, by NumPy's name for them, or "string"."""
+    shape: list[int | str | None] | None
+    """As in NodeArg, but None for an unknown rank and for what is no tensor."""
+    element: "TypeInfo | None"
+    """What a sequence or an optional holds, or a map's values."""
+
+
+@dataclass(frozen=True)
 class NodeArg:
     """An input or an output, as the model declares it."""
 
@@ -26,6 +40,7 @@ class NodeArg:
     """Such as "tensor(float)" or "seq(tensor(int64))"."""
     shape: list[int | str | None]
     """A free size is its symbolic name, or None. Empty for a scalar or an unknown rank."""
+    type_info: TypeInfo
 
 
 @dataclass(frozen=True)
@@ -41,30 +56,36 @@ class ModelMetadata:
     custom_metadata_map: dict[str, str]
 
 
-def describe(value: ValueInfo) -> NodeArg:
-    shaped = value.type
-    if shaped.kind is ValueKind.OPTIONAL and shaped.element is not None:
-        shaped = shaped.element
-    shape = [_size(axis) for axis in shaped.shape or []]
-    return NodeArg(value.name, _type_name(value.type), shape)
+def describe(value: _core.ValueInfo) -> NodeArg:
+    info = _type_info(value.type)
+    shaped = info.element if info.kind == "optional" and info.element else info
+    return NodeArg(value.name, _type_name(info), list(shaped.shape or []), info)
 
 
-def _size(axis: Dimension) -> int | str | None:
+def _type_info(declared: _core.TypeInfo) -> TypeInfo:
+    shape, element = declared.shape, declared.element
+    return TypeInfo(
+        kind="undefined" if declared.kind is _core.ValueKind.NONE else declared.kind.name.lower(),
+        dtype=None if declared.dtype == "undefined" else declared.dtype,
+        shape=None if shape is None else [_size(axis) for axis in shape],
+        element=None if element is None else _type_info(element),
+    )
+
+
+def _size(axis: _core.Dimension) -> int | str | None:
     return axis.size if axis.size >= 0 else axis.name or None
 
 
-def _type_name(declared: TypeInfo | None) -> str:
-    if declared is None or declared.kind is ValueKind.NONE:
+def _type_name(info: TypeInfo | None) -> str:
+    if info is None or info.kind == "undefined":
         return "undefined"
-    dtype = _ONNX_NAMES.get(declared.dtype, declared.dtype)
-    match declared.kind:
-        case ValueKind.TENSOR:
-            return f"tensor({dtype})"
-        case ValueKind.SPARSE_TENSOR:
-            return f"sparse_tensor({dtype})"
-        case ValueKind.SEQUENCE:
-            return f"seq({_type_name(declared.element)})"
-        case ValueKind.MAP:
-            return f"map({dtype},{_type_name(declared.element)})"
-        case ValueKind.OPTIONAL:
-            return f"optional({_type_name(declared.element)})"
+    dtype = _ONNX_NAMES.get(info.dtype, info.dtype) if info.dtype else "undefined"
+    match info.kind:
+        case "sequence":
+            return f"seq({_type_name(info.element)})"
+        case "map":
+            return f"map({dtype},{_type_name(info.element)})"
+        case "optional":
+            return f"optional({_type_name(info.element)})"
+        case _:
+            return f"{info.kind}({dtype})"

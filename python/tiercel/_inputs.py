@@ -1,40 +1,61 @@
-"""Brings what a caller feeds into the form that the engine reads in place."""
+"""Checks what a caller feeds against the declared type, and brings it into the engine's form.
 
-from collections.abc import Callable
+That form is None for an absent optional, a list for a sequence, a pair of keys and values for a
+map, a `_core.Tensor` for strings, and an array that can be read in place for any other tensor.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tiercel import _tensors
 from tiercel._core import TypeInfo, ValueKind
-from tiercel._errors import InvalidArgumentError, UnsupportedError
+from tiercel._dtypes import number_type
+from tiercel._errors import UnsupportedError
+from tiercel._faults import MismatchError, brief
 
-Preparer = Callable[[object], object]
+Preparer = Callable[[Any], object]
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_DTYPES = {name: np.dtype(name) for name in ("bool", "float16", "float32", "float64", *_INTEGERS)}
-
-# For each kind of element, the kinds of Python's numbers that may stand for it.
-_LITERAL_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf"}
+_SCALARS = (int, float, complex, str, bytes, np.generic)
+_LITERALS = (list, tuple, range, *_SCALARS)
 
 
-def make_preparer(name: str, declared: TypeInfo) -> Preparer:
-    """Looks at an input's type once, so that each run has little left to do."""
+@dataclass(frozen=True)
+class _Place:
+    """What errors call a wrong kind of value, and a wrong element type, in one kind of place."""
+
+    kind: str
+    element_type: str = "element type"
+
+
+_INPUT = _Place("kind of value")
+_SEQUENCE_ELEMENT = _Place("kind of sequence element")
+_MAP_KEY = _Place("map key type", "map key type")
+_MAP_VALUE = _Place("map value type", "map value type")
+
+
+def make_preparer(declared: TypeInfo, place: _Place = _INPUT) -> Preparer:
+    """Looks at a type once, so that each run has little left to do."""
     element = declared.element
+    if declared.kind is ValueKind.TENSOR and declared.dtype != "undefined":
+        return _TensorPreparer(declared.dtype, place).prepare
     if declared.kind is ValueKind.OPTIONAL and element is not None:
-        return partial(_prepare_optional, make_preparer(name, element))
+        return partial(_prepare_optional, make_preparer(element, place))
     if declared.kind is ValueKind.SEQUENCE and element is not None:
-        return partial(_prepare_sequence, name, make_preparer(name, element))
-    if declared.kind is ValueKind.TENSOR and declared.dtype in _DTYPES:
-        return partial(_prepare_tensor, name, _DTYPES[declared.dtype])
-    return partial(_refuse, name, f"{declared.kind.name.lower()} of {declared.dtype}")
+        return partial(_prepare_sequence, place, make_preparer(element, _SEQUENCE_ELEMENT))
+    if declared.kind is ValueKind.MAP and element is not None:
+        return _MapPreparer(declared.dtype, element, place).prepare
+    return partial(_refuse, f"{declared.kind.name.lower()} of {declared.dtype}")
 
 
-def _refuse(name: str, declared: str, value: object) -> object:
+def _refuse(declared: str, value: object) -> object:
     raise UnsupportedError(
-        f"input {name!r}: expected a type among {', '.join(_DTYPES)}, "
-        f"but the model declares a {declared}"
+        f"expected an input that is a tensor, sequence, map or optional, found a {declared}"
     )
 
 
@@ -42,40 +63,89 @@ def _prepare_optional(prepare: Preparer, value: object) -> object:
     return None if value is None else prepare(value)
 
 
-def _prepare_sequence(name: str, prepare: Preparer, value: object) -> list[object]:
+def _prepare_sequence(place: _Place, prepare: Preparer, value: object) -> list[object]:
     if not isinstance(value, list | tuple):
-        raise InvalidArgumentError(f"input {name!r}: expected a list, found {type(value).__name__}")
-    return [prepare(element) for element in value]
+        raise MismatchError(place.kind, "a list", brief(value))
+    return _prepare_each(prepare, enumerate(value))
 
 
-def _prepare_tensor(name: str, dtype: np.dtype[Any], value: object) -> NDArray[Any]:
-    if type(value) is np.ndarray:
-        array = value
-    elif hasattr(value, "__array__") or isinstance(value, memoryview):
-        array = np.asarray(value)
-    else:
-        array = _from_literal(name, dtype, value)
-    flags = array.flags
-    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
-        return array
-    # Only the layout may be changed. Another element type is most likely the caller's mistake.
-    if not np.can_cast(array.dtype, dtype, "equiv"):
-        raise InvalidArgumentError(f"input {name!r}: expected {dtype}, found {array.dtype}")
-    return np.array(array, dtype, order="C")
+def _prepare_each(prepare: Preparer, items: Iterable[tuple[object, object]]) -> list[object]:
+    prepared = []
+    for step, item in items:
+        try:
+            prepared.append(prepare(item))
+        except MismatchError as mismatch:
+            mismatch.path.insert(0, step)
+            raise
+    return prepared
 
 
-def _from_literal(name: str, dtype: np.dtype[Any], value: object) -> NDArray[Any]:
-    """Numbers and nested lists have no element type of their own, so they take the input's."""
-    expected = f"input {name!r}: expected an array or nested lists of {dtype}"
+class _TensorPreparer:
+    from_array: Callable[[NDArray[Any]], object]
+    from_literal: Preparer
+
+    def __init__(self, dtype: str, place: _Place) -> None:
+        self._dtype = dtype
+        self._place = place
+        if dtype == "string":
+            self.from_array = partial(_tensors.strings_from_array, place.element_type)
+            self.from_literal = partial(_tensors.strings_from_literal, place.element_type)
+        else:
+            wanted = number_type(dtype)
+            self.from_array = partial(_tensors.numbers_from_array, wanted, place.element_type)
+            self.from_literal = partial(_tensors.numbers_from_literal, wanted, place.element_type)
+
+    def prepare(self, value: object) -> object:
+        if type(value) is np.ndarray:
+            return self.from_array(value)
+        if hasattr(value, "__array__") or isinstance(value, memoryview):
+            return self.from_array(np.asarray(value))
+        if isinstance(value, _LITERALS):
+            return self.from_literal(value)
+        expected = f"an array or nested lists of {self._dtype}"
+        raise MismatchError(self._place.kind, expected, brief(value))
+
+
+class _MapPreparer:
+    def __init__(self, key_dtype: str, element: TypeInfo, place: _Place) -> None:
+        self._place = place
+        self._has_string_keys = key_dtype == "string"
+        self._keys = _TensorPreparer("string" if self._has_string_keys else "int64", _MAP_KEY)
+        self._prepare_value = make_preparer(element, _MAP_VALUE)
+        is_tensor = element.kind is ValueKind.TENSOR and element.dtype != "undefined"
+        self._scalars = _TensorPreparer(element.dtype, _MAP_VALUE) if is_tensor else None
+
+    def prepare(self, value: object) -> tuple[object, object]:
+        if not isinstance(value, Mapping):
+            raise MismatchError(self._place.kind, "a dict", brief(value))
+        keys = list(value)
+        self._check_keys(keys)
+        prepared_keys = _prepare_column(self._keys, keys, keys)
+        items = list(value.values())
+        if self._scalars and all(issubclass(kind, _SCALARS) for kind in set(map(type, items))):
+            return prepared_keys, _prepare_column(self._scalars, keys, items)
+        prepared = _prepare_each(self._prepare_value, zip(keys, items, strict=True))
+        if self._scalars and all(np.ndim(item) == 0 for item in items):
+            scalars = [
+                item if isinstance(item, _SCALARS) else np.asarray(item).item() for item in items
+            ]
+            return prepared_keys, _prepare_column(self._scalars, keys, scalars)
+        return prepared_keys, prepared
+
+    def _check_keys(self, keys: list[object]) -> None:
+        wanted, name = (str, "string") if self._has_string_keys else (Integral, "int64")
+        wrong = {
+            kind for kind in set(map(type, keys)) if kind is bool or not issubclass(kind, wanted)
+        }
+        if wrong:
+            key = next(key for key in keys if type(key) in wrong)
+            raise MismatchError(_MAP_KEY.kind, name, brief(key), [key])
+
+
+def _prepare_column(tensor: _TensorPreparer, keys: list[object], scalars: list[object]) -> object:
+    """One tensor with an element for each key."""
     try:
-        numbers = np.array(value)
-    except ValueError as error:
-        raise InvalidArgumentError(f"{expected}, found lists of uneven shape") from error
-    if numbers.size > 0 and numbers.dtype.kind not in _LITERAL_KINDS[dtype.kind]:
-        raise InvalidArgumentError(
-            f"{expected}, found {type(value).__name__} holding {numbers.dtype}"
-        )
-    array = numbers.astype(dtype)
-    if dtype.kind != "f" and (wrapped := numbers[array != numbers]).size > 0:
-        raise InvalidArgumentError(f"{expected}, found {wrapped[0]}, which is out of range")
-    return array
+        return tensor.from_literal(scalars)
+    except MismatchError as mismatch:
+        mismatch.path = [keys[index] for index in mismatch.path if isinstance(index, int)]
+        raise

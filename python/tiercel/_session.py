@@ -7,6 +7,7 @@ from typing import Any
 from tiercel import _core
 from tiercel._description import ModelMetadata, NodeArg, describe
 from tiercel._errors import InvalidArgumentError, UnsupportedError
+from tiercel._faults import MismatchError
 from tiercel._inputs import make_preparer
 from tiercel._options import SessionOptions, to_engine_options
 from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, check_providers
@@ -32,8 +33,8 @@ class InferenceSession:
         else:
             self._model_path = _checked_path(path_or_bytes)
             self._session = _core.Session.from_path(os.fsencode(self._model_path), options)
-        self._preparers = {
-            value.name: make_preparer(value.name, value.type)
+        self._inputs = {
+            value.name: (value, make_preparer(value.type))
             for value in self._session.inputs() + self._session.overridable_inputs()
         }
 
@@ -43,7 +44,7 @@ class InferenceSession:
         input_feed: Mapping[str, Any],
         run_options: None = None,
     ) -> list[Any]:
-        """Computes the named outputs, or all if none is named, as arrays or lists of arrays.
+        """Computes the named outputs, or all if none is named, as arrays, lists, dicts or None.
 
         Arrays are read in place while other threads run, so nothing may change them meanwhile.
         """
@@ -54,15 +55,18 @@ class InferenceSession:
             raise InvalidArgumentError(f"input_feed: expected a dict of inputs, found {found}")
         feed = []
         for name, value in input_feed.items():
-            prepare = self._preparers.get(name)
-            if prepare is None:
+            if name not in self._inputs:
                 known = [value.name for value in self._session.inputs()]
                 raise InvalidArgumentError(f"expected an input among {known}, found {name!r}")
-            feed.append((name, prepare(value)))
+            declared, prepare = self._inputs[name]
+            try:
+                feed.append((declared, prepare(value)))
+            except MismatchError as mismatch:
+                raise mismatch.for_input(name) from None
         return self._session.run(feed, _checked_names(output_names))
 
     def get_inputs(self) -> list[NodeArg]:
-        """The inputs that a run must supply."""
+        """The inputs that have no default. A run must supply all but the optional ones."""
         return [describe(value) for value in self._session.inputs()]
 
     def get_outputs(self) -> list[NodeArg]:

@@ -301,7 +301,7 @@ class TestArrays:
         [("int32", [1.5]), ("uint8", [256]), ("uint8", -1), ("bool", [2]), ("float32", ["1"])],
     )
     def test_python_numbers_that_do_not_fit_are_refused(self, dtype, value):
-        with pytest.raises(tiercel.InvalidArgumentError, match=f"expected .* {dtype}, found"):
+        with pytest.raises(tiercel.InvalidArgumentError, match=f"expected {dtype}, found"):
             identity_session(dtype).run(None, {"x": value})
 
     def test_sequences_are_lists(self):

@@ -1,0 +1,31 @@
+"""What is wrong with an input, and where inside it."""
+
+import reprlib
+from collections.abc import Iterable
+
+from tiercel._errors import InvalidArgumentError
+
+
+class MismatchError(Exception):
+    """Rises through an input's containers, each of which adds its index or key to the path."""
+
+    def __init__(self, aspect: str, expected: object, found: object, path: Iterable[object] = ()):
+        super().__init__()
+        self.problem = f"has the wrong {aspect}: expected {expected}, found {found}"
+        self.path = list(path)
+
+    def for_input(self, name: str) -> InvalidArgumentError:
+        path = "".join(f"[{reprlib.repr(step)}]" for step in self.path)
+        return InvalidArgumentError(f"input {name!r}{path} {self.problem}")
+
+
+def brief(value: object) -> str:
+    """A scalar with its type, or only the type of anything else."""
+    if value is None:
+        return "None"
+    name = type(value).__name__
+    if isinstance(value, int) and value.bit_length() > 128:
+        return f"an int of {value.bit_length()} bits"
+    if isinstance(value, int | float | complex | str | bytes):
+        return f"{name} {reprlib.repr(value)}"
+    return name
