@@ -3,6 +3,7 @@
 
 #include <string_view>
 
+#include "tiercel/containers.h"
 #include "tiercel/custom_operator.h"
 #include "tiercel/device.h"
 #include "tiercel/dtype.h"
