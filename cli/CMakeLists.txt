@@ -4,6 +4,7 @@ find_package(nlohmann_json REQUIRED)
 add_executable(tiercel_cli
   bench.cc
   compare.cc
+  elements.cc
   inputs.cc
   inspect.cc
   labels.cc

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "commands.h"
+#include "elements.h"
 #include "json.h"
 #include "summary.h"
 #include "text.h"
@@ -56,10 +57,11 @@ Shape default_shape(const ValueInfo& input) {
   return shape;
 }
 
-// Floats are noise from 0 to 1. Integers are 0, which is valid as an index or a token.
+// Floats are noise from 0 to 1. Integers are 0, which is valid as an index or a token, and strings
+// are empty.
 Input generate(const std::string& name, DType dtype, const Shape& shape) {
-  if (!is_float(dtype)) {
-    return {name, Tensor::zeros(dtype, shape), "", std::nullopt};
+  if (element_kind(dtype) != ElementKind::kFloat) {
+    return {.name = name, .value = Tensor::zeros(dtype, shape)};
   }
   const Tensor noise = Tensor::allocate(DType::kFloat32, shape);
   std::minstd_rand random;
@@ -67,11 +69,11 @@ Input generate(const std::string& name, DType dtype, const Shape& shape) {
   for (float& element : noise.mutable_span<float>()) {
     element = distribution(random);
   }
-  return {name, dtype == DType::kFloat32 ? noise : noise.to(dtype), "", std::nullopt};
+  return {.name = name, .value = dtype == DType::kFloat32 ? noise : noise.to(dtype)};
 }
 
 std::vector<Input> complete_inputs(const Model& model, const Options& options) {
-  std::vector<Input> inputs = load_inputs(model, options.inputs, options.picture);
+  std::vector<Input> inputs = load_inputs(model, options.inputs, options.texts, options.picture);
   const auto is_given = [&](const std::string& name) {
     return std::ranges::find(inputs, name, &Input::name) != inputs.end();
   };
@@ -80,10 +82,10 @@ std::vector<Input> complete_inputs(const Model& model, const Options& options) {
       fail(ErrorCode::kInvalidArgument, "expected a file or a --shape for input '{}', found both",
            name);
     }
-    inputs.push_back(generate(name, find_input(model, name).type.dtype, shape));
+    inputs.push_back(generate(name, without_optional(find_input(model, name).type).dtype, shape));
   }
   for (const ValueInfo& input : model.inputs()) {
-    if (is_given(input.name)) {
+    if (is_given(input.name) || input.type.kind == ValueKind::kOptional) {
       continue;
     }
     if (input.type.kind != ValueKind::kTensor) {

@@ -25,6 +25,7 @@ struct Options {
   SessionOptions session;
   std::string model;
   std::vector<std::string> inputs;  ///< Each is [NAME=]FILE.
+  std::vector<std::string> texts;   ///< Each is [NAME=]TEXT.
   std::vector<std::string> shapes;  ///< Each is NAME=1x3x224x224.
   PictureFlags picture;
   std::string labels;

@@ -13,8 +13,8 @@ struct Comparison {
   std::string mismatch;  ///< Empty if the values match.
 };
 
-/// Types, shapes, integers, NaN and infinities must match exactly, and other floats so that
-/// `error` is at most `tolerance`.
+/// Types, shapes, integers, strings, keys, NaN and infinities must match exactly, and other floats
+/// so that `error` is at most `tolerance`. The scalars of a map, in any order, count as a tensor.
 Comparison compare(const Value& expected, const Value& found, double tolerance);
 
 }  // namespace tiercel::cli

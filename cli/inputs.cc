@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <iterator>
 #include <set>
 #include <system_error>
+#include <utility>
 
 #include "text.h"
 #include "tiercel/tensor_file.h"
@@ -53,14 +55,80 @@ Assignment split_argument(const Model& model, const std::string& argument) {
   return {&find_input(model, argument.substr(0, equals)), argument.substr(equals + 1)};
 }
 
-std::vector<Assignment> assign_files(const Model& model,
-                                     const std::vector<std::string>& arguments) {
+bool takes_strings(const ValueInfo& input) {
+  const TypeInfo& type = without_optional(input.type);
+  return type.kind == ValueKind::kTensor && type.dtype == DType::kString;
+}
+
+// A text may hold '=' too, so only the name of an input of strings counts as one.
+std::pair<const ValueInfo*, std::string> split_text(const Model& model,
+                                                    const std::string& argument) {
+  for (size_t equals = argument.find('='); equals != std::string::npos;
+       equals = argument.find('=', equals + 1)) {
+    const ValueInfo* input = find_input_or_null(model, argument.substr(0, equals));
+    if (input != nullptr && takes_strings(*input)) {
+      return {input, argument.substr(equals + 1)};
+    }
+  }
+  std::vector<ValueInfo> candidates;
+  std::ranges::copy_if(model.inputs(), std::back_inserter(candidates), takes_strings);
+  if (candidates.size() != 1) {
+    fail(ErrorCode::kInvalidArgument,
+         "--text: expected NAME=TEXT for an input of strings ({}), found '{}'",
+         quoted_names(candidates), argument);
+  }
+  return {&find_input(model, candidates[0].name), argument};
+}
+
+// The first free axis takes what the fixed ones leave, and the other free ones are 1.
+Shape shape_for_texts(const ValueInfo& input, int64_t count) {
+  const TypeInfo& type = without_optional(input.type);
+  Shape shape;
+  int64_t left = count;
+  for (const Dimension& dimension : type.shape.value_or(std::vector<Dimension>(1))) {
+    shape.push_back(dimension.size < 0 ? 1 : dimension.size);
+    left = shape.back() > 0 && left % shape.back() == 0 ? left / shape.back() : 0;
+  }
+  for (size_t axis = 0; axis < shape.size() && left > 1; ++axis) {
+    if (!type.shape || (*type.shape)[axis].size < 0) {
+      shape[axis] = std::exchange(left, 1);
+    }
+  }
+  if (left != 1) {
+    fail(ErrorCode::kInvalidArgument, "--text: expected enough to fill input '{}', {}, found {}",
+         input.name, to_string(type), count);
+  }
+  return shape;
+}
+
+std::vector<Input> typed_inputs(const Model& model, const std::vector<std::string>& arguments) {
+  std::map<std::string, std::vector<std::string>> texts;
+  for (const std::string& argument : arguments) {
+    auto [input, text] = split_text(model, argument);
+    texts[input->name].push_back(std::move(text));
+  }
+  std::vector<Input> inputs;
+  for (const auto& [name, strings] : texts) {
+    const Shape shape = shape_for_texts(find_input(model, name), std::ssize(strings));
+    inputs.push_back({.name = name,
+                      .value = Tensor::borrow(strings, shape).to(DType::kString),
+                      .is_typed = true});
+  }
+  return inputs;
+}
+
+std::vector<Assignment> assign_files(const Model& model, const std::vector<std::string>& arguments,
+                                     const std::vector<Input>& typed) {
   std::vector<Assignment> assignments;
   std::set<const ValueInfo*> named;
+  for (const Input& input : typed) {
+    named.insert(&find_input(model, input.name));
+  }
   for (const std::string& argument : arguments) {
     const ValueInfo* input = assignments.emplace_back(split_argument(model, argument)).input;
     if (input != nullptr && !named.insert(input).second) {
-      fail(ErrorCode::kInvalidArgument, "expected one file for input '{}', found two", input->name);
+      fail(ErrorCode::kInvalidArgument, "expected one value for input '{}', found two",
+           input->name);
     }
   }
   auto next = model.inputs().begin();
@@ -116,10 +184,10 @@ Input load_input(const Model& model, const Assignment& assignment, const Picture
             PictureSource{picture.width(), picture.height(), format}};
   }
   if (input->type.kind != ValueKind::kTensor) {
-    return {input->name, load_value(file, input->type), file, std::nullopt};
+    return {input->name, load_value(file, input->type), file};
   }
   try {
-    return {input->name, load_tensor(file), file, std::nullopt};
+    return {input->name, load_tensor(file), file};
   } catch (const Error& error) {
     fail(error.code(), "input '{}' takes a PNG, JPEG, .npy or TensorProto file: {}", input->name,
          error.what());
@@ -151,10 +219,10 @@ bool fits(const Shape& shape, const TypeInfo& type) {
 
 }  // namespace
 
-std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& arguments,
-                               const PictureFlags& flags) {
-  std::vector<Input> inputs;
-  for (const Assignment& assignment : assign_files(model, arguments)) {
+std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& files,
+                               const std::vector<std::string>& texts, const PictureFlags& flags) {
+  std::vector<Input> inputs = typed_inputs(model, texts);
+  for (const Assignment& assignment : assign_files(model, files, inputs)) {
     inputs.push_back(load_input(model, assignment, flags));
   }
   const bool has_flags =
@@ -188,7 +256,7 @@ std::map<std::string, Shape> parse_shapes(const Model& model,
     const ValueInfo& input =
         is_named ? find_input(model, argument.substr(0, equals)) : model.inputs().front();
     const Shape shape = parse_shape(argument.substr(is_named ? equals + 1 : 0));
-    if (!fits(shape, input.type)) {
+    if (!fits(shape, without_optional(input.type))) {
       fail(ErrorCode::kInvalidArgument, "--shape: expected {} for input '{}', found {}",
            to_string(input.type), input.name, to_string(shape));
     }
@@ -198,6 +266,10 @@ std::map<std::string, Shape> parse_shapes(const Model& model,
     }
   }
   return shapes;
+}
+
+const TypeInfo& without_optional(const TypeInfo& type) {
+  return type.kind == ValueKind::kOptional && type.element ? *type.element : type;
 }
 
 const ValueInfo& find_input(const Model& model, std::string_view name) {

@@ -29,19 +29,24 @@ struct PictureSource {
 struct Input {
   std::string name;
   Value value;
-  std::string file;  ///< Empty if the value was generated.
-  std::optional<PictureSource> picture;
+  std::string file = {};  ///< Empty if the value was typed or generated.
+  std::optional<PictureSource> picture = {};
+  bool is_typed = false;  ///< Whether it came from --text.
 };
 
-/// Reads [NAME=]FILE arguments. Files with no name go, in order, to the inputs that none names.
-std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& arguments,
-                               const PictureFlags& flags);
+/// Reads [NAME=]FILE and [NAME=]TEXT arguments. Files with no name go, in order, to the inputs
+/// that none names. A text with no name goes to the only input of strings.
+std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& files,
+                               const std::vector<std::string>& texts, const PictureFlags& flags);
 
 std::vector<NamedValue> named_values(const std::vector<Input>& inputs);
 
 /// Reads NAME=1x3x224x224 arguments. The name may be left out where the model has one input.
 std::map<std::string, Shape> parse_shapes(const Model& model,
                                           const std::vector<std::string>& arguments);
+
+/// What an optional holds, or any other type itself.
+const TypeInfo& without_optional(const TypeInfo& type);
 
 /// The input, required or overridable, of that name. Throws if there is none.
 const ValueInfo& find_input(const Model& model, std::string_view name);

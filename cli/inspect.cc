@@ -86,14 +86,25 @@ Json shape_json(const std::vector<Dimension>& shape) {
   return json;
 }
 
+Json type_json(const TypeInfo& type) {
+  Json json = {{"type", to_string(type)}, {"kind", to_string(type.kind)}};
+  if (type.kind == ValueKind::kTensor) {
+    json["dtype"] = to_string(type.dtype);
+    json["shape"] = type.shape ? shape_json(*type.shape) : Json();
+  } else if (type.kind == ValueKind::kMap) {
+    json["key_dtype"] = to_string(type.dtype);
+  }
+  if (type.element) {
+    json["element"] = type_json(*type.element);
+  }
+  return json;
+}
+
 Json values_json(const std::vector<ValueInfo>& values) {
   Json all = Json::array();
   for (const auto& [name, type] : values) {
-    Json json = {{"name", name}, {"type", to_string(type)}, {"kind", to_string(type.kind)}};
-    if (type.kind == ValueKind::kTensor) {
-      json["dtype"] = to_string(type.dtype);
-      json["shape"] = type.shape ? shape_json(*type.shape) : Json();
-    }
+    Json json = {{"name", name}};
+    json.update(type_json(type));
     all.push_back(json);
   }
   return all;

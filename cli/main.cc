@@ -91,8 +91,13 @@ CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<T>
 }
 
 void add_inputs(CLI::App& command, Options& options) {
-  command.add_option("INPUT", options.inputs, "A PNG, JPEG, .npy or TensorProto .pb file")
+  command.add_option("INPUT", options.inputs, "A PNG, JPEG, .npy or ONNX .pb file")
       ->type_name("[NAME=]FILE");
+  // Not a list, in which CLI11 would split a text of the form [a,b].
+  const auto add_text = [&](const std::string& text) { options.texts.push_back(text); };
+  command.add_option_function<std::string>("--text", add_text, "A string input's next element")
+      ->trigger_on_parse()
+      ->type_name("[NAME=]TEXT");
   const std::string group = "Pictures (default: the model's metadata, else NCHW, BGR, 0..255)";
   PictureFlags& picture = options.picture;
   add_choice(command, "--channel-order", picture.order,
@@ -174,7 +179,7 @@ struct Subcommand {
 };
 
 constexpr std::array<Subcommand, 4> kSubcommands = {{
-    {"run", "Run a model on pictures or tensors", define_run, run},
+    {"run", "Run a model on pictures, tensors or text", define_run, run},
     {"inspect", "Show inputs, outputs, operators, weights, FLOPs and what is unsupported",
      define_inspect, inspect},
     {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,

@@ -45,16 +45,30 @@ class FolderWriter {
  private:
   void save(const std::string& name, const std::string& stem, const Value& value) {
     if (value.kind() == ValueKind::kTensor) {
-      // NumPy has no bfloat16.
-      const char* extension = value.tensor().dtype() == DType::kBFloat16 ? ".pb" : ".npy";
-      files_.push_back({name, folder_ / (stem + extension)});
-      save_tensor(files_.back().path, value.tensor());
+      files_.push_back({name, save_as_npy_or_pb(stem, value.tensor())});
+    } else if (value.kind() == ValueKind::kMap) {
+      save(name + ".keys", stem + ".keys", value.keys());
+      save(name + ".values", stem + ".values", value.values());
     } else if (value.kind() == ValueKind::kSequence) {
       for (size_t index = 0; index < value.elements().size(); ++index) {
         save(fmt::format("{}[{}]", name, index), fmt::format("{}.{}", stem, index),
              value.elements()[index]);
       }
     }
+  }
+
+  // A TensorProto holds what .npy cannot, such as bfloat16.
+  std::filesystem::path save_as_npy_or_pb(const std::string& stem, const Tensor& tensor) const {
+    std::filesystem::path path = folder_ / (stem + ".npy");
+    try {
+      save_tensor(path, tensor);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::kUnsupported) {
+        throw;
+      }
+      save_tensor(path.replace_extension(".pb"), tensor);
+    }
+    return path;
   }
 
   std::filesystem::path folder_;
@@ -75,11 +89,13 @@ void check_output_target(const std::filesystem::path& target, const Model& model
          target.native());
   }
   const std::vector<ValueInfo>& outputs = model.outputs();
-  if (outputs.size() != 1 || outputs[0].type.kind == ValueKind::kSequence) {
+  const ValueKind kind = outputs.size() == 1 ? outputs[0].type.kind : ValueKind::kNone;
+  if (outputs.size() != 1 || (kind != ValueKind::kTensor && kind != ValueKind::kNone)) {
     fail(ErrorCode::kInvalidArgument,
          "--output: '{}' can hold one tensor, but the model gives {}; name a folder",
          target.native(),
-         outputs.size() == 1 ? "a sequence" : fmt::format("{} outputs", outputs.size()));
+         outputs.size() == 1 ? to_string(outputs[0].type)
+                             : fmt::format("{} outputs", outputs.size()));
   }
 }
 

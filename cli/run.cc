@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "commands.h"
+#include "elements.h"
 #include "json.h"
 #include "labels.h"
 #include "output_files.h"
@@ -38,7 +39,8 @@ struct RunReport {
 // Scores come as [classes] or [batch, classes], with any number of axes of 1 around `classes`.
 // Anything else has no classes.
 size_t class_count(const Value& value) {
-  if (value.kind() != ValueKind::kTensor || value.tensor().size() == 0) {
+  if (value.kind() != ValueKind::kTensor || value.tensor().size() == 0 ||
+      !holds_real_numbers(value.tensor().dtype())) {
     return 0;
   }
   const Shape& shape = value.tensor().shape();
@@ -152,7 +154,7 @@ ExitCode run(const Options& options) {
   const Session session(model, options.session);
 
   RunReport report;
-  report.inputs = load_inputs(model, options.inputs, options.picture);
+  report.inputs = load_inputs(model, options.inputs, options.texts, options.picture);
   report.results = session.run(named_values(report.inputs));
   if (!labels.empty()) {
     const NamedValue& scores = find_scores(report.results, labels.size(), options.labels);

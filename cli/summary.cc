@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "elements.h"
 #include "text.h"
 
 namespace tiercel::cli {
@@ -40,37 +41,38 @@ Statistics measure(const Tensor& tensor) {
   return statistics;
 }
 
-template <class T>
-std::vector<T> first_elements(const Tensor& tensor) {
+Tensor first_elements(const Tensor& tensor) {
   const auto count = static_cast<int64_t>(std::min(tensor.size(), kShownElements));
-  const Tensor first = Tensor::borrow(tensor.dtype(), tensor.data(), tensor.byte_size(), {count});
-  const Tensor converted = first.to(dtype_of<T>());
-  return {converted.span<T>().begin(), converted.span<T>().end()};
+  return Tensor::borrow(tensor.dtype(), tensor.data(), tensor.byte_size(), {count});
 }
 
-// Integers do not pass through double, which would round the large ones.
-Json first_elements_json(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kUint64) {
-    return first_elements<uint64_t>(tensor);
+template <class T>
+Json list_json(const Tensor& tensor) {
+  const std::span<const T> elements = tensor.span<T>();
+  return std::vector<T>(elements.begin(), elements.end());
+}
+
+// Integers do not pass through double, which would round the large ones. A complex number is a
+// list of its two parts.
+Json elements_json(const Tensor& tensor) {
+  const ElementKind kind = element_kind(tensor.dtype());
+  if (kind == ElementKind::kString) {
+    return list_json<std::string>(tensor);
   }
-  if (!is_float(tensor.dtype())) {
-    return first_elements<int64_t>(tensor);
+  if (kind == ElementKind::kInteger) {
+    return tensor.dtype() == DType::kUint64 ? list_json<uint64_t>(tensor)
+                                            : list_json<int64_t>(tensor.to(DType::kInt64));
   }
+  const Tensor wide = to_doubles(tensor);
+  const std::span<const double> numbers = wide.span<double>();
   Json elements = Json::array();
-  for (const double element : first_elements<double>(tensor)) {
-    elements.push_back(json_number(element));
+  for (size_t index = 0; index < tensor.size(); ++index) {
+    elements.push_back(
+        kind == ElementKind::kFloat
+            ? json_number(numbers[index])
+            : Json::array({json_number(numbers[2 * index]), json_number(numbers[2 * index + 1])}));
   }
   return elements;
-}
-
-std::string first_elements_text(const Tensor& tensor) {
-  if (tensor.dtype() == DType::kUint64) {
-    return fmt::format("{}", fmt::join(first_elements<uint64_t>(tensor), " "));
-  }
-  if (!is_float(tensor.dtype())) {
-    return fmt::format("{}", fmt::join(first_elements<int64_t>(tensor), " "));
-  }
-  return fmt::format("{:.6g}", fmt::join(first_elements<double>(tensor), " "));
 }
 
 std::string type_text(const Value& value) {
@@ -80,6 +82,9 @@ std::string type_text(const Value& value) {
   if (value.kind() == ValueKind::kSequence) {
     return fmt::format("sequence of {}", value.elements().size());
   }
+  if (value.kind() == ValueKind::kMap) {
+    return fmt::format("map of {}", value.keys().size());
+  }
   return "no value";
 }
 
@@ -88,6 +93,11 @@ Json type_json(const std::string& name, const Value& value) {
   if (value.kind() == ValueKind::kTensor) {
     json["dtype"] = to_string(value.tensor().dtype());
     json["shape"] = value.tensor().shape();
+  } else if (value.kind() == ValueKind::kMap) {
+    json["key_dtype"] = to_string(value.keys().dtype());
+    if (value.values().kind() == ValueKind::kTensor) {
+      json["dtype"] = to_string(value.values().tensor().dtype());
+    }
   }
   return json;
 }
@@ -105,12 +115,54 @@ void print_picture(const PictureSource& picture) {
              normalization);
 }
 
+void print_elements(const Tensor& tensor) {
+  const bool is_cut = tensor.size() > kShownElements;
+  print_line("  {}{}", fmt::to_string(fmt::join(element_texts(first_elements(tensor)), " ")),
+             is_cut ? " ..." : "");
+  if (is_cut && holds_real_numbers(tensor.dtype())) {
+    const Statistics statistics = measure(tensor);
+    print_line(
+        "  minimum {:.6g}, maximum {:.6g}, mean {:.6g}{}", statistics.minimum, statistics.maximum,
+        statistics.mean,
+        statistics.nan_count > 0 ? fmt::format(", besides {} NaN", statistics.nan_count) : "");
+  }
+}
+
+void print_entries(const std::string& name, const Value& map) {
+  std::vector<std::string> entries = element_texts(first_elements(map.keys()));
+  if (map.values().kind() == ValueKind::kSequence) {
+    for (size_t index = 0; index < entries.size(); ++index) {
+      print_output(fmt::format("{}[{}]", name, entries[index]), map.values().elements()[index]);
+    }
+    return;
+  }
+  const std::vector<std::string> scalars = element_texts(first_elements(map.values().tensor()));
+  for (size_t index = 0; index < entries.size(); ++index) {
+    entries[index] += ": " + scalars[index];
+  }
+  print_line("  {}{}", fmt::to_string(fmt::join(entries, ", ")),
+             map.keys().size() > kShownElements ? ", ..." : "");
+}
+
+Json map_values_json(const std::string& name, const Value& map) {
+  if (map.values().kind() == ValueKind::kTensor) {
+    return elements_json(map.values().tensor());
+  }
+  Json values = Json::array();
+  for (const std::string& key : element_texts(map.keys())) {
+    values.push_back(
+        output_json(fmt::format("{}[{}]", name, key), map.values().elements()[values.size()]));
+  }
+  return values;
+}
+
 }  // namespace
 
 void print_inputs(const std::vector<Input>& inputs) {
   for (const Input& input : inputs) {
+    const std::string source = input.is_typed ? "--text" : input.file;
     print_line("input {}: {}, {}", input.name, type_text(input.value),
-               input.file.empty() ? "generated" : "from " + input.file);
+               source.empty() ? "generated" : "from " + source);
     if (input.picture) {
       print_picture(*input.picture);
     }
@@ -137,36 +189,32 @@ Json inputs_json(const std::vector<Input>& inputs) {
 
 void print_output(const std::string& name, const Value& value) {
   print_line("output {}: {}", name, type_text(value));
-  if (value.kind() == ValueKind::kSequence) {
+  if (value.kind() == ValueKind::kTensor && value.tensor().size() > 0) {
+    print_elements(value.tensor());
+  } else if (value.kind() == ValueKind::kMap && value.keys().size() > 0) {
+    print_entries(name, value);
+  } else if (value.kind() == ValueKind::kSequence) {
     const std::span<const Value> elements = value.elements();
     for (size_t index = 0; index < std::min(elements.size(), kShownElements); ++index) {
       print_output(fmt::format("{}[{}]", name, index), elements[index]);
     }
-  }
-  if (value.kind() != ValueKind::kTensor || value.tensor().size() == 0) {
-    return;
-  }
-  const Tensor& tensor = value.tensor();
-  const bool is_cut = tensor.size() > kShownElements;
-  print_line("  {}{}", first_elements_text(tensor), is_cut ? " ..." : "");
-  if (is_cut) {
-    const Statistics statistics = measure(tensor);
-    print_line(
-        "  minimum {:.6g}, maximum {:.6g}, mean {:.6g}{}", statistics.minimum, statistics.maximum,
-        statistics.mean,
-        statistics.nan_count > 0 ? fmt::format(", besides {} NaN", statistics.nan_count) : "");
   }
 }
 
 Json output_json(const std::string& name, const Value& value) {
   Json json = type_json(name, value);
   if (value.kind() == ValueKind::kTensor) {
-    const Statistics statistics = measure(value.tensor());
-    json["first_values"] = first_elements_json(value.tensor());
-    json["minimum"] = json_number(statistics.minimum);
-    json["maximum"] = json_number(statistics.maximum);
-    json["mean"] = json_number(statistics.mean);
-    json["nan_count"] = statistics.nan_count;
+    json["first_values"] = elements_json(first_elements(value.tensor()));
+    if (holds_real_numbers(value.tensor().dtype())) {
+      const Statistics statistics = measure(value.tensor());
+      json["minimum"] = json_number(statistics.minimum);
+      json["maximum"] = json_number(statistics.maximum);
+      json["mean"] = json_number(statistics.mean);
+      json["nan_count"] = statistics.nan_count;
+    }
+  } else if (value.kind() == ValueKind::kMap) {
+    json["keys"] = elements_json(value.keys());
+    json["values"] = map_values_json(name, value);
   } else if (value.kind() == ValueKind::kSequence) {
     Json elements = Json::array();
     for (const Value& element : value.elements()) {

@@ -14,7 +14,7 @@ namespace tiercel::cli {
 void print_inputs(const std::vector<Input>& inputs);
 Json inputs_json(const std::vector<Input>& inputs);
 
-/// Type, shape, statistics and the first few elements.
+/// Type, shape, statistics and the first few elements, also of what a sequence or a map holds.
 void print_output(const std::string& name, const Value& value);
 Json output_json(const std::string& name, const Value& value);
 

@@ -67,11 +67,23 @@ std::vector<NamedValue> load_values(const Path& data_set, std::string_view prefi
   return values;
 }
 
+// Where the model leaves an output's type out, only the result can tell how to read its file.
+std::vector<ValueInfo> with_kinds(std::vector<ValueInfo> outputs, const Results& results) {
+  for (auto& [name, type] : outputs) {
+    if (type.kind == ValueKind::kNone) {
+      const ValueKind kind = results[name].kind();
+      type.kind = kind == ValueKind::kNone ? ValueKind::kOptional : kind;
+    }
+  }
+  return outputs;
+}
+
 void judge_data_set(const Session& session, const Path& data_set, Verdict& verdict) {
   const std::string name = data_set.filename();
   try {
     const Results results = session.run(load_values(data_set, "input_", session.inputs()));
-    for (const auto& [output, expected] : load_values(data_set, "output_", session.outputs())) {
+    const std::vector<ValueInfo> outputs = with_kinds(session.outputs(), results);
+    for (const auto& [output, expected] : load_values(data_set, "output_", outputs)) {
       const Comparison comparison = compare(expected, results[output], verdict.tolerance);
       verdict.largest_error = std::max(verdict.largest_error, comparison.error);
       if (!comparison.mismatch.empty()) {

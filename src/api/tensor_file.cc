@@ -4,17 +4,13 @@
 
 #include "base/file.h"
 #include "onnx/tensor_proto.h"
+#include "onnx/value_proto.h"
 #include "tensor/npy.h"
 
 namespace tiercel {
 namespace {
 
 namespace fs = std::filesystem;
-
-Tensor owned_tensor(const TensorProto& proto, const fs::path& path) {
-  const Tensor view = TensorReader(nullptr, fs::absolute(path).parent_path()).read(proto);
-  return view.to(view.dtype());
-}
 
 Value read_file(const fs::path& path, FunctionRef<Value(std::string_view)> parse) {
   const MappedFile file(path);
@@ -28,28 +24,22 @@ Value read_file(const fs::path& path, FunctionRef<Value(std::string_view)> parse
 
 }  // namespace
 
-Tensor load_tensor(const fs::path& path) {
-  const Value value = read_file(path, [&](std::string_view bytes) {
-    return is_npy(bytes) ? parse_npy(bytes) : owned_tensor(parse_tensor(bytes), path);
-  });
-  return value.tensor();
-}
+Tensor load_tensor(const fs::path& path) { return load_value(path, {}).tensor(); }
 
 Value load_value(const fs::path& path, const TypeInfo& type) {
-  if (type.kind == ValueKind::kTensor || type.kind == ValueKind::kNone) {
-    return load_tensor(path);
-  }
-  if (type.kind != ValueKind::kSequence || !type.element ||
-      type.element->kind != ValueKind::kTensor) {
-    fail(ErrorCode::kUnsupported, "'{}': values of type {} are not supported", path.native(),
-         to_string(type));
-  }
-  return read_file(path, [&](std::string_view bytes) {
-    std::vector<Value> elements;
-    for (const TensorProto& proto : parse_sequence(bytes)) {
-      elements.emplace_back(owned_tensor(proto, path));
+  return read_file(path, [&](std::string_view bytes) -> Value {
+    if (is_npy(bytes)) {
+      const TypeInfo& held =
+          type.kind == ValueKind::kOptional && type.element ? *type.element : type;
+      require(held.kind == ValueKind::kTensor || held.kind == ValueKind::kNone,
+              "expected {}, found a .npy file, which holds a tensor", to_string(type));
+      return parse_npy(bytes);
     }
-    return Value::sequence(std::move(elements));
+    TensorReader reader(nullptr, fs::absolute(path).parent_path());
+    return parse_value(bytes, type, [&](std::string_view message) {
+      const Tensor view = reader.read(parse_tensor(message));
+      return view.to(view.dtype());
+    });
   });
 }
 
@@ -59,12 +49,11 @@ void save_tensor(const fs::path& path, const Tensor& tensor) {
           "expected a file name that ends in .npy or .pb, found '{}'", path.native());
   require(tensor.dtype() != DType::kUndefined, "cannot save an unset tensor as '{}'",
           path.native());
-  if (!as_npy) {
+  if (as_npy) {
+    write_npy(path, tensor);
+  } else {
     write_file(path, {encode_tensor_proto(tensor)});
-    return;
   }
-  write_file(path,
-             {npy_header(tensor), {static_cast<const char*>(tensor.data()), tensor.byte_size()}});
 }
 
 }  // namespace tiercel

@@ -1,7 +1,7 @@
 // NumPy's .npy format.
 #pragma once
 
-#include <string>
+#include <filesystem>
 #include <string_view>
 
 #include "tiercel/tensor.h"
@@ -11,9 +11,12 @@ namespace tiercel {
 bool is_npy(std::string_view bytes);
 
 /// Reads either byte order and either memory order into a tensor that owns its memory.
+/// Unicode strings become UTF-8. Bytes that are not UTF-8 are the surrogates U+DC80 to U+DCFF in
+/// the file, as in Python.
 Tensor parse_npy(std::string_view bytes);
 
-/// The start of a .npy file, which the tensor's bytes complete.
-std::string npy_header(const Tensor& tensor);
+/// Throws kUnsupported for the types that NumPy lacks, and for a string that ends in a null
+/// character, which the format could not tell from padding.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
 }  // namespace tiercel

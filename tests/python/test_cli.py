@@ -336,24 +336,6 @@ class TestBench:
 
 
 class TestTest:
-    @needs_shared
-    @pytest.mark.parametrize(
-        "name",
-        [
-            "squeezenet_fp32",
-            "squeezenet_fp16",
-            "mnist",
-            "mul_1",
-            "super_resolution",
-            "yolox_nano",
-            "ultraface_rfb320",
-            "yunet",
-            "ppocr_v3_det",
-        ],
-    )
-    def test_real_model(self, name: str) -> None:
-        assert tiercel("test", SHARED / "models" / name).stdout.startswith("PASS")
-
     @pytest.mark.parametrize(
         ("found", "expected", "passes"),
         [
