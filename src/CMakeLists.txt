@@ -19,6 +19,12 @@ set_property(
          tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
+# Norms, gates and masks are plain loops over rows.
+set_property(
+  SOURCE ops/attention_blocks.cc ops/batch_norm.cc ops/causal_conv.cc ops/dense_math.cc
+         ops/linear_attention.cc ops/recurrent_steps.cc ops/rotary_embedding.cc ops/standardize.cc
+  PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
+
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
 set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)

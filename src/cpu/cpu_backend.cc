@@ -42,7 +42,8 @@ class CpuBackend final : public Backend {
     }
     const KernelRequest request{*kernels_, graph, node, weights};
     if (!node.attributes.flag(kChannelsLast)) {
-      return first_offered(request, {make_matmul, make_activation, make_binary, make_softmax});
+      return first_offered(request, {make_matmul, make_recurrent, make_attention, make_activation,
+                                     make_binary, make_softmax});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,

@@ -39,6 +39,8 @@ std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_pool(const KernelRequest& request);
 
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
+std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
+std::unique_ptr<Kernel> make_attention(const KernelRequest& request);
 std::unique_ptr<Kernel> make_activation(const KernelRequest& request);
 std::unique_ptr<Kernel> make_binary(const KernelRequest& request);
 std::unique_ptr<Kernel> make_softmax(const KernelRequest& request);

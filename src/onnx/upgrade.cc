@@ -151,13 +151,6 @@ Outputs upgrade_dropout(Builder& builder, OnnxNode& node) {
   return outputs;
 }
 
-Outputs upgrade_batch_norm(Builder& builder, OnnxNode& node) {
-  if (node.attributes.flag("training_mode") || node.output_count > 1) {
-    fail(ErrorCode::kUnsupported, "training mode is not supported");
-  }
-  return add_as_is(builder, node);
-}
-
 Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   for (size_t i = 0; i < 2; ++i) {
     require(rank_of(builder, input(node, i)).value_or(2) == 2,
@@ -230,46 +223,19 @@ Outputs upgrade_resize(Builder& builder, OnnxNode& node) {
 }
 
 constexpr auto kExpansions = std::to_array<Expansion>({
-    {"Add", upgrade_binary},
-    {"And", upgrade_binary},
-    {"BatchNormalization", upgrade_batch_norm},
-    {"Cast", upgrade_cast},
-    {"CastLike", upgrade_cast_like},
-    {"Clip", upgrade_clip},
-    {"Concat", upgrade_concat},
-    {"Constant", upgrade_constant},
-    {"Div", upgrade_binary},
-    {"Dropout", upgrade_dropout},
-    {"Equal", upgrade_binary},
-    {"Gemm", upgrade_gemm},
-    {"Greater", upgrade_binary},
-    {"Identity", upgrade_identity},
-    {"Less", upgrade_binary},
-    {"LogSoftmax", upgrade_softmax},
-    {"Max", upgrade_variadic},
-    {"Mean", upgrade_variadic},
-    {"Min", upgrade_variadic},
-    {"Mul", upgrade_binary},
-    {"Or", upgrade_binary},
-    {"Pad", upgrade_pad},
-    {"Pow", upgrade_binary},
-    {"PRelu", upgrade_prelu},
-    {"ReduceMax", upgrade_lists},
-    {"ReduceMean", upgrade_lists},
-    {"ReduceMin", upgrade_lists},
-    {"ReduceProd", upgrade_lists},
-    {"ReduceSum", upgrade_lists},
-    {"Reshape", upgrade_lists},
-    {"Resize", upgrade_resize},
-    {"Slice", upgrade_slice},
-    {"Softmax", upgrade_softmax},
-    {"Split", upgrade_lists},
-    {"Squeeze", upgrade_lists},
-    {"Sub", upgrade_binary},
-    {"Sum", upgrade_variadic},
-    {"Unsqueeze", upgrade_lists},
-    {"Upsample", upgrade_resize},
-    {"Xor", upgrade_binary},
+    {"Add", upgrade_binary},         {"And", upgrade_binary},      {"Cast", upgrade_cast},
+    {"CastLike", upgrade_cast_like}, {"Clip", upgrade_clip},       {"Concat", upgrade_concat},
+    {"Constant", upgrade_constant},  {"Div", upgrade_binary},      {"Dropout", upgrade_dropout},
+    {"Equal", upgrade_binary},       {"Gemm", upgrade_gemm},       {"Greater", upgrade_binary},
+    {"Identity", upgrade_identity},  {"Less", upgrade_binary},     {"LogSoftmax", upgrade_softmax},
+    {"Max", upgrade_variadic},       {"Mean", upgrade_variadic},   {"Min", upgrade_variadic},
+    {"Mul", upgrade_binary},         {"Or", upgrade_binary},       {"Pad", upgrade_pad},
+    {"Pow", upgrade_binary},         {"PRelu", upgrade_prelu},     {"ReduceMax", upgrade_lists},
+    {"ReduceMean", upgrade_lists},   {"ReduceMin", upgrade_lists}, {"ReduceProd", upgrade_lists},
+    {"ReduceSum", upgrade_lists},    {"Reshape", upgrade_lists},   {"Resize", upgrade_resize},
+    {"Slice", upgrade_slice},        {"Softmax", upgrade_softmax}, {"Split", upgrade_lists},
+    {"Squeeze", upgrade_lists},      {"Sub", upgrade_binary},      {"Sum", upgrade_variadic},
+    {"Unsqueeze", upgrade_lists},    {"Upsample", upgrade_resize}, {"Xor", upgrade_binary},
 });
 
 }  // namespace

@@ -1,4 +1,5 @@
-// Operators that rescale by statistics: Softmax and the norms. Statistics are taken in double.
+// Operators that rescale the lines along one axis: Softmax, LpNormalization and LRN. They compute
+// in double.
 #include <cmath>
 
 #include "ops/elementwise.h"
@@ -14,7 +15,6 @@ struct Line {
   T* output;
   int64_t length;
   int64_t stride;
-  int64_t outer_index;
 
   double operator[](int64_t i) const { return input[i * stride]; }
   void set(int64_t i, double value) const { output[i * stride] = static_cast<T>(value); }
@@ -30,23 +30,26 @@ void for_each_line(KernelContext& context, AroundAxis shape, const Visit& visit)
       for (int64_t index = range.begin; index < range.end; ++index) {
         const int64_t outer = index / shape.inner;
         const int64_t offset = outer * shape.length * shape.inner + index % shape.inner;
-        visit(Line<T>{input + offset, output + offset, shape.length, shape.inner, outer});
+        visit(Line<T>{input + offset, output + offset, shape.length, shape.inner});
       }
     });
     context.commit(output);
   });
 }
 
-void infer_softmax(ShapeContext& context) {
+void infer_along_axis(ShapeContext& context) {
   infer_like_float_input(context);
   normalize_axis(context.attributes.integer("axis", -1), context.shape(0).size());
 }
 
+AroundAxis lines_along_axis(const KernelContext& context) {
+  const Sizes& shape = context.input(0).shape;
+  return around_axis(shape, normalize_axis(context.attributes.integer("axis", -1), shape.size()));
+}
+
 template <bool kLogarithm>
 void run_softmax(KernelContext& context) {
-  const Sizes& shape = context.input(0).shape;
-  const size_t axis = normalize_axis(context.attributes.integer("axis", -1), shape.size());
-  for_each_line(context, around_axis(shape, axis), [](const auto& line) {
+  for_each_line(context, lines_along_axis(context), [](const auto& line) {
     double largest = line[0];
     for (int64_t i = 1; i < line.length; ++i) {
       largest = larger(largest, line[i]);
@@ -63,58 +66,29 @@ void run_softmax(KernelContext& context) {
   });
 }
 
-/// An input of [batch, channels, ...] and one number for each channel in every other input.
-void infer_channel_norm(ShapeContext& context) {
-  infer_like_float_input(context);
-  context.require_rank_at_least(0, 2);
-  for (size_t i = 1; i < context.input_count(); ++i) {
-    context.require_shape(i, {context.shape(0)[1]});
-  }
+void infer_lp_norm(ShapeContext& context) {
+  infer_along_axis(context);
+  const int64_t p = context.attributes.integer("p", 2);
+  require(p == 1 || p == 2, "expected p to be 1 or 2, found {}", p);
 }
 
-/// One line for each channel of each item of the batch.
-AroundAxis planes_of(const Sizes& shape) {
-  return {shape[0] * shape[1], element_count(shape.slice(2, shape.size())), 1};
-}
-
-void run_batch_norm(KernelContext& context) {
-  const Sizes& shape = context.input(0).shape;
-  const double epsilon = context.attributes.real("epsilon", 1e-5F);
-  const auto* scale = context.read<double>(1);
-  const auto* bias = context.read<double>(2);
-  const auto* mean = context.read<double>(3);
-  const auto* variance = context.read<double>(4);
-  for_each_line(context, planes_of(shape), [&](const auto& line) {
-    const int64_t channel = line.outer_index % shape[1];
-    const double factor = scale[channel] / std::sqrt(variance[channel] + epsilon);
-    for (int64_t i = 0; i < line.length; ++i) {
-      line.set(i, (line[i] - mean[channel]) * factor + bias[channel]);
-    }
-  });
-}
-
-void run_instance_norm(KernelContext& context) {
-  const Sizes& shape = context.input(0).shape;
-  const double epsilon = context.attributes.real("epsilon", 1e-5F);
-  const auto* scale = context.read<double>(1);
-  const auto* bias = context.read<double>(2);
-  for_each_line(context, planes_of(shape), [&](const auto& line) {
-    const auto count = static_cast<double>(line.length);
+void run_lp_norm(KernelContext& context) {
+  const bool squares = context.attributes.integer("p", 2) == 2;
+  for_each_line(context, lines_along_axis(context), [&](const auto& line) {
     double sum = 0;
     for (int64_t i = 0; i < line.length; ++i) {
-      sum += line[i];
+      sum += squares ? line[i] * line[i] : std::fabs(line[i]);
     }
-    const double mean = sum / count;
-    double squares = 0;
+    const double norm = squares ? std::sqrt(sum) : sum;
     for (int64_t i = 0; i < line.length; ++i) {
-      squares += (line[i] - mean) * (line[i] - mean);
-    }
-    const int64_t channel = line.outer_index % shape[1];
-    const double factor = scale[channel] / std::sqrt(squares / count + epsilon);
-    for (int64_t i = 0; i < line.length; ++i) {
-      line.set(i, (line[i] - mean) * factor + bias[channel]);
+      line.set(i, norm == 0 ? 0 : line[i] / norm);
     }
   });
+}
+
+void infer_lrn(ShapeContext& context) {
+  infer_like_float_input(context);
+  context.require_rank_at_least(0, 2);
 }
 
 void run_lrn(KernelContext& context) {
@@ -137,11 +111,10 @@ void run_lrn(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"BatchNormalization", {5, 5}, infer_channel_norm, run_batch_norm},
-    {"InstanceNormalization", {3, 3}, infer_channel_norm, run_instance_norm},
-    {"LRN", {1, 1}, infer_channel_norm, run_lrn},
-    {"LogSoftmax", {1, 1}, infer_softmax, run_softmax<true>},
-    {"Softmax", {1, 1}, infer_softmax, run_softmax<false>},
+    {"LRN", {1, 1}, infer_lrn, run_lrn},
+    {"LogSoftmax", {1, 1}, infer_along_axis, run_softmax<true>},
+    {"LpNormalization", {1, 1}, infer_lp_norm, run_lp_norm},
+    {"Softmax", {1, 1}, infer_along_axis, run_softmax<false>},
 });
 
 }  // namespace
