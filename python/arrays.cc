@@ -141,7 +141,8 @@ nb::object to_array(const Tensor& tensor) {
     return share(tensor, *native);
   }
   if (dtype == DType::kString) {
-    const nb::object flat = nb::module_::import_("numpy").attr("array")(to_scalars(tensor), "O");
+    const nb::object flat =
+        nb::module_::import_("numpy").attr("fromiter")(to_scalars(tensor), "O", tensor.size());
     return flat.attr("reshape")(tensor.shape());
   }
   const nb::object bits =

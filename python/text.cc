@@ -27,6 +27,9 @@ nb::str decode_for_display(std::string_view bytes) {
 }
 
 std::string encode(const nb::str& text) {
+  if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
+    return {text.c_str(), nb::len(text)};
+  }
   const auto bytes =
       own<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", "surrogateescape"));
   return {bytes.c_str(), bytes.size()};

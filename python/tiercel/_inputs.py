@@ -4,7 +4,7 @@ That form is None for an absent optional, a list for a sequence, a pair of keys 
 map, a `_core.Tensor` for strings, and an array that can be read in place for any other tensor.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
@@ -22,7 +22,7 @@ from tiercel._faults import MismatchError, brief
 Preparer = Callable[[Any], object]
 
 _SCALARS = (int, float, complex, str, bytes, np.generic)
-_LITERALS = (list, tuple, range, *_SCALARS)
+_LITERALS = (list, Sequence, *_SCALARS)
 
 
 @dataclass(frozen=True)

@@ -33,10 +33,12 @@ def numbers_from_literal(wanted: NumberType, aspect: str, value: object) -> NDAr
         raise _uneven(wanted.dtype) from None
     if numbers.dtype.kind not in _PLAIN_KINDS[wanted.kind]:
         numbers = _one_by_one(wanted, aspect, np.array(value, object))
+    if numbers.dtype == wanted.dtype:
+        return numbers_from_array(wanted, aspect, numbers)
     with np.errstate(all="ignore"):
         array = numbers.astype(wanted.dtype, order="C")
         lost = _lost(wanted, numbers, array)
-    if lost.any():
+    if np.count_nonzero(lost):
         path = np.argwhere(lost)[0].tolist()
         raise _out_of_range(wanted, aspect, numbers[tuple(path)].item(), path)
     return numbers_from_array(wanted, aspect, array)
@@ -98,10 +100,12 @@ def _lost(wanted: NumberType, numbers: NDArray[Any], array: NDArray[Any]) -> Any
         if numbers.dtype.kind == "b":
             return np.False_
         return (numbers < wanted.lowest) | (numbers > wanted.highest)
-    lost = (np.isfinite(numbers) != np.isfinite(array)) | (np.isnan(numbers) != np.isnan(array))
+    finite = np.isfinite(numbers)
+    lost = finite != np.isfinite(array)
     if wanted.bits_dtype is not None:
-        # A type with neither infinity nor NaN saturates instead.
-        lost |= np.isfinite(numbers) & (abs(numbers.astype(float)) > wanted.highest)
+        # A type without infinity gives NaN in its place, and one without either saturates.
+        lost |= np.isnan(numbers) != np.isnan(array)
+        lost |= finite & (abs(numbers.astype(float)) > wanted.highest)
     return lost
 
 
