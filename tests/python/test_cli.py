@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 import pytest
@@ -20,6 +21,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is abse
 
 TEST_FAILED, BAD_ARGUMENT, BAD_FILE, UNSUPPORTED = 1, 2, 3, 4
 SUBTRACT = "(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }"
+SCORES = "map(string, double)"
 UNKNOWN_OPERATORS = "(float[2] x) => (float[2] y) { t = acme.Warp(x) y = acme.Weft(t) }"
 
 
@@ -85,10 +87,37 @@ def write_folder(name: str, graph: str, inputs: list[Any], outputs: list[Any]) -
     write_model(graph, f"{name}/model.onnx")
     for prefix, values in (("input", inputs), ("output", outputs)):
         for index, value in enumerate(values):
-            is_sequence = isinstance(value, list)
-            proto = numpy_helper.from_list(value) if is_sequence else numpy_helper.from_array(value)
-            (data_set / f"{prefix}_{index}.pb").write_bytes(proto.SerializeToString())
+            write_value(data_set / f"{prefix}_{index}.pb", value)
     return Path(name)
+
+
+def write_value(path: str | Path, value: Any) -> str | Path:
+    Path(path).write_bytes(to_proto(value).SerializeToString())
+    return path
+
+
+def to_proto(value: Any) -> Any:
+    """A tuple stands for an optional, with one item or none."""
+    if isinstance(value, dict):
+        proto = onnx.MapProto(values=to_proto(list(value.values())))
+        if all(isinstance(key, str) for key in value):
+            proto.key_type = onnx.TensorProto.STRING
+            proto.string_keys.extend(key.encode() for key in value)
+        else:
+            proto.key_type = onnx.TensorProto.INT64
+            proto.keys.extend(value)
+        return proto
+    if not isinstance(value, list | tuple):
+        return numpy_helper.from_array(np.asarray(value))
+    proto = onnx.SequenceProto() if isinstance(value, list) else onnx.OptionalProto()
+    for item in map(to_proto, value):
+        kind = item.DESCRIPTOR.name.removesuffix("Proto").lower()
+        proto.elem_type = getattr(proto, kind.upper())
+        if isinstance(value, list):
+            getattr(proto, f"{kind}_values").append(item)
+        else:
+            getattr(proto, f"{kind}_value").CopyFrom(item)
+    return proto
 
 
 class TestUsage:
@@ -178,6 +207,150 @@ class TestRun:
         for arguments in (["inspect", "m"], ["run", "m", write_array("x.npy", floats([1]))]):
             assert r"\x1b[\n\xff\x9b{}" in tiercel(*arguments).stdout
             assert report(*arguments)["outputs"][0]["name"] == "\x1b[\n\ufffd\x9b{}"
+
+
+class TestValues:
+    @pytest.mark.parametrize(
+        ("declared", "array"),
+        [
+            ("string[]", np.array([["猫", "", "a\0b"], ["\U0001f408", "\udcff", "x"]])),
+            ("string[]", np.array([["a", "bc", "d"], ["e", "f", "é"]], ">U2", order="F")),
+            ("string[]", np.array("scalar")),
+            ("string[]", np.empty((0, 2), "U3")),
+            ("complex64[]", np.array([1 + 2j, -3j], ">c8")),
+            ("complex128[]", np.array([[1 + 2j, 3], [4, 5j]], order="F")),
+        ],
+    )
+    def test_npy_round_trip(self, declared: str, array: NDArray[Any]) -> None:
+        tiercel("run", write_model(identity(declared)), write_array("x.npy", array), "-o", "y.npy")
+        saved = np.load("y.npy")
+        assert (saved.shape, saved.tolist()) == (array.shape, array.tolist())
+
+    def test_byte_strings_are_utf8(self) -> None:
+        array = write_array("x.npy", np.array(["é".encode(), b"a"]))
+        output = report("run", write_model(identity("string[2]")), array)["outputs"][0]
+        assert output["first_values"] == ["é", "a"]
+
+    @pytest.mark.parametrize(
+        ("declared", "array"),
+        [
+            ("string[]", np.array(["ends in \0"], object)),
+            ("int4[]", np.array([-8, 7, 1], ml_dtypes.int4)),
+            ("float8e5m2[]", np.array([0.5, -2], ml_dtypes.float8_e5m2)),
+        ],
+    )
+    def test_what_npy_cannot_hold_is_saved_as_pb(self, declared: str, array: NDArray[Any]) -> None:
+        arguments = ["run", write_model(identity(declared)), write_value("x.pb", array), "-o"]
+        assert_refused(*arguments, "y.npy", code=UNSUPPORTED, words=[".pb"])
+        tiercel(*arguments, "out")
+        assert onnx.load_tensor("out/y.pb") == to_proto(array)
+
+    @pytest.mark.parametrize(
+        ("declared", "value", "text", "listed"),
+        [
+            ("int4[]", np.array([-8, 7], ml_dtypes.int4), "-8 7", [-8, 7]),
+            ("float8e4m3fn[]", np.array([0.5], ml_dtypes.float8_e4m3fn), "0.5", [0.5]),
+            ("complex64[]", np.complex64([1 - 2j]), "1-2i", [[1, -2]]),
+            ("string[]", ['\x1b"{}', "1", "NaN"], r'"\x1b\"{}" "1" "NaN"', ['\x1b"{}', "1", "NaN"]),
+        ],
+    )
+    def test_elements_are_shown(self, declared: str, value: Any, text: str, listed: Any) -> None:
+        arguments = ["run", write_model(identity(declared)), write_value("x.pb", np.array(value))]
+        assert tiercel(*arguments).stdout.splitlines()[-1] == f"  {text}"
+        assert report(*arguments)["outputs"][0]["first_values"] == listed
+
+    def test_maps_are_shown_and_saved(self) -> None:
+        rows = write_value("x.pb", [{"b\n": floats(0.5), "1": floats(2)}])
+        arguments = ["run", write_model(identity("seq(map(string, float))")), rows]
+        assert tiercel(*arguments).stdout.endswith('map of 2\n  "b\\n": 0.5, "1": 2\n')
+        [row] = report(*arguments, "-o", "out")["outputs"][0]["elements"]
+        assert (row["keys"], row["values"]) == (["b\n", "1"], [0.5, 2])
+        assert np.load("out/y.0.keys.npy").tolist() == ["b\n", "1"]
+        assert np.load("out/y.0.values.npy").tolist() == [0.5, 2]
+
+    def test_nested_values_are_shown(self) -> None:
+        model = write_model(identity("map(int64, seq(optional(float[])))"))
+        arguments = ["run", model, write_value("x.pb", {7: [(), (floats([3]),)]})]
+        assert "y[7][0]: no value\noutput y[7][1]: float32[1]\n  3" in tiercel(*arguments).stdout
+        [values] = report(*arguments)["outputs"][0]["values"]
+        assert [element["kind"] for element in values["elements"]] == ["nothing", "tensor"]
+        declared = report("inspect", model)["inputs"][0]
+        assert declared["key_dtype"] == "int64"
+        assert declared["element"]["element"]["element"]["dtype"] == "float32"
+
+    def test_an_optional_is_left_out_or_given_in_any_form(self) -> None:
+        model = write_model(identity("optional(float[1])"))
+        one = floats([1])
+        absent = [[], [write_value("none.pb", ())]]
+        present = [
+            write_value("some.pb", (one,)),
+            write_value("x.pb", one),
+            write_array("x.npy", one),
+        ]
+        for files in absent:
+            assert report("run", model, *files)["outputs"][0]["kind"] == "nothing"
+        for file in present:
+            assert report("run", model, file)["outputs"][0]["first_values"] == [1]
+        assert report("bench", model, "--runs", "1")["inputs"] == []
+        assert report("bench", model, "--runs", "1", "--shape", "1")["inputs"][0]["shape"] == [1]
+
+    @pytest.mark.parametrize(
+        ("declared", "texts", "shape"),
+        [
+            ("string", ["a=b"], []),
+            ("string[]", ["[a,b]", ""], [2]),
+            ("string[n, m]", ["a", "b"], [2, 1]),
+            ("string[2, n]", ["a", "b", "c", "-d"], [2, 2]),
+        ],
+    )
+    def test_text(self, declared: str, texts: list[str], shape: list[int]) -> None:
+        for prefix in ("", "x="):
+            flags = [word for text in texts for word in ("--text", prefix + text)]
+            output = report("run", write_model(identity(declared)), *flags)["outputs"][0]
+            assert (output["shape"], output["first_values"]) == (shape, texts)
+
+    def test_text_beside_files(self) -> None:
+        model = write_model(
+            """(string[1] s, float[1] x) => (string[1] t, float[1] y)
+            { t = Identity(s) y = Identity(x) }"""
+        )
+        array = write_array("x.npy", floats([4]))
+        outputs = report("run", model, "--text", "x=1", array)["outputs"]
+        assert [output["first_values"] for output in outputs] == [["x=1"], [4]]
+        assert "string[1], generated" in tiercel("bench", model, "--runs", "1").stdout
+        too_many = ["--text", "a", "--text", "b", array]
+        assert_refused("run", model, *too_many, code=BAD_ARGUMENT, words=["string[1]", "found 2"])
+        numeric = write_model(SUBTRACT)
+        assert_refused("run", numeric, "--text", "a=1", code=BAD_ARGUMENT, words=["strings (none)"])
+
+    @pytest.mark.parametrize(
+        ("declared", "value", "words"),
+        [
+            ("seq(float[])", floats([1]), ["SequenceProto"]),
+            ("seq(float[])", [[floats([1])]], ["item 0", "found a sequence"]),
+            ("map(int64, float)", [floats([1])], ["MapProto"]),
+            ("optional(seq(float[]))", [[], []], ["OptionalProto"]),
+        ],
+    )
+    def test_file_of_another_kind(self, declared: str, value: Any, words: list[str]) -> None:
+        arguments = [write_model(identity(declared)), write_value("x.pb", value)]
+        assert_refused("run", *arguments, code=BAD_FILE, words=["x.pb", *words])
+
+    def test_damaged_files(self) -> None:
+        model = write_model(identity("map(int64, float)"))
+        whole = to_proto({1: floats(1), 2: floats(2)}).SerializeToString()
+        for content, word in [
+            (whole[:-1], "truncated"),
+            (whole.replace(b"\x18\x02", b"\x18\x01"), "distinct"),
+            (whole.replace(b"\x18\x02", b""), "each of 1 keys"),
+        ]:
+            Path("x.pb").write_bytes(content)
+            assert_refused("run", model, "x.pb", code=BAD_FILE, words=["x.pb", word])
+        model = write_model(identity("string[]"))
+        objects = write_array("x.npy", np.array(["a"], object))
+        assert_refused("run", model, objects, code=UNSUPPORTED, words=["astype(str)"])
+        surrogate = write_array("x.npy", np.array(["\ud800"]))
+        assert_refused("run", model, surrogate, code=BAD_FILE, words=["U+D800"])
 
 
 class TestLabels:
@@ -378,6 +551,29 @@ class TestTest:
         ]
         verdicts = report("test", *folders, code=TEST_FAILED)["folders"]
         assert [verdict["passed"] for verdict in verdicts] == [True, False, False]
+
+    @pytest.mark.parametrize(
+        ("declared", "found", "expected", "failure"),
+        [
+            ("string[]", np.array(["a"]), np.array(["a"]), ""),
+            ("string[]", np.array(["a"]), np.array(["a "]), 'expected "a ", found "a"'),
+            ("complex64[]", np.complex64([9 + 1j]), np.complex64([9 + 1.001j]), ""),
+            ("complex64[]", np.complex64([0, 1j]), np.complex64([0, 2j]), "element 1"),
+            ("optional(float[])", (), (), ""),
+            ("optional(float[])", (), (floats([1]),), "expected tensor, found nothing"),
+            (SCORES, {"a": 1.0, "b": 1e-6}, {"b": 2e-6, "a": 1.0}, ""),
+            (SCORES, {"a": 1.0, "b": 2.0}, {"b": 1.0, "a": 2.0}, 'key "b": expected 1, found 2'),
+            (SCORES, {"a": 1.0}, {"b": 1.0}, 'expected the key "b"'),
+            (SCORES, {"a": 1.0, "b": 1.0}, {"a": 1.0}, "map of 1 string keys"),
+            (SCORES, {"a": 1.0}, {"a": np.ones(1)}, "found a map of scalars"),
+            (SCORES, {}, {}, ""),
+            ("map(int64, seq(int64[]))", {1: [2], 3: []}, {3: [], 1: [2]}, ""),
+            ("map(int64, seq(int64[]))", {1: [2]}, {1: [4]}, "key 1: item 0: element 0"),
+        ],
+    )
+    def test_other_values(self, declared: str, found: Any, expected: Any, failure: str) -> None:
+        folder = write_folder("f", identity(declared), [found], [expected])
+        assert failure in tiercel("test", folder, code=TEST_FAILED if failure else 0).stdout
 
     def test_goes_on_after_broken_folders(self) -> None:
         graph = identity("float[1]")
