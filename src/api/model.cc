@@ -23,9 +23,10 @@ void Model::State::parse() {
   }
 }
 
-Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs) const {
+Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs,
+                           std::span<const CustomOperator> custom_operators) const {
   TensorReader tensors(file ? std::shared_ptr<const void>(file) : copy, data_folder);
-  return import_model(proto, graph_inputs, tensors);
+  return import_model(proto, graph_inputs, tensors, custom_operators);
 }
 
 void Model::State::blame(const Error& error) const {

@@ -27,7 +27,8 @@ struct Model::State {
 
   void parse();
   /// See `import_model`.
-  Graph import(const std::vector<ValueInfo>& graph_inputs) const;
+  Graph import(const std::vector<ValueInfo>& graph_inputs,
+               std::span<const CustomOperator> custom_operators = {}) const;
   /// Throws an error of reading or compiling again, as a fault of this model.
   [[noreturn]] void blame(const Error& error) const;
 };

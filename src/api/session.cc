@@ -8,7 +8,7 @@
 #include "compile/compile.h"
 #include "cpu/cpu_backend.h"
 #include "ir/text.h"
-#include "onnx/import.h"
+#include "onnx/support.h"
 
 namespace tiercel {
 namespace {
@@ -23,6 +23,10 @@ SessionOptions resolve(SessionOptions options) {
   }
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "expected a number of threads from 0 to {}, found {}", kMaxThreads, options.threads);
+  for (const CustomOperator& custom : options.custom_operators) {
+    require(custom.shape_rule && custom.kernel,
+            "the custom operator '{}' needs a shape rule and a kernel", custom.name);
+  }
   options.threads = options.threads > 0 ? options.threads : available_cores();
   const char* from_environment = std::getenv("TIERCEL_ISA");
   if (options.instruction_set.empty() && from_environment != nullptr) {
@@ -49,13 +53,8 @@ Session::State::State(Model source, const SessionOptions& requested)
       options(resolve(requested)),
       backend(make_cpu_backend(options.instruction_set)),
       pool(options.threads) {
-  const std::map<std::string, int64_t>& opsets = model.metadata().opsets;
-  if (const auto opset = opsets.find(std::string(kOnnxDomain));
-      opset != opsets.end() && opset->second > kNewestOpset) {
-    log(LogLevel::kWarning, [&] {
-      return fmt::format("the model's opset is {}; its operators are read as those of opset {}",
-                         opset->second, kNewestOpset);
-    });
+  for (const std::string& warning : version_warnings(model.metadata())) {
+    log(LogLevel::kWarning, [&] { return warning; });
   }
   plain = compile_with({});
 }
@@ -82,7 +81,7 @@ std::unique_ptr<Executable> Session::State::compile_with(std::span<const size_t>
     inputs.push_back(model.overridable_inputs()[index]);
   }
   try {
-    Graph graph = source.import(inputs);
+    Graph graph = source.import(inputs, options.custom_operators);
     Program program = compile(graph, {options.optimization, backend.get()});
     if (source.file) {
       source.file->release_pages();

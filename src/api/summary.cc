@@ -1,7 +1,7 @@
 // Model::summarize.
 #include "api/model_state.h"
 #include "api/signature.h"
-#include "onnx/import.h"
+#include "onnx/support.h"
 #include "ops/window.h"
 #include "passes/passes.h"
 
@@ -20,8 +20,7 @@ void count_contents(const GraphProto& graph, ModelSummary& summary) {
     count_weight(initializer, summary);
   }
   for (const NodeProto& node : graph.nodes) {
-    ++summary
-          .operators[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op)];
+    ++summary.operators[qualified_name(node)];
     for (const AttributeProto& attribute : node.attributes) {
       if (node.op == "Constant" && attribute.tensor) {
         count_weight(*attribute.tensor, summary);
@@ -81,15 +80,18 @@ std::optional<double> count_flops(const Graph& graph) {
 }  // namespace
 
 ModelSummary Model::summarize(const std::map<std::string, Shape>& shapes,
-                              const std::vector<CustomOperator>& /*custom_operators*/) const {
+                              const std::vector<CustomOperator>& custom_operators) const {
   const std::vector<ValueInfo> inputs = with_shapes(*this, shapes);
   ModelSummary summary;
-  summary.unsupported = find_unsupported(state_->proto);
+  summary.unsupported = find_unsupported(state_->proto, custom_operators);
   try {
-    for_each_graph(state_->proto.graph,
-                   [&](const GraphProto& graph) { count_contents(graph, summary); });
+    const auto count = [&](const GraphProto& graph) { count_contents(graph, summary); };
+    for_each_graph(state_->proto.graph, count);
+    for (const auto& [name, function] : state_->proto.functions) {
+      for_each_graph(function.body, count);
+    }
     if (summary.unsupported.empty()) {
-      Graph graph = state_->import(inputs);
+      Graph graph = state_->import(inputs, custom_operators);
       fold_constants(graph);
       summary.flops = count_flops(graph);
     }

@@ -2,3 +2,4 @@
 TIERCEL_FAMILY(upgrade_expansions)
 TIERCEL_FAMILY(attention_expansions)
 TIERCEL_FAMILY(normalization_expansions)
+TIERCEL_FAMILY(sequence_expansions)

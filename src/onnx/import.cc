@@ -1,48 +1,21 @@
 #include "onnx/import.h"
 
-#include <limits>
-#include <set>
+#include <algorithm>
 
 #include "onnx/expansion.h"
 #include "onnx/scope.h"
-#include "ops/activation.h"
-#include "ops/control_flow.h"
-#include "tensor/convert.h"
+#include "onnx/subgraphs.h"
+#include "onnx/support.h"
+#include "ops/custom.h"
 
 namespace tiercel {
 namespace {
 
-std::string origin_of(const NodeProto& node) {
-  if (node.name.empty() && !node.outputs.empty()) {
-    return fmt::format("the {} node that makes '{}'", node.op, node.outputs.front());
-  }
-  return fmt::format("node '{}' ({})", node.name, node.op);
-}
-
-std::string qualified_name(const NodeProto& node) {
-  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
-}
-
-bool is_supported(const TypeInfo& type) {
-  if (type.kind == ValueKind::kTensor) {
-    return is_storable(type.dtype);
-  }
-  const bool keys_fit =
-      type.kind != ValueKind::kMap || type.dtype == DType::kInt64 || type.dtype == DType::kString;
-  return keys_fit && type.element && is_supported(*type.element);
-}
-
-Type shapeless_type(const TypeInfo& declared) {
-  return declared.element
-             ? Type::holding(declared.kind, shapeless_type(*declared.element), declared.dtype)
-             : Type::tensor(declared.dtype);
-}
+/// Bounds the stack, whatever mix of calls and subgraphs a model has.
+constexpr int kMaxDepth = kMaxCallDepth + kMaxNesting;
 
 Type input_type(const TypeInfo& declared, DimPool& pool) {
-  if (declared.kind != ValueKind::kTensor) {
-    return shapeless_type(declared);
-  }
-  Type type = Type::tensor(declared.dtype);
+  Type type = shapeless_type(declared);
   if (declared.shape) {
     type.shape.emplace();
     for (const Dimension& dimension : *declared.shape) {
@@ -56,20 +29,10 @@ Type input_type(const TypeInfo& declared, DimPool& pool) {
 void check_output(const ValueInfo& declared, const Type& found) {
   if (is_supported(declared.type)) {
     const Type expected = shapeless_type(declared.type);
-    require(expected.is_like(found) ||
-                (expected.kind == ValueKind::kOptional && expected.element->is_like(found)),
+    require(expected.is_like(found) || expected.is_like(Type::optional(found)),
             "output '{}' is declared as {}, but the graph computes {}", declared.name,
             to_string(declared.type), found);
   }
-}
-
-const GraphProto& graph_attribute(const NodeProto& node, std::string_view name) {
-  for (const AttributeProto& attribute : node.attributes) {
-    if (attribute.name == name && attribute.graph) {
-      return *attribute.graph;
-    }
-  }
-  fail(ErrorCode::kInvalidArgument, "the graph attribute '{}' is missing", name);
 }
 
 /// How many of the names count, given that optional ones at the end may be empty.
@@ -81,234 +44,236 @@ size_t named_count(const std::vector<std::string_view>& names) {
   return count;
 }
 
+/// A call of a local function whose body is being imported.
+struct Call {
+  const FunctionProto& function;
+  const NodeProto& node;
+  const Call* outer;
+};
+
+/// An attribute, and the call within which it was written. Both may be null.
+struct Argument {
+  const AttributeProto* attribute;
+  const Call* call;
+};
+
+const AttributeProto* find_named(const std::vector<AttributeProto>& attributes,
+                                 std::string_view name) {
+  const auto found = std::find_if(attributes.begin(), attributes.end(),
+                                  [&](const AttributeProto& own) { return own.name == name; });
+  return found == attributes.end() ? nullptr : &*found;
+}
+
+/// Follows an attribute that stands for one of the calling node's.
+Argument resolve(const AttributeProto* attribute, const Call* call) {
+  if (attribute == nullptr || attribute->reference.empty()) {
+    return {attribute, call};
+  }
+  require(call != nullptr, "the attribute '{}' refers to '{}' outside a function", attribute->name,
+          attribute->reference);
+  const Argument given =
+      resolve(find_named(call->node.attributes, attribute->reference), call->outer);
+  if (given.attribute != nullptr) {
+    return given;
+  }
+  return {find_named(call->function.defaults, attribute->reference), nullptr};
+}
+
 class Importer {
  public:
-  Importer(const ModelProto& model, TensorReader& tensors) : model_(model), tensors_(tensors) {}
+  Importer(const ModelProto& model, TensorReader& tensors,
+           std::span<const CustomOperator> custom_operators)
+      : model_(model), tensors_(tensors), custom_operators_(custom_operators) {}
 
   /// Adds the initializers and nodes to a scope that has the inputs. Returns the outputs.
-  std::vector<ValueId> import_body(const GraphProto& proto, Scope& scope,
-                                   const std::set<std::string_view>& overridden = {}) {
-    for (const TensorProto& initializer : proto.initializers) {
-      if (!overridden.contains(initializer.name)) {
-        scope.define(initializer.name, scope.graph().add_constant(tensors_.read(initializer)));
+  Outputs import_body(const GraphProto& proto, Scope& scope, const Call* call) {
+    if (++depth_ > kMaxDepth) {
+      fail(ErrorCode::kUnsupported, "functions and graphs nest more than {} deep", kMaxDepth);
+    }
+    // Of initializers that share a name, the last counts.
+    for (auto tensor = proto.initializers.rbegin(); tensor != proto.initializers.rend(); ++tensor) {
+      if (!scope.has_own(tensor->name)) {
+        scope.define(tensor->name, scope.graph().add_constant(tensors_.read(*tensor)));
       }
     }
     for (const NodeProto& node : proto.nodes) {
       try {
-        import_node(node, scope);
+        import_node(node, scope, call);
       } catch (const Error& error) {
         rethrow_in(origin_of(node), error);
       }
     }
-    std::vector<ValueId> outputs;
+    Outputs outputs;
     for (const ValueInfo& output : proto.outputs) {
       outputs.push_back(scope.find(output.name));
+      require(outputs.back() != kAbsent, "output '{}' is an input that was left out", output.name);
     }
+    --depth_;
     return outputs;
   }
 
  private:
-  enum class CarriedRanks { kKept, kFree };
+  class Site final : public NodeSite {
+   public:
+    Site(Importer& importer, const NodeProto& node, Scope& scope, const Call* call)
+        : NodeSite(scope, importer.loop_retries_), importer_(importer), node_(node), call_(call) {}
 
-  void import_node(const NodeProto& proto, Scope& scope) {
-    require(named_count(proto.outputs) > 0, "it has no outputs");
+    bool has(std::string_view name) const override {
+      const AttributeProto* attribute = argument(name).attribute;
+      return attribute != nullptr && attribute->graph;
+    }
+
+    const GraphProto& graph(std::string_view name) const override {
+      require(has(name), "the graph attribute '{}' is missing", name);
+      return *argument(name).attribute->graph;
+    }
+
+    Outputs inline_within(Scope& parent, std::string_view name,
+                          const std::vector<ValueId>& inputs) const override {
+      const GraphProto& proto = graph(name);
+      // Old models list a graph's initializers among its inputs too.
+      require(proto.inputs.size() >= inputs.size() &&
+                  proto.inputs.size() <= inputs.size() + proto.initializers.size(),
+              "expected the graph '{}' to have {} inputs, found {}", name, inputs.size(),
+              proto.inputs.size());
+      Scope inner(parent.graph(), &parent);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        inner.define(proto.inputs[i].name, inputs[i]);
+      }
+      return importer_.import_body(proto, inner, argument(name).call);
+    }
+
+   private:
+    Argument argument(std::string_view name) const {
+      return resolve(find_named(node_.attributes, name), call_);
+    }
+
+    Importer& importer_;
+    const NodeProto& node_;
+    const Call* call_;
+  };
+
+  void import_node(const NodeProto& proto, Scope& scope, const Call* call) {
+    // A graph that is handed from function to function multiplies in ways that no survey sees.
+    if (call != nullptr && ++inlined_nodes_ > 4 * kMaxInlinedNodes) {
+      fail(ErrorCode::kUnsupported, "functions come to more than {} nodes", kMaxInlinedNodes);
+    }
+    const size_t named = named_count(proto.outputs);
+    if (named == 0) {
+      return;
+    }
     std::vector<ValueId> inputs;
-    for (size_t i = 0; i < named_count(proto.inputs); ++i) {
-      inputs.push_back(proto.inputs[i].empty() ? kAbsent : scope.find(proto.inputs[i]));
+    for (const std::string_view name : proto.inputs) {
+      inputs.push_back(name.empty() ? kAbsent : scope.find(name));
     }
-    Builder builder(scope.graph(), origin_of(proto));
-    std::vector<ValueId> outputs;
-    if (proto.op == "If") {
-      outputs = import_if(proto, inputs, scope, builder);
-    } else if (proto.op == "Loop") {
-      outputs = import_loop(proto, inputs, scope, builder);
-    } else {
-      // The number of Split's outputs decides their sizes, named or not.
-      const size_t count = proto.op == "Split" ? proto.outputs.size() : named_count(proto.outputs);
-      const std::string op = qualified_name(proto);
-      const Node node{.op = op, .inputs = inputs, .attributes = read_attributes(proto)};
-      const auto opset = model_.metadata.opsets.find(
-          std::string(proto.domain.empty() ? kOnnxDomain : proto.domain));
-      outputs = add_onnx_node(
-          builder,
-          {node, opset != model_.metadata.opsets.end() ? opset->second : kNewestOpset, count});
+    while (!inputs.empty() && inputs.back() == kAbsent) {
+      inputs.pop_back();
     }
-    require(named_count(proto.outputs) <= outputs.size(), "it names {} outputs, but computes {}",
-            proto.outputs.size(), outputs.size());
-    for (size_t i = 0; i < named_count(proto.outputs); ++i) {
+    const Outputs outputs = compute(proto, std::move(inputs), scope, call);
+    require(named <= outputs.size(), "it names {} outputs, but computes {}", named, outputs.size());
+    for (size_t i = 0; i < named; ++i) {
       scope.define(proto.outputs[i], outputs[i]);
     }
   }
 
-  Attributes read_attributes(const NodeProto& proto) {
+  Outputs compute(const NodeProto& proto, std::vector<ValueId> inputs, Scope& scope,
+                  const Call* call) {
+    const CustomOperator* custom = find_custom_operator(custom_operators_, proto);
+    if (const FunctionProto* function = find_function(model_, proto); function && !custom) {
+      return inline_function({*function, proto, call}, inputs, scope);
+    }
+    const std::string op = qualified_name(proto);
+    const Site site(*this, proto, scope, call);
+    // The number of Split's outputs decides their sizes, named or not.
+    const size_t count = op == "Split" ? proto.outputs.size() : named_count(proto.outputs);
+    OnnxNode node{
+        {.op = op, .inputs = std::move(inputs), .attributes = read_attributes(proto, call)},
+        opset_of(proto, call),
+        count,
+        &site};
+    node.origin = origin_of(proto) + (call != nullptr ? " in " + origin_of(call->node) : "");
+    Builder builder(scope.graph(), node.origin);
+    if (custom != nullptr) {
+      node.op = kCustomOp;
+      node.attributes = custom_attributes(*custom, node.attributes);
+      return builder.add_node(node, count);
+    }
+    if (const SubgraphImport import = find_subgraph_import(op)) {
+      return import(builder, node, site);
+    }
+    // A function's default for an attribute is the one place that the survey does not look.
+    require(is_importable(op), "there is no operator {}", op);
+    return add_onnx_node(builder, node);
+  }
+
+  /// The body can see the caller's names, because a graph passed to it as an attribute may.
+  Outputs inline_function(const Call& call, const std::vector<ValueId>& inputs, Scope& scope) {
+    const std::vector<ValueInfo>& parameters = call.function.body.inputs;
+    require(inputs.size() <= parameters.size(), "expected at most {} inputs, found {}",
+            parameters.size(), inputs.size());
+    Scope inner(scope.graph(), &scope);
+    for (size_t i = 0; i < parameters.size(); ++i) {
+      inner.define(parameters[i].name, i < inputs.size() ? inputs[i] : kAbsent);
+    }
+    return import_body(call.function.body, inner, &call);
+  }
+
+  int64_t opset_of(const NodeProto& node, const Call* call) const {
+    const std::string domain(node.domain.empty() ? kOnnxDomain : node.domain);
+    if (call != nullptr && call->function.opsets.contains(domain)) {
+      return call->function.opsets.at(domain);
+    }
+    const auto found = model_.metadata.opsets.find(domain);
+    return found != model_.metadata.opsets.end() ? found->second : newest_opset(domain);
+  }
+
+  Attributes read_attributes(const NodeProto& proto, const Call* call) {
     Attributes attributes;
-    for (const AttributeProto& attribute : proto.attributes) {
-      if (attribute.name.starts_with(kInternalPrefix)) {
+    for (const AttributeProto& written : proto.attributes) {
+      const AttributeProto* attribute = resolve(&written, call).attribute;
+      if (attribute == nullptr || written.name.starts_with(kInternalPrefix)) {
         continue;
       }
-      if (attribute.tensor) {
+      if (attribute->tensor) {
         // Attributes last as long as the program, which must not depend on the file.
-        const Tensor view = tensors_.read(*attribute.tensor);
-        attributes.set(attribute.name, proto.op == "Constant" ? view : view.to(view.dtype()));
-      } else if (attribute.plain) {
-        attributes.set(attribute.name, *attribute.plain);
+        const Tensor view = tensors_.read(*attribute->tensor);
+        const bool is_constant = proto.op == "Constant" && proto.domain.empty();
+        attributes.set(written.name, is_constant ? view : view.to(view.dtype()));
+      } else if (attribute->type && qualified_name(proto) == "Optional") {
+        require(is_supported(*attribute->type), "cannot hold {}", to_string(*attribute->type));
+        attributes.set(kPrepared, std::make_shared<const Type>(shapeless_type(*attribute->type)));
+      } else if (attribute->plain) {
+        attributes.set(written.name, *attribute->plain);
       }
     }
     return attributes;
   }
 
-  /// Finishes the subgraph of `inner`, and hands it and what it captures to `node`.
-  void add_subgraph(const GraphProto& proto, const std::shared_ptr<Graph>& graph, Scope& inner,
-                    Node& node) {
-    for (const ValueId output : import_body(proto, inner)) {
-      graph->add_output(output);
-    }
-    graph->remove_unused();
-    node.subgraphs.push_back(graph);
-    node.inputs.insert(node.inputs.end(), inner.captures().begin(), inner.captures().end());
-  }
-
-  std::vector<ValueId> import_if(const NodeProto& proto, const std::vector<ValueId>& inputs,
-                                 Scope& scope, Builder& builder) {
-    require(inputs.size() == 1, "expected 1 input, found {}", inputs.size());
-    const std::array branches{&graph_attribute(proto, "then_branch"),
-                              &graph_attribute(proto, "else_branch")};
-    std::optional<double> condition = scalar_constant(scope.graph(), inputs[0]);
-    if (const std::optional<Dims>& contents = scope.graph().type(inputs[0]).contents;
-        contents && contents->size() == 1 && all_numbers(*contents)) {
-      condition = static_cast<double>((*contents)[0].number());
-    }
-    if (condition) {
-      Scope inlined(scope.graph(), &scope);
-      return import_body(*branches[*condition != 0 ? 0 : 1], inlined);
-    }
-    Node node;
-    node.op = "If";
-    node.inputs = inputs;
-    for (const GraphProto* branch : branches) {
-      const auto graph = std::make_shared<Graph>(true);
-      Scope inner(*graph, &scope);
-      add_subgraph(*branch, graph, inner, node);
-    }
-    return builder.add_node(std::move(node), proto.outputs.size());
-  }
-
-  /// Returns whether each carried value keeps the rank that the body was typed for.
-  bool add_loop_body(const GraphProto& proto, CarriedRanks ranks, Scope& scope, Node& node) {
-    const size_t input_count = node.inputs.size();
-    const auto body = std::make_shared<Graph>(true);
-    Scope inner(*body, &scope);
-    inner.add_input_like(proto.inputs[0].name, Type::tensor(DType::kInt64, Dims{}));
-    inner.add_input_like(proto.inputs[1].name, Type::tensor(DType::kBool, Dims{}));
-    for (size_t i = kFirstCarried; i < input_count; ++i) {
-      require(node.inputs[i] != kAbsent, "input {} is missing", i);
-      const Type& initial = scope.graph().type(node.inputs[i]);
-      Type type = initial.without_shape();
-      if (initial.shape && ranks == CarriedRanks::kKept) {
-        type.shape = Dims(initial.shape->size(), body->dims().late());
-      }
-      inner.add_input_like(proto.inputs[i].name, type);
-    }
-    add_subgraph(proto, body, inner, node);
-    for (size_t i = kFirstCarried; i < input_count; ++i) {
-      const std::optional<Dims>& assumed = body->type(body->inputs()[i]).shape;
-      if (assumed && !body->type(body->outputs()[i - 1]).has_rank(assumed->size())) {
-        return false;
-      }
-    }
-    return true;
-  }
-
-  std::vector<ValueId> import_loop(const NodeProto& proto, std::vector<ValueId> inputs,
-                                   Scope& scope, Builder& builder) {
-    const GraphProto& body = graph_attribute(proto, "body");
-    inputs.resize(std::max(inputs.size(), kFirstCarried), kAbsent);
-    const size_t carried = inputs.size() - kFirstCarried;
-    require(body.inputs.size() == inputs.size() && body.outputs.size() > carried,
-            "expected a body with {} inputs and at least {} outputs, found {} and {}",
-            inputs.size(), carried + 1, body.inputs.size(), body.outputs.size());
-    Node loop;
-    loop.op = "Loop";
-    loop.attributes.set(kCarriedCount, static_cast<int64_t>(carried));
-    loop.attributes.set(kIgnoresCondition, inputs[0] != kAbsent && inputs[1] == kAbsent ? 1 : 0);
-    if (inputs[0] == kAbsent) {
-      inputs[0] = builder.integers({std::numeric_limits<int64_t>::max()});
-    }
-    if (inputs[1] == kAbsent) {
-      inputs[1] = builder.scalar(1, DType::kBool);
-    }
-    loop.inputs = inputs;
-    // Sizes may change from one iteration to the next, but ranks seldom do, and knowing them lets
-    // the body be planned. Loops within a second attempt make only one, which bounds the work.
-    Node node = loop;
-    if (retrying_ || !add_loop_body(body, CarriedRanks::kKept, scope, node)) {
-      const bool was_retrying = std::exchange(retrying_, true);
-      node = loop;
-      add_loop_body(body, CarriedRanks::kFree, scope, node);
-      retrying_ = was_retrying;
-    }
-    return builder.add_node(std::move(node), body.outputs.size() - 1);
-  }
-
   const ModelProto& model_;
   TensorReader& tensors_;
-  bool retrying_ = false;
+  std::span<const CustomOperator> custom_operators_;
+  int depth_ = 0;
+  int loop_retries_ = 0;
+  int64_t inlined_nodes_ = 0;
 };
 
 }  // namespace
 
-std::vector<std::string> find_unsupported(const ModelProto& model) {
-  struct Occurrences {
-    int count = 0;
-    std::string first;
-  };
-  std::map<std::string, Occurrences> found;
-  const auto note = [&](const std::string& what, const std::string& where) {
-    ++found.try_emplace(what, Occurrences{0, where}).first->second.count;
-  };
-  for (const ValueInfo& input : model.graph.inputs) {
-    if (!is_supported(input.type)) {
-      note("type " + to_string(input.type), fmt::format("input '{}'", input.name));
-    }
-  }
-  for_each_graph(model.graph, [&](const GraphProto& graph) {
-    for (const NodeProto& node : graph.nodes) {
-      if (!is_importable(qualified_name(node))) {
-        note("operator " + qualified_name(node), origin_of(node));
-      }
-    }
-    for (const TensorProto& tensor : graph.initializers) {
-      if (!is_storable(tensor.dtype)) {
-        note(fmt::format("type {}", tensor.dtype), fmt::format("initializer '{}'", tensor.name));
-      }
-    }
-    if (graph.has_sparse_initializers) {
-      note("sparse initializers", fmt::format("graph '{}'", graph.name));
-    }
-  });
-  std::vector<std::string> lines;
-  for (const auto& [what, where] : found) {
-    const std::string others = where.count > 1 ? fmt::format(" and {} more", where.count - 1) : "";
-    lines.push_back(fmt::format("{}, in {}{}", what, where.first, others));
-  }
-  return lines;
-}
-
 Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs,
-                   TensorReader& tensors) {
-  if (const std::vector<std::string> unsupported = find_unsupported(model); !unsupported.empty()) {
+                   TensorReader& tensors, std::span<const CustomOperator> custom_operators) {
+  const std::vector<std::string> unsupported = find_unsupported(model, custom_operators);
+  if (!unsupported.empty()) {
     fail(ErrorCode::kUnsupported, "expected only supported operators and types, found {}",
          join(unsupported, "; "));
   }
   Graph graph;
   Scope scope(graph, nullptr);
-  std::set<std::string_view> input_names;
   for (const ValueInfo& input : inputs) {
-    require(input_names.insert(input.name).second, "two inputs are named '{}'", input.name);
+    require(!scope.has_own(input.name), "two inputs are named '{}'", input.name);
     scope.define(input.name, graph.add_input(input.name, input_type(input.type, graph.dims())));
   }
-  Importer importer(model, tensors);
-  const std::vector<ValueId> outputs = importer.import_body(model.graph, scope, input_names);
+  const Outputs outputs =
+      Importer(model, tensors, custom_operators).import_body(model.graph, scope, nullptr);
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_output(model.graph.outputs[i], graph.type(outputs[i]));
     graph.add_output(outputs[i]);

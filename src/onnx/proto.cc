@@ -1,5 +1,6 @@
 #include "onnx/proto.h"
 
+#include "onnx/node_order.h"
 #include "onnx/wire.h"
 
 // Field numbers are those of onnx.proto.
@@ -81,6 +82,21 @@ TensorProto read_tensor(std::string_view message) {
   for (const std::string_view entry : entries) {
     tensor.external_data.insert(read_entry(entry));
   }
+  return tensor;
+}
+
+TensorProto read_sparse_tensor(std::string_view message) {
+  TensorProto tensor;
+  std::string_view values;
+  std::string_view indices;
+  for_each_field(message, [&](Reader& reader, uint32_t) {
+    return take(reader, 1, values) || take(reader, 2, indices) ||
+           take_integers(reader, 3, tensor.shape);
+  });
+  tensor.sparse_values = std::make_shared<TensorProto>(read_tensor(values));
+  tensor.sparse_indices = std::make_shared<TensorProto>(read_tensor(indices));
+  tensor.name = tensor.sparse_values->name;
+  tensor.dtype = tensor.sparse_values->dtype;
   return tensor;
 }
 
@@ -179,6 +195,10 @@ AttributeProto read_attribute(std::string_view message, int depth) {
       single = reader.get_string();
     } else if (field == bytes(5)) {
       attribute.tensor = read_tensor(read_bytes(reader));
+    } else if (field == bytes(22)) {
+      attribute.tensor = read_sparse_tensor(read_bytes(reader));
+    } else if (field == bytes(14)) {
+      attribute.type = read_type(read_bytes(reader), 0);
     } else if (field == bytes(6)) {
       attribute.graph = std::make_shared<GraphProto>(read_graph(read_bytes(reader), depth + 1));
     } else if (field == fixed32(7)) {
@@ -188,7 +208,8 @@ AttributeProto read_attribute(std::string_view message, int depth) {
       floats.insert(floats.end(), packed.begin(), packed.end());
     } else {
       return take(reader, 1, attribute.name) || take_integers(reader, 8, integers) ||
-             take_each(reader, 9, strings) || take_number(reader, 20, type);
+             take_each(reader, 9, strings) || take_number(reader, 20, type) ||
+             take(reader, 21, attribute.reference);
     }
     return true;
   });
@@ -212,7 +233,8 @@ NodeProto read_node(std::string_view message, int depth) {
   for_each_field(message, [&](Reader& reader, uint32_t) {
     return take_each(reader, 1, node.inputs) || take_each(reader, 2, node.outputs) ||
            take(reader, 3, node.name) || take(reader, 4, node.op) ||
-           take_each(reader, 5, attributes) || take(reader, 7, node.domain);
+           take_each(reader, 5, attributes) || take(reader, 7, node.domain) ||
+           take(reader, 8, node.overload);
   });
   for (const std::string_view attribute : attributes) {
     node.attributes.push_back(read_attribute(attribute, depth));
@@ -233,13 +255,53 @@ GraphProto read_graph(std::string_view message, int depth) {
       graph.inputs.push_back(read_value_info(read_bytes(reader)));
     } else if (field == bytes(12)) {
       graph.outputs.push_back(read_value_info(read_bytes(reader)));
+    } else if (field == bytes(15)) {
+      graph.initializers.push_back(read_sparse_tensor(read_bytes(reader)));
     } else {
-      graph.has_sparse_initializers = graph.has_sparse_initializers || field == bytes(15);
       return take(reader, 2, graph.name) || take(reader, 10, graph.description);
     }
     return true;
   });
+  sort_nodes(graph);
   return graph;
+}
+
+std::map<std::string, int64_t> read_opsets(const std::vector<std::string_view>& messages) {
+  std::map<std::string, int64_t> opsets;
+  for (const std::string_view opset : messages) {
+    std::string_view domain;
+    int64_t version = 0;
+    for_each_field(opset, [&](Reader& reader, uint32_t) {
+      return take(reader, 1, domain) || take_number(reader, 2, version);
+    });
+    opsets[std::string(domain.empty() ? kOnnxDomain : domain)] = version;
+  }
+  return opsets;
+}
+
+void read_function(std::string_view message, ModelProto& model) {
+  FunctionProto function;
+  GraphProto& body = function.body;
+  std::string_view domain;
+  std::string_view overload;
+  std::vector<std::string_view> opsets;
+  for_each_field(message, [&](Reader& reader, uint32_t field) {
+    if (field == bytes(4) || field == bytes(5)) {
+      (field == bytes(4) ? body.inputs : body.outputs).push_back({reader.get_string()});
+    } else if (field == bytes(7)) {
+      body.nodes.push_back(read_node(read_bytes(reader), 0));
+    } else if (field == bytes(11)) {
+      function.defaults.push_back(read_attribute(read_bytes(reader), 0));
+    } else {
+      return take(reader, 1, body.name) || take_each(reader, 9, opsets) ||
+             take(reader, 10, domain) || take(reader, 13, overload);
+    }
+    return true;
+  });
+  sort_nodes(body);
+  function.opsets = read_opsets(opsets);
+  const std::tuple key{domain == kOnnxDomain ? "" : domain, body.name, overload};
+  model.functions.emplace(key, std::move(function));
 }
 
 /// Empty if the bytes hold no graph.
@@ -248,28 +310,25 @@ std::optional<ModelProto> read_model(std::string_view message) {
   std::optional<std::string_view> graph;
   std::vector<std::string_view> opsets;
   std::vector<std::string_view> properties;
+  std::vector<std::string_view> functions;
   for_each_field(message, [&](Reader& reader, uint32_t) {
     return take_number(reader, 1, metadata.ir_version) || take(reader, 2, metadata.producer_name) ||
            take(reader, 3, metadata.producer_version) || take(reader, 4, metadata.domain) ||
            take_number(reader, 5, metadata.version) || take(reader, 6, metadata.description) ||
            take(reader, 7, graph) || take_each(reader, 8, opsets) ||
-           take_each(reader, 14, properties);
+           take_each(reader, 14, properties) || take_each(reader, 25, functions);
   });
   if (!graph) {
     return std::nullopt;
   }
-  for (const std::string_view opset : opsets) {
-    std::string_view domain;
-    int64_t version = 0;
-    for_each_field(opset, [&](Reader& reader, uint32_t) {
-      return take(reader, 1, domain) || take_number(reader, 2, version);
-    });
-    metadata.opsets[std::string(domain.empty() ? kOnnxDomain : domain)] = version;
-  }
+  metadata.opsets = read_opsets(opsets);
   for (const std::string_view property : properties) {
     metadata.properties.emplace(read_entry(property));
   }
   ModelProto model{std::move(metadata), read_graph(*graph, 0)};
+  for (const std::string_view function : functions) {
+    read_function(function, model);
+  }
   model.metadata.graph_name = model.graph.name;
   model.metadata.graph_description = model.graph.description;
   return model;
@@ -347,6 +406,22 @@ std::vector<TensorProto> parse_sequence(std::string_view bytes) {
     });
     return tensors;
   });
+}
+
+std::string qualified_name(const NodeProto& node) {
+  return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
+}
+
+std::string origin_of(const NodeProto& node) {
+  if (node.name.empty() && !node.outputs.empty()) {
+    return fmt::format("the {} node that makes '{}'", node.op, node.outputs.front());
+  }
+  return fmt::format("node '{}' ({})", node.name, node.op);
+}
+
+const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
+  const auto found = model.functions.find({node.domain, node.op, node.overload});
+  return found == model.functions.end() ? nullptr : &found->second;
 }
 
 void for_each_graph(const GraphProto& graph, FunctionRef<void(const GraphProto&)> visit) {

@@ -4,7 +4,7 @@ namespace tiercel {
 
 void Scope::define(std::string_view name, ValueId value) {
   names_[name] = value;
-  if (graph_.value(value).name.empty()) {
+  if (value != kAbsent && graph_.value(value).name.empty()) {
     graph_.value(value).name = name;
   }
 }
@@ -13,22 +13,29 @@ ValueId Scope::find(std::string_view name) {
   if (const auto found = names_.find(name); found != names_.end()) {
     return found->second;
   }
-  require(parent_ != nullptr, "'{}' is not an input, an initializer or an earlier node's output",
-          name);
-  const ValueId outer = parent_->find(name);
-  const Graph& outer_graph = parent_->graph_;
-  if (&outer_graph == &graph_) {
-    return outer;
-  }
-  if (const Tensor* constant = outer_graph.constant(outer)) {
-    define(name, graph_.add_constant(*constant));
-    return names_[name];
-  }
-  captures_.push_back(outer);
-  return add_input_like(name, outer_graph.type(outer));
+  require(parent_ != nullptr,
+          "'{}' is not an input, an initializer or the output of a node that can run first", name);
+  return capture(parent_->find(name));
 }
 
-ValueId Scope::add_input_like(std::string_view name, const Type& outer) {
+ValueId Scope::capture(ValueId outer) {
+  if (outer == kAbsent || &parent_->graph_ == &graph_) {
+    return outer;
+  }
+  const auto [twin, is_new] = twins_.try_emplace(outer);
+  if (is_new) {
+    if (const Tensor* constant = parent_->graph_.constant(outer)) {
+      twin->second = graph_.add_constant(*constant);
+    } else {
+      captures_.push_back(outer);
+      twin->second = add_input_like(parent_->graph_.type(outer));
+    }
+    graph_.value(twin->second).name = parent_->graph_.value(outer).name;
+  }
+  return twin->second;
+}
+
+ValueId Scope::add_input_like(const Type& outer) {
   Type type = outer.without_shape();
   type.shape = outer.shape;
   if (type.shape) {
@@ -39,9 +46,7 @@ ValueId Scope::add_input_like(std::string_view name, const Type& outer) {
   if (outer.contents && all_numbers(*outer.contents)) {
     type.contents = outer.contents;
   }
-  const ValueId input = graph_.add_input(std::string(name), std::move(type));
-  define(name, input);
-  return input;
+  return graph_.add_input({}, std::move(type));
 }
 
 }  // namespace tiercel

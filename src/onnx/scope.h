@@ -12,26 +12,31 @@ namespace tiercel {
 /// Names must outlive the scope.
 class Scope {
  public:
-  /// A scope with its parent's graph belongs to a branch that is being inlined.
+  /// A scope with its parent's graph belongs to a body that is being inlined.
   Scope(Graph& graph, Scope* parent) : graph_(graph), parent_(parent) {}
 
   Graph& graph() const { return graph_; }
 
+  /// The value is kAbsent for a function's input that the call leaves out.
   void define(std::string_view name, ValueId value);
+  bool has_own(std::string_view name) const { return names_.contains(name); }
 
-  /// A value of an outer graph becomes an input of this one, unless it is a constant.
   ValueId find(std::string_view name);
 
-  /// Adds an input that has the type of the outer graph's value, with symbols of its own.
-  ValueId add_input_like(std::string_view name, const Type& outer);
+  /// This graph's twin of a value of the parent's: a new input, unless it is a constant.
+  ValueId capture(ValueId outer);
 
-  /// The outer graph's values for the inputs that `find` added.
+  /// Adds an input that has the type of the outer graph's value, with symbols of its own.
+  ValueId add_input_like(const Type& outer);
+
+  /// The outer graph's values for the inputs that `capture` added.
   const std::vector<ValueId>& captures() const { return captures_; }
 
  private:
   Graph& graph_;
   Scope* parent_;
   std::unordered_map<std::string_view, ValueId> names_;
+  std::unordered_map<ValueId, ValueId> twins_;
   std::vector<ValueId> captures_;
 };
 

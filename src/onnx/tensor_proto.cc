@@ -1,6 +1,7 @@
 #include "onnx/tensor_proto.h"
 
 #include <charconv>
+#include <cstring>
 #include <protozero/pbf_writer.hpp>
 
 #include "onnx/wire.h"
@@ -106,6 +107,9 @@ std::optional<uint64_t> external_number(const TensorProto& proto, std::string_vi
 
 Tensor TensorReader::read(const TensorProto& proto) {
   try {
+    if (proto.sparse_values) {
+      return read_sparse(proto);
+    }
     if (proto.dtype == DType::kString) {
       return decode_strings(proto);
     }
@@ -124,6 +128,39 @@ Tensor TensorReader::read(const TensorProto& proto) {
     fail(damaged ? ErrorCode::kInvalidFile : error.code(), "tensor '{}': {}", proto.name,
          error.what());
   }
+}
+
+Tensor TensorReader::read_sparse(const TensorProto& proto) {
+  const DType unpacked = is_packed(proto.dtype) ? DType::kFloat32 : proto.dtype;
+  const Tensor values = read(*proto.sparse_values).to(unpacked);
+  Tensor dense = Tensor::zeros(unpacked, proto.shape);
+  if (values.size() > 0) {
+    // An index is a position among all elements, or has a coordinate for each axis.
+    const Tensor indices = read(*proto.sparse_indices);
+    const Shape bounds =
+        indices.shape().size() == 2 ? proto.shape : Shape{element_count(proto.shape)};
+    require(is_integer(indices.dtype()) && indices.size() == values.size() * bounds.size(),
+            "expected {} integer indices, found {}{}", values.size(), indices.dtype(),
+            to_string(indices.shape()));
+    const Integers coordinates = to_vector<int64_t>(indices);
+    const size_t width = element_size(unpacked);
+    for (size_t i = 0; i < values.size(); ++i) {
+      int64_t position = 0;
+      for (size_t axis = 0; axis < bounds.size(); ++axis) {
+        const int64_t index = coordinates[i * bounds.size() + axis];
+        require(index >= 0 && index < bounds[axis], "expected a sparse index below {}, found {}",
+                bounds[axis], index);
+        position = position * bounds[axis] + index;
+      }
+      if (unpacked == DType::kString) {
+        dense.mutable_span<std::string>()[position] = values.span<std::string>()[i];
+      } else {
+        std::memcpy(static_cast<std::byte*>(dense.mutable_data()) + position * width,
+                    static_cast<const std::byte*>(values.data()) + i * width, width);
+      }
+    }
+  }
+  return unpacked == proto.dtype ? dense : dense.to(proto.dtype);
 }
 
 Tensor TensorReader::read_external(const TensorProto& proto) {

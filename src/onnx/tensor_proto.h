@@ -17,10 +17,12 @@ class TensorReader {
   TensorReader(std::shared_ptr<const void> owner, std::filesystem::path data_folder)
       : owner_(std::move(owner)), data_folder_(std::move(data_folder)) {}
 
-  /// Raw and external data are not copied, so the tensor may be an unaligned view.
+  /// Raw and external data are not copied, so the tensor may be an unaligned view. A sparse
+  /// tensor becomes a dense one.
   Tensor read(const TensorProto& proto);
 
  private:
+  Tensor read_sparse(const TensorProto& proto);
   Tensor read_external(const TensorProto& proto);
 
   std::shared_ptr<const void> owner_;

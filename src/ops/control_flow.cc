@@ -42,6 +42,12 @@ void infer_if(ShapeContext& context) {
   }
 }
 
+Dim iteration_count(ShapeContext& context) {
+  const std::optional<Dims> trips = context.contents(0);
+  const bool known = context.attributes.flag(kIgnoresCondition) && trips && trips->size() == 1;
+  return known ? max((*trips)[0], 0) : context.late();
+}
+
 void infer_loop(ShapeContext& context) {
   const Graph& body = *context.subgraphs[0];
   const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
@@ -56,13 +62,43 @@ void infer_loop(ShapeContext& context) {
       context.output(i) = either(context, context.type(kFirstCarried + i), step);
       continue;
     }
+    const Stacking stacking = Stacking::of(context.attributes, i - carried);
+    if (stacking.as_sequence) {
+      context.output(i) = Type::sequence(step);
+      continue;
+    }
     require(step.is_tensor(), "only tensors can be stacked, found {}", step);
     context.output(i) = either(context, step, step);
     if (std::optional<Dims>& shape = context.output(i).shape) {
-      Dims stacked{context.late()};
-      stacked.append(*shape);
-      shape = stacked;
+      shape = with_axis(*shape, normalize_axis(stacking.axis, shape->size() + 1),
+                        iteration_count(context));
     }
+  }
+}
+
+/// The length is known only where it needs no check, since a node with known contents is folded.
+void infer_length(ShapeContext& context) {
+  context.output() = Type::tensor(DType::kInt64, Dims{});
+  Dims lengths;
+  for (size_t i = 0; i < context.input_count() && context.type(i).shape; ++i) {
+    const Dims& shape = context.shape(i);
+    lengths.push_back(shape[normalize_axis(context.attributes.integers("axes")[i], shape.size())]);
+  }
+  if (!lengths.empty() && lengths == Dims(context.input_count(), lengths[0])) {
+    context.output().contents = Dims{lengths[0]};
+  }
+}
+
+void run_length(KernelContext& context) {
+  int64_t& common = *context.output().as<int64_t>();
+  for (size_t i = 0; i < context.inputs.size(); ++i) {
+    const Operand& input = context.input(i);
+    const int64_t axis = context.attributes.integers("axes")[i];
+    const int64_t length = input.is_tensor() ? input.shape[normalize_axis(axis, input.shape.size())]
+                                             : std::ssize(input.structured.elements());
+    require(i == 0 || length == common, "expected inputs of one length, found {} and {}", common,
+            length);
+    common = length;
   }
 }
 
@@ -79,10 +115,19 @@ void run_fail(KernelContext& context) {
 constexpr auto kOps = std::to_array<OpDef>({
     {"If", {1, kAnyCount, kAnyCount}, infer_if, nullptr, kAnyValue},
     {kFailOp, {0, 0, kAnyCount}, infer_fail, run_fail, kAnyValue},
+    {kLengthOp, {1, kAnyCount}, infer_length, run_length, kAnyValue},
     {"Loop", {2, kAnyCount, kAnyCount}, infer_loop, nullptr, kAnyValue},
 });
 
 }  // namespace
+
+Stacking Stacking::of(const Attributes& attributes, size_t index) {
+  const auto entry = [&](std::string_view name) {
+    const std::span<const int64_t> list = attributes.integers(name);
+    return list.empty() ? 0 : list[index];
+  };
+  return {entry(kStackAxes), entry(kStackReversed) != 0, attributes.flag(kStacksSequences)};
+}
 
 std::span<const OpDef> control_flow_ops() { return kOps; }
 

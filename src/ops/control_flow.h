@@ -9,6 +9,8 @@
 #include <cstddef>
 #include <string_view>
 
+#include "ir/attributes.h"
+
 namespace tiercel {
 
 /// The attribute of a Loop that counts its carried values.
@@ -16,6 +18,36 @@ inline constexpr std::string_view kCarriedCount = "tiercel.carried";
 
 /// The flag of a Loop that was given a trip count but no condition, and so runs that many times.
 inline constexpr std::string_view kIgnoresCondition = "tiercel.ignores_condition";
+
+/// Lists with an entry for each stacked output: the axis that the iterations become, and whether
+/// the last comes first. Both may be left out for zeros.
+inline constexpr std::string_view kStackAxes = "tiercel.stack_axes";
+inline constexpr std::string_view kStackReversed = "tiercel.stack_reversed";
+
+/// The flag of a Loop whose stacked outputs are sequences.
+inline constexpr std::string_view kStacksSequences = "tiercel.stacks_sequences";
+
+struct Stacking {
+  /// Of stacked output `index`.
+  static Stacking of(const Attributes& attributes, size_t index);
+
+  int64_t axis = 0;
+  bool reversed = false;
+  bool as_sequence = false;
+};
+
+/// `items` with `item` put in at `axis`.
+template <class T>
+SmallVector<T> with_axis(const SmallVector<T>& items, size_t axis, T item) {
+  auto result = SmallVector<T>::from(items.slice(0, axis));
+  result.push_back(item);
+  result.append(items.slice(axis, items.size()));
+  return result;
+}
+
+/// Gives the length that all its inputs must share: a sequence's, or a tensor's along its entry of
+/// the attribute `axes`.
+inline constexpr std::string_view kLengthOp = "tiercel.Length";
 
 /// Stands in a subgraph for a node whose shape rule failed, and fails with the attribute `message`
 /// if it is ever run. Its outputs have the element types in the attribute `dtypes`.

@@ -2,6 +2,7 @@
 
 #include "ops/control_flow.h"
 #include "runtime/frame.h"
+#include "runtime/stack.h"
 
 namespace tiercel {
 namespace {
@@ -51,36 +52,6 @@ class IfKernel final : public Kernel {
   std::array<Program, 2> branches_;
 };
 
-/// The values that the iterations gave for one output of a Loop.
-class Stack {
- public:
-  /// `type` is that of one value, and gives the shape if no iteration does.
-  void reset(const Type& type) {
-    bytes_.clear();
-    shape_ = {0};
-    for (const Dim dim : type.shape.value_or(Dims{})) {
-      shape_.push_back(dim.number());
-    }
-  }
-
-  void push(const Operand& value) {
-    Sizes shape{shape_[0]};
-    shape.append(value.shape);
-    require(shape_[0] == 0 || shape == shape_,
-            "iteration {} gives the shape {}, which does not stack on the {} so far", shape_[0],
-            value.shape, shape_);
-    shape_ = shape;
-    ++shape_[0];
-    bytes_.insert(bytes_.end(), value.at(0), value.at(value.size()));
-  }
-
-  void copy_to(Operand& output) { output.copy_from({output.dtype, shape_, bytes_.data()}); }
-
- private:
-  Sizes shape_;
-  std::vector<std::byte> bytes_;
-};
-
 class LoopKernel final : public Kernel {
  public:
   explicit LoopKernel(Program body) : body_(std::move(body)) {}
@@ -95,7 +66,7 @@ class LoopKernel final : public Kernel {
     Frame& frame = frame_for(state.frame, body_);
     state.stacks.resize(context.outputs.size() - carried);
     for (size_t i = 0; i < state.stacks.size(); ++i) {
-      state.stacks[i].reset(body_.values[body_.outputs[1 + carried + i]].type);
+      state.stacks[i].reset(Stacking::of(context.attributes, i));
     }
     for (size_t i = 0; i < carried; ++i) {
       context.output(i).copy_from(context.input(kFirstCarried + i));
@@ -105,14 +76,17 @@ class LoopKernel final : public Kernel {
     }
     const auto trips = read_single<int64_t>(context.input(0), "the trip count");
     bool condition = read_condition(context.input(1));
-    for (int64_t iteration = 0; iteration < trips && (condition || ignores_condition);
-         ++iteration) {
+    int64_t iteration = 0;
+    const auto prepare = [&] {
       frame.set_input(0, {.data = &iteration});
       frame.set_input(1, {.data = &condition});
       for (size_t i = 0; i < carried; ++i) {
         frame.set_input(kFirstCarried + i, context.output(i));
       }
       frame.prepare();
+    };
+    for (; iteration < trips && (condition || ignores_condition); ++iteration) {
+      prepare();
       frame.execute(context.pool, context.strings);
       condition = read_condition(frame.output(0));
       for (size_t i = 0; i < carried; ++i) {
@@ -123,7 +97,11 @@ class LoopKernel final : public Kernel {
       }
     }
     for (size_t i = 0; i < state.stacks.size(); ++i) {
-      state.stacks[i].copy_to(context.output(carried + i));
+      if (iteration == 0) {
+        prepare();
+        state.stacks[i].assume_shape(expected_shape(frame, 1 + carried + i));
+      }
+      state.stacks[i].move_to(context.output(carried + i), context.pool);
     }
     frame.release_structured();
   }
@@ -133,6 +111,12 @@ class LoopKernel final : public Kernel {
     std::shared_ptr<Frame> frame;
     std::vector<Stack> stacks;
   };
+
+  /// What is known of an output of the body without running it, with 0 for the other sizes.
+  Sizes expected_shape(const Frame& frame, size_t output) const {
+    const Type& type = body_.values[body_.outputs[output]].type;
+    return type.is_early() ? frame.output(output).shape : to_sizes(type.shape.value_or(Dims{}));
+  }
 
   Program body_;
 };
