@@ -16,7 +16,7 @@ set_property(SOURCE api/model.cc PROPERTY COMPILE_DEFINITIONS TIERCEL_VERSION="$
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
 set_property(
   SOURCE ${loop_sources} cpu/winograd_conv.cc ops/binary.cc ops/elementwise.cc ops/resize.cc
-         tensor/convert.cc
+         ops/arg_extreme.cc ops/cumulative.cc ops/fold_axes.cc ops/matrices.cc tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
 # Norms, gates and masks are plain loops over rows.

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "onnx/expansion.h"
-#include "ops/activation.h"
 #include "ops/matmul.h"
 #include "ops/op_def.h"
 
@@ -137,20 +136,6 @@ Outputs upgrade_cast(Builder& builder, OnnxNode& node) {
   return add_as_is(builder, node);
 }
 
-Outputs upgrade_dropout(Builder& builder, OnnxNode& node) {
-  const ValueId training = node.input(2);
-  if (training != kAbsent && scalar_constant(builder.graph(), training) != 0.0) {
-    fail(ErrorCode::kUnsupported, "training mode is not supported");
-  }
-  Outputs outputs{input(node, 0)};
-  if (node.output_count > 1) {
-    const DType mask = node.opset < 10 ? dtype_of_input(builder, node) : DType::kBool;
-    outputs.push_back(builder.add("ConstantOfShape", {builder.add("Shape", {outputs[0]})},
-                                  {{"value", make_tensor<float>({1}, {1}, mask)}}));
-  }
-  return outputs;
-}
-
 Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   for (size_t i = 0; i < 2; ++i) {
     require(rank_of(builder, input(node, i)).value_or(2) == 2,
@@ -223,19 +208,50 @@ Outputs upgrade_resize(Builder& builder, OnnxNode& node) {
 }
 
 constexpr auto kExpansions = std::to_array<Expansion>({
-    {"Add", upgrade_binary},         {"And", upgrade_binary},      {"Cast", upgrade_cast},
-    {"CastLike", upgrade_cast_like}, {"Clip", upgrade_clip},       {"Concat", upgrade_concat},
-    {"Constant", upgrade_constant},  {"Div", upgrade_binary},      {"Dropout", upgrade_dropout},
-    {"Equal", upgrade_binary},       {"Gemm", upgrade_gemm},       {"Greater", upgrade_binary},
-    {"Identity", upgrade_identity},  {"Less", upgrade_binary},     {"LogSoftmax", upgrade_softmax},
-    {"Max", upgrade_variadic},       {"Mean", upgrade_variadic},   {"Min", upgrade_variadic},
-    {"Mul", upgrade_binary},         {"Or", upgrade_binary},       {"Pad", upgrade_pad},
-    {"Pow", upgrade_binary},         {"PRelu", upgrade_prelu},     {"ReduceMax", upgrade_lists},
-    {"ReduceMean", upgrade_lists},   {"ReduceMin", upgrade_lists}, {"ReduceProd", upgrade_lists},
-    {"ReduceSum", upgrade_lists},    {"Reshape", upgrade_lists},   {"Resize", upgrade_resize},
-    {"Slice", upgrade_slice},        {"Softmax", upgrade_softmax}, {"Split", upgrade_lists},
-    {"Squeeze", upgrade_lists},      {"Sub", upgrade_binary},      {"Sum", upgrade_variadic},
-    {"Unsqueeze", upgrade_lists},    {"Upsample", upgrade_resize}, {"Xor", upgrade_binary},
+    {"Add", upgrade_binary},
+    {"And", upgrade_binary},
+    {"Cast", upgrade_cast},
+    {"CastLike", upgrade_cast_like},
+    {"Clip", upgrade_clip},
+    {"Concat", upgrade_concat},
+    {"Constant", upgrade_constant},
+    {"Div", upgrade_binary},
+    {"Equal", upgrade_binary},
+    {"Gemm", upgrade_gemm},
+    {"Greater", upgrade_binary},
+    {"Hardmax", upgrade_softmax},
+    {"Identity", upgrade_identity},
+    {"Less", upgrade_binary},
+    {"LogSoftmax", upgrade_softmax},
+    {"Max", upgrade_variadic},
+    {"Mean", upgrade_variadic},
+    {"Min", upgrade_variadic},
+    {"Mul", upgrade_binary},
+    {"Or", upgrade_binary},
+    {"Pad", upgrade_pad},
+    {"Pow", upgrade_binary},
+    {"PRelu", upgrade_prelu},
+    {"ReduceL1", upgrade_lists},
+    {"ReduceL2", upgrade_lists},
+    {"ReduceLogSum", upgrade_lists},
+    {"ReduceLogSumExp", upgrade_lists},
+    {"ReduceMax", upgrade_lists},
+    {"ReduceMean", upgrade_lists},
+    {"ReduceMin", upgrade_lists},
+    {"ReduceProd", upgrade_lists},
+    {"ReduceSum", upgrade_lists},
+    {"ReduceSumSquare", upgrade_lists},
+    {"Reshape", upgrade_lists},
+    {"Resize", upgrade_resize},
+    {"Slice", upgrade_slice},
+    {"Softmax", upgrade_softmax},
+    {"Split", upgrade_lists},
+    {"Squeeze", upgrade_lists},
+    {"Sub", upgrade_binary},
+    {"Sum", upgrade_variadic},
+    {"Unsqueeze", upgrade_lists},
+    {"Upsample", upgrade_resize},
+    {"Xor", upgrade_binary},
 });
 
 }  // namespace

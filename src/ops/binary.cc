@@ -86,6 +86,18 @@ void infer_div(ShapeContext& context) {
   });
 }
 
+void infer_mod(ShapeContext& context) {
+  infer_same_types(context);
+  const bool truncates = context.attributes.flag("fmod");
+  follow_contents(context, [&](const Dims& x) -> std::optional<Dim> {
+    if (x[1].number() <= 0 || !is_modest(x[0]) || !is_modest(x[1]) ||
+        (truncates && !x[0].is_non_negative())) {
+      return std::nullopt;
+    }
+    return x[0] - floor_div(x[0], x[1]) * x[1];
+  });
+}
+
 void infer_equal(ShapeContext& context) {
   infer_comparison(context);
   follow_contents(context, [](const Dims& x) -> std::optional<Dim> {
@@ -144,6 +156,25 @@ struct Divide {
     return a / b;
   }
 };
+
+/// Has the sign of `a`.
+template <class T>
+T truncated_remainder(T a, T b) {
+  if constexpr (std::is_integral_v<T>) {
+    require(b != 0, "cannot divide the integer {} by zero", a);
+    return std::is_signed_v<T> && b == static_cast<T>(-1) ? 0 : a % b;  // The lowest would trap.
+  } else {
+    return std::fmod(a, b);
+  }
+}
+
+void run_mod(KernelContext& context) {
+  const bool truncates = context.attributes.flag("fmod");
+  map_numbers<2>(context, context.input(0).dtype, [=]<class T>(T a, T b) {
+    const T rest = truncated_remainder(a, b);
+    return truncates || rest == 0 || (rest > 0) == (b > 0) ? rest : rest + b;
+  });
+}
 
 void run_max(KernelContext& context) {
   map_numbers<2>(context, context.input(0).dtype, [](auto a, auto b) { return larger(a, b); });
@@ -241,6 +272,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     binary("Div", infer_div, run_binary<Divide>),
     binary("Max", infer_arithmetic<max>, run_max),
     binary("Min", infer_arithmetic<min>, run_min),
+    binary("Mod", infer_mod, run_mod),
     binary("Pow", infer_broadcast, run_pow),
     binary("PRelu", infer_same_types, run_prelu),
     {"Equal", {2, 2}, infer_equal, run_equal, kElementwise | kAnyRank | kAnyElements},

@@ -1,15 +1,11 @@
-// Operators that pick elements by position: Gather, Pad and NonZero.
+// Operators that pick elements by position: Gather and Pad.
+#include "ops/indexing.h"
+
 #include "ops/axis_map.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
-
-int64_t normalize_index(int64_t index, int64_t size) {
-  require(index >= -size && index < size, "expected an index from {} to {}, found {}", -size,
-          size - 1, index);
-  return index < 0 ? index + size : index;
-}
 
 void infer_gather(ShapeContext& context) {
   context.require_index_type(1);
@@ -123,36 +119,8 @@ void run_pad(KernelContext& context) {
   });
 }
 
-void infer_non_zero(ShapeContext& context) {
-  const std::optional<Dims>& shape = context.type(0).shape;
-  context.output() = Type::tensor(
-      DType::kInt64, Dims{shape ? std::ssize(*shape) : context.late(), context.late()});
-}
-
-void run_non_zero(KernelContext& context) {
-  const Operand& input = context.input(0);
-  const int64_t size = input.size();
-  const auto* flags = context.read<bool>(0);
-  const auto* bytes = reinterpret_cast<const uint8_t*>(flags);
-  const int64_t count = size - std::count(bytes, bytes + size, 0);
-  Operand& output = context.output();
-  output.resize({std::ssize(input.shape), count});
-  int64_t found = 0;
-  for (int64_t index = 0; index < size; ++index) {
-    if (bytes[index] != 0) {
-      int64_t rest = index;
-      for (size_t axis = input.shape.size(); axis-- > 0;) {
-        output.as<int64_t>()[axis * count + found] = rest % input.shape[axis];
-        rest /= input.shape[axis];
-      }
-      ++found;
-    }
-  }
-}
-
 constexpr auto kOps = std::to_array<OpDef>({
     {"Gather", {2, 2}, infer_gather, run_gather, kAnyElements},
-    {"NonZero", {1, 1}, infer_non_zero, run_non_zero, kAnyRank | kSizesItself},
     {"Pad", {2, 4}, infer_pad, run_pad, kAnyElements, 1},
 });
 

@@ -1,16 +1,112 @@
-// Operators that fold axes away: the Reduce family, ArgMax and ArgMin.
+// The Reduce family of operators, which fold axes away.
+#include "ops/reduce.h"
+
+#include <cmath>
 #include <limits>
 
-#include "ops/elementwise.h"
+#include "ops/fold_axes.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
 
+/// The list is a set: naming an axis twice does no harm.
 Sizes reduced_axes(const Attributes& attributes, const Sizes& given, size_t rank) {
-  return given.empty() && !attributes.flag("noop_with_empty_axes") ? all_axes(rank)
-                                                                   : normalize_axes(given, rank);
+  if (given.empty() && !attributes.flag("noop_with_empty_axes")) {
+    return all_axes(rank);
+  }
+  Sizes axes;
+  for (const int64_t axis : given) {
+    axes.push_back(static_cast<int64_t>(normalize_axis(axis, rank)));
+  }
+  return axes;
 }
+
+void infer_reduce(ShapeContext& context) {
+  const size_t rank = context.shape(0).size();
+  if (const std::optional<Sizes> given = context.has(1) ? context.numbers(1) : Sizes{}) {
+    context.output().shape = reduced_shape(context, reduced_axes(context.attributes, *given, rank));
+  } else if (context.attributes.flag("keepdims", true)) {
+    context.output().shape = context.late_dims(rank);
+  }
+}
+
+/// What is done to each total.
+enum class Finish { kNothing, kMean, kRoot, kLogarithm };
+
+/// The total of no elements. Converting an infinity to an integer gives the end of its range.
+double total_of_nothing(Fold fold, Finish finish, DType dtype) {
+  const double infinity = std::numeric_limits<double>::infinity();
+  if (fold == Fold::kMax || fold == Fold::kLogSumExp || finish == Finish::kLogarithm) {
+    return dtype == DType::kBool ? 0 : -infinity;
+  }
+  if (finish == Finish::kMean) {
+    return std::numeric_limits<double>::quiet_NaN();
+  }
+  return fold == Fold::kMin ? infinity : static_cast<double>(fold == Fold::kProduct);
+}
+
+void fill_output(KernelContext& context, double value) {
+  const Operand& output = context.output();
+  with_word_type(element_size(output.dtype), [&]<class Word>(Word word) {
+    convert(DType::kFloat64, &value, output.dtype, &word, 1);
+    std::fill_n(output.as<Word>(), output.size(), word);
+  });
+}
+
+template <class T>
+void finish_totals(Finish finish, std::span<T> totals, int64_t folded) {
+  for (T& total : totals) {
+    if (finish == Finish::kMean) {
+      total /= static_cast<T>(folded);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      total = finish == Finish::kRoot ? std::sqrt(total) : std::log(total);
+    }
+  }
+}
+
+void reduce(KernelContext& context, Fold fold, Finish finish) {
+  const Operand& input = context.input(0);
+  if (input.size() == 0) {
+    fill_output(context, total_of_nothing(fold, finish, input.dtype));
+    return;
+  }
+  const Sizes axes =
+      reduced_axes(context.attributes, context.values<int64_t>(1), input.shape.size());
+  const bool needs_reals =
+      fold == Fold::kLogSumExp || finish == Finish::kRoot || finish == Finish::kLogarithm;
+  const bool is_real = is_float(compute_dtype(input.dtype));
+  with_compute_type(needs_reals && !is_real ? DType::kFloat64 : input.dtype, [&]<class T>(T) {
+    const int64_t count = context.output().size();
+    auto* totals = context.stage<Total<T>>();
+    fold_axes(context, fold, {dtype_of<T>(), context.read<T>(0), input.shape}, axes, totals);
+    if (finish != Finish::kNothing) {
+      finish_totals(finish, std::span(totals, count), input.size() / count);
+    }
+    context.commit(totals);
+  });
+}
+
+template <Fold kFold, Finish kFinish = Finish::kNothing>
+constexpr OpDef reduction(std::string_view name) {
+  const KernelFunction run = [](KernelContext& context) { reduce(context, kFold, kFinish); };
+  return {name, {1, 2}, infer_reduce, run, 0, 1};
+}
+
+constexpr auto kOps = std::to_array<OpDef>({
+    reduction<Fold::kSumOfMagnitudes>("ReduceL1"),
+    reduction<Fold::kSumOfSquares, Finish::kRoot>("ReduceL2"),
+    reduction<Fold::kSum, Finish::kLogarithm>("ReduceLogSum"),
+    reduction<Fold::kLogSumExp>("ReduceLogSumExp"),
+    reduction<Fold::kMax>("ReduceMax"),
+    reduction<Fold::kSum, Finish::kMean>("ReduceMean"),
+    reduction<Fold::kMin>("ReduceMin"),
+    reduction<Fold::kProduct>("ReduceProd"),
+    reduction<Fold::kSum>("ReduceSum"),
+    reduction<Fold::kSumOfSquares>("ReduceSumSquare"),
+});
+
+}  // namespace
 
 Dims reduced_shape(const ShapeContext& context, const Sizes& axes) {
   const Dims& input = context.shape(0);
@@ -23,126 +119,6 @@ Dims reduced_shape(const ShapeContext& context, const Sizes& axes) {
   }
   return shape;
 }
-
-void infer_reduce(ShapeContext& context) {
-  const size_t rank = context.shape(0).size();
-  if (const std::optional<Sizes> given = context.has(1) ? context.numbers(1) : Sizes{}) {
-    context.output().shape = reduced_shape(context, reduced_axes(context.attributes, *given, rank));
-  } else if (context.attributes.flag("keepdims", true)) {
-    context.output().shape = context.late_dims(rank);
-  }
-}
-
-enum class Fold { kSum, kMean, kProduct, kMax, kMin };
-
-/// The maximum (or minimum) of no elements of `dtype`.
-template <class T>
-T extreme_of_nothing(DType dtype, bool is_maximum) {
-  const T infinity = std::numeric_limits<T>::infinity();
-  if (dtype == DType::kBool || is_float(dtype)) {
-    return is_float(dtype) ? (is_maximum ? -infinity : infinity) : static_cast<T>(!is_maximum);
-  }
-  const double bound = (is_maximum ? -1 : 1) * std::numeric_limits<double>::infinity();
-  uint64_t element = 0;
-  convert(DType::kFloat64, &bound, dtype, &element, 1);
-  return element_as<T>(dtype, &element);
-}
-
-template <Fold kFold, class T>
-T combine(T a, T b) {
-  if constexpr (kFold == Fold::kMax || kFold == Fold::kMin) {
-    return kFold == Fold::kMax ? larger(a, b) : smaller(a, b);
-  } else {
-    const auto left = static_cast<Wrapping<T>>(a);
-    const auto right = static_cast<Wrapping<T>>(b);
-    return static_cast<T>(kFold == Fold::kProduct ? left * right : left + right);
-  }
-}
-
-template <Fold kFold, class T>
-void reduce(KernelContext& context) {
-  using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-  const Operand& input = context.input(0);
-  const size_t rank = input.shape.size();
-  Operand kept{.shape = input.shape};
-  for (const int64_t axis : reduced_axes(context.attributes, context.values<int64_t>(1), rank)) {
-    kept.shape[axis] = 1;
-  }
-  const int64_t count = kept.size();
-  const T* values = context.read<T>(0);
-  auto* totals = context.stage<Total>();
-  std::fill_n(totals, count,
-              kFold >= Fold::kMax ? extreme_of_nothing<Total>(input.dtype, kFold == Fold::kMax)
-                                  : static_cast<Total>(kFold == Fold::kProduct));
-  const LoopNest nest(input.shape, std::array{input.strides(), kept.broadcast_strides(rank)});
-  nest.run(ThreadPool::serial(), 4096, [&](const LoopNest::Block& block) {
-    const int64_t step = nest.column_strides()[1];
-    for (int64_t row = 0; row < block.rows; ++row) {
-      const T* from = values + block.offsets[0] + row * nest.row_strides()[0];
-      Total* to = totals + block.offsets[1] + row * nest.row_strides()[1];
-      for (int64_t i = 0; i < block.columns; ++i) {
-        to[i * step] = combine<kFold, Total>(to[i * step], from[i]);
-      }
-    }
-  });
-  const int64_t folded = input.size() / count;
-  if (kFold == Fold::kMean && (folded > 0 || std::is_floating_point_v<T>)) {
-    for (int64_t i = 0; i < count; ++i) {
-      totals[i] /= static_cast<Total>(folded);
-    }
-  }
-  context.commit(totals);
-}
-
-template <Fold kFold>
-void run_reduce(KernelContext& context) {
-  with_compute_type(context.input(0).dtype, [&]<class T>(T) { reduce<kFold, T>(context); });
-}
-
-void infer_arg_extreme(ShapeContext& context) {
-  context.output().dtype = DType::kInt64;
-  if (context.type(0).shape) {
-    const Dims& input = context.shape(0);
-    const size_t axis = normalize_axis(context.attributes.integer("axis", 0), input.size());
-    require(may_be_at_least(input[axis], 1), "axis {} of the shape {} is empty", axis, input);
-    context.output().shape = reduced_shape(context, {static_cast<int64_t>(axis)});
-  }
-}
-
-template <bool kLargest>
-void run_arg_extreme(KernelContext& context) {
-  const Operand& input = context.input(0);
-  const AroundAxis shape = around_axis(
-      input.shape, normalize_axis(context.attributes.integer("axis", 0), input.shape.size()));
-  const bool takes_last = context.attributes.flag("select_last_index");
-  with_compute_type(input.dtype, [&]<class T>(T) {
-    const T* values = context.read<T>(0);
-    for (int64_t index = 0; index < shape.outer * shape.inner; ++index) {
-      const T* line =
-          values + index / shape.inner * shape.length * shape.inner + index % shape.inner;
-      int64_t best = 0;
-      for (int64_t i = 1; i < shape.length; ++i) {
-        const T value = line[i * shape.inner];
-        const T leader = line[best * shape.inner];
-        const bool beats = kLargest ? value > leader : value < leader;
-        best = beats || (takes_last && value == leader) ? i : best;
-      }
-      context.output().as<int64_t>()[index] = best;
-    }
-  });
-}
-
-constexpr auto kOps = std::to_array<OpDef>({
-    {"ArgMax", {1, 1}, infer_arg_extreme, run_arg_extreme<true>, kAnyRank},
-    {"ArgMin", {1, 1}, infer_arg_extreme, run_arg_extreme<false>, kAnyRank},
-    {"ReduceMax", {1, 2}, infer_reduce, run_reduce<Fold::kMax>, 0, 1},
-    {"ReduceMean", {1, 2}, infer_reduce, run_reduce<Fold::kMean>, 0, 1},
-    {"ReduceMin", {1, 2}, infer_reduce, run_reduce<Fold::kMin>, 0, 1},
-    {"ReduceProd", {1, 2}, infer_reduce, run_reduce<Fold::kProduct>, 0, 1},
-    {"ReduceSum", {1, 2}, infer_reduce, run_reduce<Fold::kSum>, 0, 1},
-});
-
-}  // namespace
 
 std::span<const OpDef> reduce_ops() { return kOps; }
 

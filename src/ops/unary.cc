@@ -24,6 +24,13 @@ void infer_not(ShapeContext& context) {
   }
 }
 
+void infer_float_test(ShapeContext& context) {
+  context.output() = Type::tensor(DType::kBool, context.type(0).shape);
+  if (!is_minifloat(context.dtype(0))) {
+    context.require_float(0);
+  }
+}
+
 /// Portable functions of floats are computed in double, and so are as good as correctly rounded.
 void map_reals(KernelContext& context, FunctionRef<double(double)> function) {
   map_elements<double, 1>(context, function);
@@ -74,6 +81,71 @@ void run_not(KernelContext& context) {
 double reciprocal(double x) { return 1 / x; }
 double softplus(double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
 
+double softsign(double x) { return x / (1 + std::fabs(x)); }
+
+/// x * tanh(softplus(x)), with one exponential. Beyond 20 the factor rounds to 1.
+double mish(double x) {
+  const double power = std::exp(x);
+  const double numerator = power * (power + 2);
+  return x > 20 ? x : x * numerator / (numerator + 2);
+}
+
+void run_is_nan(KernelContext& context) {
+  with_float_type(context.input(0).dtype, [&]<class T>(T) {
+    map_elements<T, 1>(context, [](T x) { return std::isnan(x); });
+  });
+}
+
+void run_is_inf(KernelContext& context) {
+  const bool negative = context.attributes.flag("detect_negative", true);
+  const bool positive = context.attributes.flag("detect_positive", true);
+  with_float_type(context.input(0).dtype, [&]<class T>(T) {
+    map_elements<T, 1>(context,
+                       [=](T x) { return std::isinf(x) && (x > 0 ? positive : negative); });
+  });
+}
+
+/// An integer result is the exact one cut toward zero, even where a double could not hold it.
+template <class T>
+T shifted(T x, double offset) {
+  const double sum = static_cast<double>(x) + offset;
+  if constexpr (std::is_floating_point_v<T>) {
+    return static_cast<T>(sum);
+  } else {
+    const double step = sum < 0 ? std::ceil(offset) : std::floor(offset);
+    return static_cast<T>(static_cast<uint64_t>(x) + element_as<int64_t>(DType::kFloat64, &step));
+  }
+}
+
+void run_shrink(KernelContext& context) {
+  const double bias = context.attributes.real("bias", 0);
+  const double threshold = context.attributes.real("lambd", 0.5);
+  map_numbers<1>(context, context.input(0).dtype, [=]<class T>(T x) {
+    if (static_cast<double>(x) < -threshold) {
+      return shifted(x, bias);
+    }
+    return static_cast<double>(x) > threshold ? shifted(x, -bias) : T{0};
+  });
+}
+
+void run_thresholded_relu(KernelContext& context) {
+  const float alpha = context.attributes.real("alpha", 1);
+  with_float_type(context.input(0).dtype, [&]<class T>(T) {
+    map_elements<T, 1>(context, [=](T x) { return x > alpha ? x : T{0}; });
+  });
+}
+
+void run_celu(KernelContext& context) {
+  const double alpha = context.attributes.real("alpha", 1);
+  map_reals(context, [&](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
+}
+
+void run_selu(KernelContext& context) {
+  const double alpha = context.attributes.real("alpha", 1.6732632F);
+  const double gamma = context.attributes.real("gamma", 1.050701F);
+  map_reals(context, [&](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
+}
+
 void run_elu(KernelContext& context) {
   const double alpha = context.attributes.real("alpha", 1);
   map_reals(context, [&](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
@@ -103,13 +175,22 @@ constexpr OpDef number(std::string_view name, KernelFunction run) {
 
 constexpr auto kOps = std::to_array<OpDef>({
     number("Abs", run_number<Magnitude>),
+    number("Erf", run_real<std::erf>),
     number("Neg", run_number<Negate>),
     number("Relu", run_number<Rectify>),
+    number("Shrink", run_shrink),
     number("Sign", run_number<Sign>),
+    real("Acos", run_real<std::acos>),
+    real("Acosh", run_real<std::acosh>),
+    real("Asin", run_real<std::asin>),
+    real("Asinh", run_real<std::asinh>),
+    real("Atan", run_real<std::atan>),
+    real("Atanh", run_real<std::atanh>),
     real("Ceil", run_real<std::ceil>),
+    real("Celu", run_celu),
     real("Cos", run_real<std::cos>),
+    real("Cosh", run_real<std::cosh>),
     real("Elu", run_elu),
-    real("Erf", run_real<std::erf>),
     real("Exp", run_activation<Kind::kExp>),
     real("Floor", run_real<std::floor>),
     real("Gelu", run_gelu),
@@ -117,14 +198,22 @@ constexpr auto kOps = std::to_array<OpDef>({
     real("HardSwish", run_activation<Kind::kHardSwish>),
     real("LeakyRelu", run_activation<Kind::kLeakyRelu>),
     real("Log", run_real<std::log>),
+    real("Mish", run_real<mish>),
     real("Reciprocal", run_real<reciprocal>),
     real("Round", run_real<std::nearbyint>),
+    real("Selu", run_selu),
     real("Sigmoid", run_activation<Kind::kSigmoid>),
     real("Sin", run_real<std::sin>),
+    real("Sinh", run_real<std::sinh>),
     real("Softplus", run_real<softplus>),
+    real("Softsign", run_real<softsign>),
     real("Sqrt", run_real<std::sqrt>),
     real("Swish", run_activation<Kind::kSwish>),
+    real("Tan", run_real<std::tan>),
     real("Tanh", run_activation<Kind::kTanh>),
+    real("ThresholdedRelu", run_thresholded_relu),
+    {"IsInf", {1, 1}, infer_float_test, run_is_inf, kElementwise | kAnyRank | kExactTypes},
+    {"IsNaN", {1, 1}, infer_float_test, run_is_nan, kElementwise | kAnyRank},
     {"Not", {1, 1}, infer_not, run_not, kElementwise},
 });
 

@@ -1,0 +1,11 @@
+// The shape that operators which fold axes away have in common.
+#pragma once
+
+#include "ops/shape_context.h"
+
+namespace tiercel {
+
+/// The first input's shape without `axes`, or with 1 for them as the attribute `keepdims` says.
+Dims reduced_shape(const ShapeContext& context, const Sizes& axes);
+
+}  // namespace tiercel
