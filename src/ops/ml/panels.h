@@ -1,0 +1,66 @@
+// One vector against many: the dot products and squared distances that SVMs and CDist need.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "base/integer.h"
+
+namespace tiercel {
+
+/// Vectors in panels of [features][kWidth], so that the sums for a whole panel grow side by side in
+/// vector registers, whatever the number of features. Does not own the memory.
+template <class T>
+struct Panels {
+  static constexpr int64_t kWidth = 64 / sizeof(T);
+
+  const T* data;
+  int64_t count;
+  int64_t features;
+
+  /// In elements.
+  static int64_t packed_size(int64_t count, int64_t features) {
+    return checked_multiply(round_up(count, kWidth), features);
+  }
+
+  /// Packs the rows of a [count, features] matrix.
+  static Panels pack(const T* vectors, int64_t count, int64_t features, T* packed) {
+    T* next = packed;
+    for (int64_t first = 0; first < count; first += kWidth) {
+      for (int64_t feature = 0; feature < features; ++feature) {
+        for (int64_t vector = first; vector < first + kWidth; ++vector) {
+          *next++ = vector < count ? vectors[vector * features + feature] : 0;
+        }
+      }
+    }
+    return {packed, count, features};
+  }
+
+  void dot_products(const T* row, T* results) const {
+    sum_terms(row, results, [](T a, T b) { return a * b; });
+  }
+
+  /// From the differences themselves: expanding the square would cancel for nearby vectors.
+  void squared_distances(const T* row, T* results) const {
+    sum_terms(row, results, [](T a, T b) { return (a - b) * (a - b); });
+  }
+
+ private:
+  template <class Term>
+  void sum_terms(const T* row, T* results, const Term& term) const {
+    const T* panel = data;
+    for (int64_t first = 0; first < count; first += kWidth) {
+      std::array<T, kWidth> sums{};
+      for (int64_t feature = 0; feature < features; ++feature, panel += kWidth) {
+#pragma GCC unroll 16
+        for (int64_t i = 0; i < kWidth; ++i) {
+          sums[i] += term(row[feature], panel[i]);
+        }
+      }
+      std::copy_n(sums.begin(), std::min(kWidth, count - first), results + first);
+    }
+  }
+};
+
+}  // namespace tiercel
