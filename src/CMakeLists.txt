@@ -25,6 +25,12 @@ set_property(
          ops/linear_attention.cc ops/recurrent_steps.cc ops/rotary_embedding.cc ops/standardize.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
+# Their clamps vectorise only if the compiler may assume that comparisons do not trap.
+set_property(
+  SOURCE microkernels/integer.cc ops/matmul.cc ops/quantized/integer_product.cc
+         ops/quantized/quantize.cc
+  APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize> -fno-trapping-math)
+
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
 set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)

@@ -32,15 +32,19 @@ class CpuBackend final : public Backend {
   }
 
   bool prefers_channels_last(const Graph& graph, const Node& node) const override {
-    return kernels_ != nullptr && (has_fast_conv(graph, node) || has_fast_pool(graph, node));
+    return kernels_ != nullptr &&
+           (has_fast_conv(graph, node) || has_fast_pool(graph, node) || is_integer_conv(node));
   }
 
   std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node,
                                       WeightStore& weights) const override {
-    if (kernels_ == nullptr || graph.type(node.outputs[0]).dtype != DType::kFloat32) {
+    if (kernels_ == nullptr) {
       return make_portable_kernel(node);
     }
     const KernelRequest request{*kernels_, graph, node, weights};
+    if (graph.type(node.outputs[0]).dtype != DType::kFloat32) {
+      return first_offered(request, {make_integer_product});
+    }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(request, {make_matmul, make_recurrent, make_attention, make_activation,
                                      make_binary, make_softmax});

@@ -1,5 +1,5 @@
-// The CPU's fast kernels, all for float32. Each factory returns null for a node that is not its
-// own.
+// The CPU's fast kernels, for float32 and for products of 8-bit integers. Each factory returns null
+// for a node that is not its own.
 #pragma once
 
 #include <memory>
@@ -37,6 +37,11 @@ std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
 
 /// For pools with channels last.
 std::unique_ptr<Kernel> make_pool(const KernelRequest& request);
+
+/// QLinearConv and ConvInteger, which are fastest with channels last.
+bool is_integer_conv(const Node& node);
+/// For those in either layout, QLinearMatMul and MatMulInteger.
+std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request);
 
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);

@@ -150,12 +150,18 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
     }
     return {builder.cast(upgrade_gemm(builder, node).front(), dtype)};
   }
+  // Integers are multiplied as integers. A fractional factor makes the rest float64, whose result
+  // is cut toward zero.
+  const auto is_whole = [&](std::string_view name) {
+    return node.attributes.real(name, 1) == std::trunc(node.attributes.real(name, 1));
+  };
+  const bool adds = node.input(2) != kAbsent && node.attributes.real("beta", 1) != 0;
+  const bool stays = is_float(dtype) || (is_whole("alpha") && (!adds || is_whole("beta")));
+  const DType wide = stays ? dtype : DType::kFloat64;
   const auto scaled = [&](ValueId value, std::string_view name) {
     const float factor = node.attributes.real(name, 1);
-    if (!is_float(dtype) && factor != std::trunc(factor)) {
-      fail(ErrorCode::kUnsupported, "{} must be whole for integers, found {}", name, factor);
-    }
-    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(factor, dtype)});
+    value = stays ? value : builder.cast(value, wide);
+    return factor == 1 ? value : builder.add("Mul", {value, builder.scalar(factor, wide)});
   };
   const ValueId a =
       node.attributes.flag("transA") ? builder.add("Transpose", {input(node, 0)}) : input(node, 0);
@@ -163,12 +169,11 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   if (node.attributes.flag("transB")) {
     attributes.set(kTransposeB, 1);
   }
-  const ValueId result = scaled(builder.add("MatMul", {a, input(node, 1)}, attributes), "alpha");
-  const ValueId c = node.input(2);
-  if (c == kAbsent || node.attributes.real("beta", 1) == 0) {
-    return {result};
+  ValueId result = scaled(builder.add("MatMul", {a, input(node, 1)}, attributes), "alpha");
+  if (adds) {
+    result = builder.add("Add", {result, scaled(node.input(2), "beta")});
   }
-  return {builder.add("Add", {result, scaled(c, "beta")})};
+  return {stays ? result : builder.cast(result, dtype)};
 }
 
 /// Before opset 13, all axes from `axis` on were normalised together.

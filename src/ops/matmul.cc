@@ -1,10 +1,15 @@
 #include "ops/matmul.h"
 
 #include "ops/activation.h"
+#include "ops/loop_nest.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
+
+// The sums of a block stay in the level 1 cache while the right-hand matrix goes by once.
+constexpr int64_t kBlockRows = 16;
+constexpr int64_t kBlockColumns = 128;
 
 template <class T>
 SmallVector<T> batch_axes(const SmallVector<T>& shape) {
@@ -31,49 +36,107 @@ void infer_matmul(ShapeContext& context) {
   context.output().shape = shape;
 }
 
-/// Floats are summed in double, and integers in uint64, which wraps.
+/// `b` has its depth as rows. Each sum takes its terms in order, four to a load and a store.
 template <class T>
-void multiply(KernelContext& context) {
+void multiply_block(const MatMulShape& shape, const T* a, const T* b, T* result,
+                    std::pair<Range, Range> block) {
+  const auto [rows, columns] = block;
+  const int64_t depth = shape.depth;
+  const int64_t stride = shape.columns;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
+    std::fill_n(result + row * stride + columns.begin, columns.size(), T{0});
+  }
+  for (int64_t k = 0; k < depth;) {
+    const int64_t steps = depth - k >= 4 ? 4 : 1;
+    const T* line = b + k * stride;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      T* sums = result + row * stride;
+      std::array<T, 4> x{};
+      std::copy_n(a + row * depth + k, steps, x.begin());
+      if (steps == 4) {
+#pragma GCC ivdep
+        for (int64_t i = columns.begin; i < columns.end; ++i) {
+          sums[i] = sums[i] + x[0] * line[i] + x[1] * line[stride + i] +
+                    x[2] * line[2 * stride + i] + x[3] * line[3 * stride + i];
+        }
+      } else {
+        for (int64_t i = columns.begin; i < columns.end; ++i) {
+          sums[i] += x[0] * line[i];
+        }
+      }
+    }
+    k += steps;
+  }
+}
+
+template <class T>
+void multiply(KernelContext& context, const MatMulShape& shape, const T* a, const T* b, T* result) {
+  const int64_t size = shape.depth * shape.columns;
+  if (shape.transpose_b && size > 0) {
+    T* upright = context.scratch<T>(context.input(1).size());
+    copy_strided(context.pool, dtype_of<T>(),
+                 {context.input(1).size() / size, shape.depth, shape.columns},
+                 {const_cast<T*>(b), {size, 1, shape.depth}}, {upright, {size, shape.columns, 1}});
+    b = upright;
+  }
+  const int64_t row_blocks = ceil_div(shape.rows, kBlockRows);
+  const int64_t column_blocks = ceil_div(shape.columns, kBlockColumns);
+  const int64_t cost =
+      std::min(shape.rows, kBlockRows) * std::min(shape.columns, kBlockColumns) * (shape.depth + 1);
+  const auto run_blocks = [&](Range tasks, int) {
+    for (int64_t task = tasks.begin; task < tasks.end; ++task) {
+      const int64_t index = task / row_blocks / column_blocks;
+      const int64_t row = task % row_blocks * kBlockRows;
+      const int64_t column = task / row_blocks % column_blocks * kBlockColumns;
+      multiply_block(shape, a + shape.matrix_of(0, index) * shape.rows * shape.depth,
+                     b + shape.matrix_of(1, index) * size,
+                     result + index * shape.rows * shape.columns,
+                     {{row, std::min(row + kBlockRows, shape.rows)},
+                      {column, std::min(column + kBlockColumns, shape.columns)}});
+    }
+  };
+  context.pool.run_ranges(element_count(shape.batch) * row_blocks * column_blocks, cost,
+                          run_blocks);
+}
+
+/// Floats are summed in double, and integers in an unsigned type, which wraps.
+template <class T>
+void run_matmul_as(KernelContext& context) {
   const MatMulShape shape(context);
-  const Activation activation = fused_activation(context.attributes);
-  const T* a = context.read<T>(0);
-  const T* b = context.read<T>(1);
-  const T* bias = context.read<T>(kMatMulBias);
   T* result = context.stage<T>();
-  const int64_t depth_step = shape.transpose_b ? 1 : shape.columns;
-  const int64_t column_step = shape.transpose_b ? shape.depth : 1;
-  context.pool.run(element_count(shape.batch) * shape.rows, [&](int64_t task, int) {
-    const int64_t index = task / shape.rows;
-    const T* row = a + (shape.matrix_of(0, index) * shape.rows + task % shape.rows) * shape.depth;
-    const T* matrix = b + shape.matrix_of(1, index) * shape.depth * shape.columns;
-    T* sums = result + task * shape.columns;
-    std::fill_n(sums, shape.columns, T{0});
-    for (int64_t k = 0; k < shape.depth; ++k) {
-      for (int64_t column = 0; column < shape.columns; ++column) {
-        sums[column] += row[k] * matrix[k * depth_step + column * column_step];
+  multiply(context, shape, context.read<T>(0), context.read<T>(1), result);
+  if constexpr (std::is_floating_point_v<T>) {
+    if (context.has(kMatMulBias) || context.attributes.has(kFusedActivation)) {
+      const Activation activation = fused_activation(context.attributes);
+      const T* bias = context.read<T>(kMatMulBias);
+      for (int64_t i = 0, count = context.output().size(); i < count; ++i) {
+        result[i] =
+            activate(activation, result[i] + (bias != nullptr ? bias[i % shape.columns] : 0));
       }
     }
-    if constexpr (std::is_floating_point_v<T>) {
-      for (int64_t column = 0; column < shape.columns; ++column) {
-        sums[column] = activate(activation, sums[column] + (bias != nullptr ? bias[column] : 0));
-      }
-    }
-  });
+  }
   context.commit(result);
 }
 
 void run_matmul(KernelContext& context) {
-  is_float(context.output().dtype) ? multiply<double>(context) : multiply<uint64_t>(context);
+  const DType dtype = context.output().dtype;
+  if (!is_integer(dtype)) {
+    run_matmul_as<double>(context);
+  } else if (bit_width(dtype) <= 32) {
+    run_matmul_as<uint32_t>(context);
+  } else {
+    run_matmul_as<uint64_t>(context);
+  }
 }
 
 constexpr std::array kOps{OpDef{"MatMul", {2, 2}, infer_matmul, run_matmul}};
 
 }  // namespace
 
-MatMulShape::MatMulShape(const KernelContext& context)
+MatMulShape::MatMulShape(const KernelContext& context, size_t second)
     : transpose_b(context.attributes.flag(kTransposeB)) {
   const Sizes& a = context.input(0).shape;
-  const Sizes& b = context.input(1).shape;
+  const Sizes& b = context.input(second).shape;
   rows = a.size() > 1 ? a[a.size() - 2] : 1;
   depth = a.back();
   columns = b.size() > 1 ? b[b.size() - (transpose_b ? 2 : 1)] : 1;
@@ -90,6 +153,11 @@ int64_t MatMulShape::matrix_of(size_t input, int64_t index) const {
     index /= batch[axis];
   }
   return matrix;
+}
+
+void multiply_doubles(KernelContext& context, const MatMulShape& shape, const double* a,
+                      const double* b, double* result) {
+  multiply(context, shape, a, b, result);
 }
 
 std::span<const OpDef> matmul_ops() { return kOps; }

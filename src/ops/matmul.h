@@ -16,7 +16,8 @@ inline constexpr size_t kMatMulBias = 2;
 
 /// A MatMul as a batch of products of [rows, depth] and [depth, columns].
 struct MatMulShape {
-  explicit MatMulShape(const KernelContext& context);
+  /// The matrices are the first input and input `second`.
+  explicit MatMulShape(const KernelContext& context, size_t second = 1);
 
   /// Which matrix of the first input (0) or the second (1) product `index` reads.
   int64_t matrix_of(size_t input, int64_t index) const;
@@ -28,5 +29,9 @@ struct MatMulShape {
   Sizes batch;
   std::array<Sizes, 2> batch_strides;
 };
+
+/// The plain product of dense operands, without bias or activation.
+void multiply_doubles(KernelContext& context, const MatMulShape& shape, const double* a,
+                      const double* b, double* result);
 
 }  // namespace tiercel

@@ -1,6 +1,7 @@
 #include "ops/builder.h"
 #include "ops/generator.h"
 #include "ops/op_def.h"
+#include "ops/quantized/quantize.h"
 #include "passes/passes.h"
 #include "tensor/tensor_access.h"
 
@@ -9,6 +10,38 @@ namespace {
 
 /// How much larger the constants of one graph may become by folding.
 constexpr int64_t kGrowthAllowance = int64_t{1} << 30;
+
+/// Quantised constants of up to this many elements, such as biases, are always expanded.
+constexpr int64_t kSmallQuantized = int64_t{1} << 14;
+/// The largest quantised weights that are expanded for a MatMul.
+constexpr int64_t kLargestQuantizedMatrix = int64_t{1} << 22;
+/// How many rearrangements may lie between quantised weights and the node that wants them packed.
+constexpr int kMaxWeightSteps = 4;
+
+/// Whether the value, perhaps rearranged or cast, is the second input of one of `ops`.
+bool becomes_weights(const Graph& graph, ValueId value, std::initializer_list<std::string_view> ops,
+                     int steps = kMaxWeightSteps) {
+  const std::vector<NodeId>& users = graph.value(value).users;
+  return std::any_of(users.begin(), users.end(), [&](NodeId id) {
+    const Node& user = graph.node(id);
+    if (user.definition->has(kView) || user.op == "Transpose" || user.op == "Cast") {
+      return steps > 0 && becomes_weights(graph, user.outputs[0], ops, steps - 1);
+    }
+    return user.input(1) == value && std::find(ops.begin(), ops.end(), user.op) != ops.end();
+  });
+}
+
+/// Weights are quantised to save memory, so they stay that way unless a fast kernel needs them as a
+/// constant. A convolution always does. A MatMul only gains, which is worth a modest matrix of
+/// whole bytes.
+bool is_worth_dequantizing(const Graph& graph, const Node& node) {
+  const Tensor& quantized = *graph.constant(node.inputs[0]);
+  const auto size = static_cast<int64_t>(quantized.size());
+  return size <= kSmallQuantized ||
+         becomes_weights(graph, node.outputs[0], {"Conv", "ConvTranspose"}) ||
+         (size <= kLargestQuantizedMatrix && !is_packed(quantized.dtype()) &&
+          becomes_weights(graph, node.outputs[0], {"MatMul"}));
+}
 
 bool has_constant_inputs(const Graph& graph, const Node& node) {
   return std::all_of(node.inputs.begin(), node.inputs.end(),
@@ -102,6 +135,9 @@ void fold_node(Graph& graph, const Node& node, int64_t& allowance) {
   const bool computable = node.definition->run != nullptr || node.definition->has(kView);
   if (!computable || node.definition->has(kImpure) || node.op == kSizesOp ||
       !has_constant_inputs(graph, node)) {
+    return;
+  }
+  if (is_dequantize(node.op) && !is_worth_dequantizing(graph, node)) {
     return;
   }
   const std::optional<int64_t> growth = growth_of(graph, node);

@@ -45,7 +45,7 @@ class LayoutChange {
   void convert_windowed() {
     node_.attributes.set(kChannelsLast, 1);
     convert_input(0);
-    if (node_.input(kConvAddend) != kAbsent) {
+    if (is_float(graph_.type(node_.inputs[0]).dtype) && node_.input(kConvAddend) != kAbsent) {
       convert_input(kConvAddend);
     }
     finish();

@@ -1,0 +1,80 @@
+// Integer convolutions and matrix products, with vector loops and constant weights packed once.
+#include "ops/quantized/integer_product.h"
+
+#include "cpu/kernels.h"
+#include "microkernels/integer.h"
+
+namespace tiercel {
+namespace {
+
+const QuantizedInputs& inputs_of(const Node& node) {
+  return node.op.starts_with("QLinear") ? kQLinearInputs : kIntegerInputs;
+}
+
+class IntegerProductKernel final : public Kernel {
+ public:
+  IntegerProductKernel(const KernelRequest& request, const IntegerLoops& loops)
+      : inputs_(inputs_of(request.node)), loops_(loops), is_conv_(is_integer_conv(request.node)) {
+    const Node& node = request.node;
+    const Tensor* weights = request.graph.constant(node.inputs[inputs_.weights]);
+    const ValueId zero_points = node.input(inputs_.weight_zero);
+    const Tensor* known_zero_points = request.graph.constant(zero_points);
+    if (weights == nullptr || weights->size() == 0 || weights->shape().empty() ||
+        (zero_points != kAbsent && known_zero_points == nullptr)) {
+      return;
+    }
+    const Operand operand = Operand::of(*weights);
+    const Operand zeros = zero_points != kAbsent ? Operand::of(*known_zero_points) : Operand{};
+    const IntegerMatrices matrices =
+        is_conv_ ? conv_matrices(node.attributes, operand) : matmul_matrices(operand);
+    const WeightStore::Key key{
+        &request.graph,
+        {node.inputs[inputs_.weights], zero_points},
+        fmt::format("integer {} in {} groups for {}", is_conv_ ? "filters" : "matrices",
+                    node.attributes.integer("group", 1), request.kernels.name)};
+    const int64_t size = checked_multiply(matrices.count, matrices.packed_size(loops_));
+    packed_ = reinterpret_cast<const int16_t*>(
+        request.weights.get(key, checked_multiply(size, sizeof(int16_t)), [&](std::byte* bytes) {
+          matrices.pack(loops_, ThreadPool::serial(), zero_points != kAbsent ? &zeros : nullptr,
+                        reinterpret_cast<int16_t*>(bytes));
+        }));
+  }
+
+  std::string_view name() const override {
+    return packed_ != nullptr ? "packed_integer_gemm" : "integer_gemm";
+  }
+
+  KernelTraits traits() const override {
+    return {.packed_inputs = packed_ != nullptr ? 1U << inputs_.weights : 0};
+  }
+
+  void run(KernelContext& context) const override {
+    (is_conv_ ? run_integer_conv : run_integer_matmul)(context, {inputs_, loops_, packed_});
+  }
+
+ private:
+  const QuantizedInputs& inputs_;
+  IntegerLoops loops_;
+  bool is_conv_;
+  const int16_t* packed_ = nullptr;
+};
+
+}  // namespace
+
+bool is_integer_conv(const Node& node) {
+  return node.op == "QLinearConv" || node.op == "ConvInteger";
+}
+
+std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request) {
+  const Node& node = request.node;
+  if (!is_integer_conv(node) && node.op != "QLinearMatMul" && node.op != "MatMulInteger") {
+    return nullptr;
+  }
+  const std::optional<IntegerLoops> loops = integer_microkernels(request.kernels);
+  const auto holds_integers = [&](ValueId id) { return is_integer(request.graph.type(id).dtype); };
+  const bool fits = loops && holds_integers(node.inputs[0]) && holds_integers(node.outputs[0]) &&
+                    holds_integers(node.inputs[inputs_of(node).weights]);
+  return fits ? std::make_unique<IntegerProductKernel>(request, *loops) : nullptr;
+}
+
+}  // namespace tiercel
