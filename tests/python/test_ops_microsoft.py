@@ -108,7 +108,11 @@ def test_qlinear_operators(rng, dtype):
     output = [f32(0.0613), b[2]]
     unit = [f32(1 / 256), dtype(np.iinfo(dtype).min)]
     agrees("QLinearAdd", [*a, *b, *output])
-    agrees("QLinearAdd", [*a[:2], None, *b[:2], None, output[0], None])
+    centred = [*a[:2], dtype(0), *b[:2], dtype(0), output[0], dtype(0)]
+    expected = run_onnxruntime(
+        make_node_model("QLinearAdd", centred, domain=DOMAIN), make_feeds(centred)
+    )
+    check("QLinearAdd", [*a[:2], None, *b[:2], None, output[0]], expected, domain=DOMAIN)
     agrees("QLinearMul", [*a, *b, *output])
     agrees("QLinearLeakyRelu", [*a, *output], alpha=0.2)
     agrees("QLinearSigmoid", [*a, *unit])
