@@ -1,9 +1,8 @@
 // Runs Attention. Keys and values are packed once, in blocks of positions. A task takes a block of
 // the queries that share them, and passes over the blocks that none of those can see.
 #include <cmath>
-#include <limits>
 
-#include "ops/attention.h"
+#include "ops/attention_mask.h"
 #include "ops/heads.h"
 #include "ops/loop_nest.h"
 
@@ -38,73 +37,6 @@ Operand join_past(KernelContext& context, AttentionInput input, AttentionInput p
   return joined;
 }
 
-/// Which keys each query sees, and what is added to their scores.
-template <class T>
-class Mask {
- public:
-  Mask(KernelContext& context, int64_t keys)
-      : is_causal_(context.attributes.flag("is_causal")),
-        past_(context.has(kAttentionPastKeys) ? context.input(kAttentionPastKeys).shape[2] : 0),
-        columns_(keys),
-        key_counts_(context.read<int64_t>(kAttentionKeyCounts)) {
-    for (int64_t item = 0; key_counts_ != nullptr && item < context.input(0).shape[0]; ++item) {
-      require(key_counts_[item] >= 0 && key_counts_[item] <= keys,
-              "expected nonpad_kv_seqlen from 0 to {}, found {}", keys, key_counts_[item]);
-    }
-    if (!context.has(kAttentionMask)) {
-      return;
-    }
-    const Operand& mask = context.input(kAttentionMask);
-    strides_ = mask.broadcast_strides(4);
-    if (!mask.shape.empty() &&
-        !(mask.shape.back() == 1 && context.attributes.flag(kBroadcastsMask))) {
-      columns_ = std::min(keys, mask.shape.back());
-    }
-    if (mask.dtype == DType::kBool) {
-      flags_ = mask.as<uint8_t>();
-    } else {
-      biases_ = context.read<T>(kAttentionMask);
-    }
-  }
-
-  /// No query of the item sees keys from this one on.
-  int64_t limit(int64_t item) const {
-    return key_counts_ != nullptr ? std::min(columns_, key_counts_[item]) : columns_;
-  }
-
-  int64_t limit(int64_t item, int64_t position) const {
-    return is_causal_ ? std::min(limit(item), past_ + position + 1) : limit(item);
-  }
-
-  /// Applies the mask input to a query's scores below its limit.
-  void apply(int64_t item, int64_t head, int64_t position, T* scores) const {
-    const int64_t count = limit(item, position);
-    const int64_t first = item * strides_[0] + head * strides_[1] + position * strides_[2];
-    const int64_t step = strides_[3];
-    if (flags_ != nullptr) {
-      for (int64_t key = 0; key < count; ++key) {
-        const T score = scores[key];
-        scores[key] = flags_[first + key * step] != 0 ? score : kHidden;
-      }
-    } else if (biases_ != nullptr) {
-      for (int64_t key = 0; key < count; ++key) {
-        scores[key] += biases_[first + key * step];
-      }
-    }
-  }
-
-  static constexpr T kHidden = -std::numeric_limits<T>::infinity();
-
- private:
-  bool is_causal_;
-  int64_t past_;
-  int64_t columns_;
-  const int64_t* key_counts_;
-  Sizes strides_ = Sizes(4);
-  const uint8_t* flags_ = nullptr;
-  const T* biases_ = nullptr;
-};
-
 /// Keys or values, and the blocks into which they are packed.
 template <class T>
 struct Blocks {
@@ -120,16 +52,23 @@ struct Blocks {
 
   HeadLayout layout;
   const T* source;
-  T* packed = nullptr;
+  T* packed = nullptr;  ///< Null if each task packs the blocks as it comes to them.
   int64_t block_size = 0;
 };
 
 /// Queries of one item that share a head of keys. Rows count the heads of the group within each
 /// position, so that a block's rows see nearly the same keys.
-struct QueryBlock {
+template <class T>
+struct Task {
   int64_t item;
   int64_t key_head;
-  Range rows;
+  int64_t first_row;
+  int64_t rows;
+  // The thread's own memory: for a packed block, and for the rows of three matrices.
+  T* block = nullptr;
+  T* queries = nullptr;
+  T* sums = nullptr;
+  T* scores = nullptr;
 };
 
 template <class T>
@@ -159,25 +98,36 @@ class Attender {
   }
 
   void run() {
-    pack();
     const HeadLayout& keys = keys_.layout;
     const int64_t rows = group_ * query_layout_.positions;
     const int64_t blocks = ceil_div(rows, kQueryBlock);
+    const int64_t length = std::min(keys.positions, kKeyBlock);
+    keys_.block_size = math_.packed_size(keys.depth, length);
+    values_.block_size = math_.packed_size(length, values_.layout.depth);
+    // A block that only one task reads is best packed just before, so that it stays in the cache.
+    if (blocks > 1) {
+      pack_all(keys_);
+      pack_all(values_);
+    }
     const int64_t depths = keys.depth + values_.layout.depth;
     const int64_t height = std::min(rows, kQueryBlock);
-    const int64_t room = round_up(checked_multiply(height, depths + keys.positions), kKeyBlock);
+    const int64_t block_room = std::max(keys_.block_size, values_.block_size);
+    const int64_t room =
+        round_up(block_room + checked_multiply(height, depths + keys.positions), kKeyBlock);
     T* memory = context_.template scratch<T>(checked_multiply(room, context_.pool.size()));
-    context_.pool.run_ranges(keys.batch * keys.heads * blocks,
-                             height * keys.positions * (depths / 8 + 4),
-                             [&](Range tasks, int thread) {
-                               for (int64_t task = tasks.begin; task < tasks.end; ++task) {
-                                 const int64_t first = task % blocks * kQueryBlock;
-                                 attend({task / blocks / keys.heads,
-                                         task / blocks % keys.heads,
-                                         {first, std::min(first + kQueryBlock, rows)}},
-                                        memory + thread * room);
-                               }
-                             });
+    const int64_t cost = (height / 8 + 1) * keys.positions * (depths + 32);
+    context_.pool.run_ranges(keys.batch * keys.heads * blocks, cost, [&](Range tasks, int thread) {
+      for (int64_t index = tasks.begin; index < tasks.end; ++index) {
+        const int64_t first = index % blocks * kQueryBlock;
+        Task<T> task{index / blocks / keys.heads, index / blocks % keys.heads, first,
+                     std::min(kQueryBlock, rows - first)};
+        task.block = memory + thread * room;
+        task.queries = task.block + block_room;
+        task.sums = task.queries + task.rows * keys.depth;
+        task.scores = task.queries + task.rows * depths;
+        attend(task);
+      }
+    });
     context_.commit(results_);
     if (stage_) {
       context_.commit(scores_, kAttentionScores);
@@ -186,105 +136,113 @@ class Attender {
 
  private:
   /// Padding may hold anything, so it is read only if its scores are wanted.
-  int64_t packed_keys(int64_t item) const {
+  int64_t used_keys(int64_t item) const {
     return stage_ ? keys_.layout.positions : mask_.limit(item);
   }
 
-  void pack() {
-    const HeadLayout& keys = keys_.layout;
-    const HeadLayout& values = values_.layout;
-    const int64_t length = std::min(keys.positions, kKeyBlock);
-    const int64_t count = keys.batch * keys.heads * key_blocks_;
-    keys_.block_size = math_.packed_size(keys.depth, length);
-    values_.block_size = math_.packed_size(length, values.depth);
-    for (Blocks<T>* blocks : {&keys_, &values_}) {
-      blocks->packed = context_.template scratch<T>(checked_multiply(count, blocks->block_size));
-    }
-    context_.pool.run_ranges(count, length * (keys.depth + values.depth), [&](Range range, int) {
+  /// Blocks are counted through all heads and items.
+  void pack(const Blocks<T>& blocks, int64_t index, T* packed) const {
+    const HeadLayout& layout = blocks.layout;
+    const int64_t item = index / key_blocks_ / layout.heads;
+    const int64_t first = index % key_blocks_ * kKeyBlock;
+    const int64_t size = std::clamp<int64_t>(used_keys(item) - first, 0, kKeyBlock);
+    const T* data = blocks.source + layout.offset(item, index / key_blocks_ % layout.heads, first);
+    math_.pack(&blocks == &keys_
+                   ? RightMatrix<T>{data, layout.depth, 1, size, layout.position_stride}
+                   : RightMatrix<T>{data, size, layout.position_stride, layout.depth, 1},
+               packed);
+  }
+
+  void pack_all(Blocks<T>& blocks) const {
+    const int64_t count = blocks.layout.batch * blocks.layout.heads * key_blocks_;
+    blocks.packed = context_.template scratch<T>(checked_multiply(count, blocks.block_size));
+    context_.pool.run_ranges(count, blocks.block_size, [&](Range range, int) {
       for (int64_t index = range.begin; index < range.end; ++index) {
-        const int64_t item = index / key_blocks_ / keys.heads;
-        const int64_t head = index / key_blocks_ % keys.heads;
-        const int64_t first = index % key_blocks_ * kKeyBlock;
-        const int64_t size = std::clamp<int64_t>(packed_keys(item) - first, 0, kKeyBlock);
-        math_.pack({keys_.source + keys.offset(item, head, first), keys.depth, 1, size,
-                    keys.position_stride},
-                   keys_.packed + index * keys_.block_size);
-        math_.pack({values_.source + values.offset(item, head, first), size, values.position_stride,
-                    values.depth, 1},
-                   values_.packed + index * values_.block_size);
+        pack(blocks, index, blocks.packed + index * blocks.block_size);
       }
     });
   }
 
-  int64_t head_of(const QueryBlock& block, int64_t row) const {
-    return block.key_head * group_ + (block.rows.begin + row) % group_;
+  const T* packed_block(const Blocks<T>& blocks, const Task<T>& task, int64_t first_key) const {
+    const int64_t index =
+        (task.item * blocks.layout.heads + task.key_head) * key_blocks_ + first_key / kKeyBlock;
+    if (blocks.packed != nullptr) {
+      return blocks.packed + index * blocks.block_size;
+    }
+    pack(blocks, index, task.block);
+    return task.block;
   }
 
-  int64_t position_of(const QueryBlock& block, int64_t row) const {
-    return (block.rows.begin + row) / group_;
+  int64_t head_of(const Task<T>& task, int64_t row) const {
+    return task.key_head * group_ + (task.first_row + row) % group_;
   }
 
-  void attend(const QueryBlock& block, T* memory) const {
-    const int64_t rows = block.rows.size();
+  int64_t position_of(const Task<T>& task, int64_t row) const {
+    return (task.first_row + row) / group_;
+  }
+
+  void attend(const Task<T>& task) const {
+    const int64_t visible = mask_.limit(task.item, position_of(task, task.rows - 1));
+    const int64_t used = used_keys(task.item);
+    const int64_t width = stage_ ? used : std::min(round_up(visible, kKeyBlock), used);
+    score(task, width);
+    for (int64_t row = 0; row < task.rows; ++row) {
+      weigh(task, row, {task.scores + row * width, static_cast<size_t>(width)});
+    }
+    sum_values(task, width);
+  }
+
+  /// Multiplies the queries by the first `width` keys.
+  void score(const Task<T>& task, int64_t width) const {
     const int64_t depth = keys_.layout.depth;
-    const int64_t value_depth = values_.layout.depth;
-    const int64_t visible = mask_.limit(block.item, position_of(block, rows - 1));
-    const int64_t width = stage_ ? packed_keys(block.item)
-                                 : std::min(round_up(visible, kKeyBlock), packed_keys(block.item));
-    const int64_t first_block = (block.item * keys_.layout.heads + block.key_head) * key_blocks_;
-    T* queries = memory;
-    T* sums = queries + rows * depth;
-    T* scores = sums + rows * value_depth;
-    for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t row = 0; row < task.rows; ++row) {
       const T* query =
-          queries_ + query_layout_.offset(block.item, head_of(block, row), position_of(block, row));
-      std::transform(query, query + depth, queries + row * depth,
+          queries_ + query_layout_.offset(task.item, head_of(task, row), position_of(task, row));
+      std::transform(query, query + depth, task.queries + row * depth,
                      [scale = scale_](T x) { return x * scale; });
     }
     for (int64_t key = 0; key < width; key += kKeyBlock) {
-      math_.multiply(ThreadPool::serial(),
-                     {.left = queries,
-                      .left_stride = depth,
-                      .rows = rows,
-                      .depth = depth,
-                      .packed = keys_.packed + (first_block + key / kKeyBlock) * keys_.block_size,
-                      .columns = std::min(kKeyBlock, width - key),
-                      .output = scores + key,
-                      .output_stride = width});
+      math_.multiply(ThreadPool::serial(), {.left = task.queries,
+                                            .left_stride = depth,
+                                            .rows = task.rows,
+                                            .depth = depth,
+                                            .packed = packed_block(keys_, task, key),
+                                            .columns = std::min(kKeyBlock, width - key),
+                                            .output = task.scores + key,
+                                            .output_stride = width});
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      weigh(block, row, {scores + row * width, static_cast<size_t>(width)});
-    }
-    std::fill_n(sums, rows * value_depth, T{0});
+  }
+
+  void sum_values(const Task<T>& task, int64_t width) const {
+    const int64_t depth = values_.layout.depth;
+    std::fill_n(task.sums, task.rows * depth, T{0});
     for (int64_t key = 0; key < width; key += kKeyBlock) {
-      math_.multiply(
-          ThreadPool::serial(),
-          {.left = scores + key,
-           .left_stride = width,
-           .rows = rows,
-           .depth = std::min(kKeyBlock, width - key),
-           .packed = values_.packed + (first_block + key / kKeyBlock) * values_.block_size,
-           .columns = value_depth,
-           .output = sums,
-           .output_stride = value_depth,
-           .addend = sums,
-           .addend_stride = value_depth});
+      math_.multiply(ThreadPool::serial(), {.left = task.scores + key,
+                                            .left_stride = width,
+                                            .rows = task.rows,
+                                            .depth = std::min(kKeyBlock, width - key),
+                                            .packed = packed_block(values_, task, key),
+                                            .columns = depth,
+                                            .output = task.sums,
+                                            .output_stride = depth,
+                                            .addend = task.sums,
+                                            .addend_stride = depth});
     }
-    for (int64_t row = 0; row < rows; ++row) {
-      std::copy_n(sums + row * value_depth, value_depth,
-                  results_ + result_layout_.offset(block.item, head_of(block, row),
-                                                   position_of(block, row)));
+    for (int64_t row = 0; row < task.rows; ++row) {
+      std::copy_n(
+          task.sums + row * depth, depth,
+          results_ + result_layout_.offset(task.item, head_of(task, row), position_of(task, row)));
     }
   }
 
   /// Turns one query's scores into the weights of the values.
-  void weigh(const QueryBlock& block, int64_t row, std::span<T> scores) const {
-    const int64_t head = head_of(block, row);
-    const int64_t position = position_of(block, row);
+  void weigh(const Task<T>& task, int64_t row, std::span<T> scores) const {
+    const int64_t head = head_of(task, row);
+    const int64_t position = position_of(task, row);
     const auto give_out = [&](ScoreStage stage) {
       if (stage_ == stage) {
         const int64_t query =
-            (block.item * query_layout_.heads + head) * query_layout_.positions + position;
+            (task.item * query_layout_.heads + head) * query_layout_.positions + position;
         std::copy(scores.begin(), scores.end(), scores_ + query * std::ssize(scores));
       }
     };
@@ -293,13 +251,13 @@ class Attender {
       cap(scores);
     }
     give_out(ScoreStage::kCapped);
-    mask_.apply(block.item, head, position, scores.data());
-    int64_t visible = mask_.limit(block.item, position);
+    mask_.apply(task.item, head, position, scores.data());
+    int64_t visible = mask_.limit(task.item, position);
     if (stage_ == ScoreStage::kMasked) {
-      std::fill(scores.begin() + visible, scores.end(), Mask<T>::kHidden);
+      std::fill(scores.begin() + visible, scores.end(), AttentionMask<T>::kHidden);
       give_out(ScoreStage::kMasked);
     }
-    while (visible > 0 && scores[visible - 1] == Mask<T>::kHidden) {
+    while (visible > 0 && scores[visible - 1] == AttentionMask<T>::kHidden) {
       --visible;
     }
     if (visible > 0) {
@@ -322,7 +280,7 @@ class Attender {
   const HeadLayout result_layout_;
   Blocks<T> keys_;
   Blocks<T> values_;
-  const Mask<T> mask_;
+  const AttentionMask<T> mask_;
   const int64_t group_;
   const int64_t key_blocks_;
   const T scale_;

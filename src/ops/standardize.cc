@@ -86,11 +86,13 @@ struct ScaledRow {
 
 template <class T>
 void write_row(const ScaledRow<T> row, const Moments<T> moments, T factor) {
-  for (int64_t i = 0; i < row.length; ++i) {
-    row.output[i] = moments.deviation(row.input[i]) * factor * row.scale[i];
+  const auto scaled = [=](T x, T scale) { return moments.deviation(x) * factor * scale; };
+  if (row.bias == nullptr) {
+    std::transform(row.input, row.input + row.length, row.scale, row.output, scaled);
+    return;
   }
-  if (row.bias != nullptr) {
-    std::transform(row.output, row.output + row.length, row.bias, row.output, std::plus());
+  for (int64_t i = 0; i < row.length; ++i) {
+    row.output[i] = scaled(row.input[i], row.scale[i]) + row.bias[i];
   }
 }
 

@@ -97,11 +97,11 @@ def test_empty_axes(empty):
     check("Attention", [q, k, v, None, k[:, :, :0], v[:, :, :0]], expected, scale=1.0)
 
 
-@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 300, 64), (7, 129, 3), (140, 140, 17)])
+@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 300, 64), (7, 129, 3), (140, 140, 17), (50, 70, 80)])
 @pytest.mark.parametrize("node", [{}, {"is_causal": 1}, {"softcap": 2.0, "output_count": 4}])
 def test_many_blocks(queries, keys, depth, node):
     q, k, v, mask = normal(
-        (2, 2, queries, depth), (2, 1, keys, depth), (2, 1, keys, depth + 2), (queries, keys)
+        (2, 2, queries, depth), (2, 1, keys, depth), (2, 1, keys, depth + 16), (queries, keys)
     )
     counts = np.int64([keys, keys - 11])
     visible = np.arange(keys) < counts.reshape(2, 1, 1, 1)
