@@ -1,6 +1,7 @@
 """Compares a model's fast kernels with their portable twins."""
 
 import pytest
+
 from one_node import assert_same, check_model, run
 
 # A processor that lacks one of these takes the next.

@@ -3,9 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import parser
+
 from instruction_sets import check_against_portable
 from one_node import check, check_error, check_model, check_model_error, make_feeds, make_node_model
-from onnx import parser
 
 QKV = [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7)]
 
@@ -97,7 +98,9 @@ def test_empty_axes(empty):
     check("Attention", [q, k, v, None, k[:, :, :0], v[:, :, :0]], expected, scale=1.0)
 
 
-@pytest.mark.parametrize(("queries", "keys", "depth"), [(1, 300, 64), (7, 129, 3), (140, 140, 17), (50, 70, 80)])
+@pytest.mark.parametrize(
+    ("queries", "keys", "depth"), [(1, 300, 64), (7, 129, 3), (140, 140, 17), (50, 70, 80)]
+)
 @pytest.mark.parametrize("node", [{}, {"is_causal": 1}, {"softcap": 2.0, "output_count": 4}])
 def test_many_blocks(queries, keys, depth, node):
     q, k, v, mask = normal(

@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from one_node import check, check_error
 
 FLOATS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]

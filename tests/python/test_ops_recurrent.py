@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+
 from instruction_sets import check_against_portable
 from one_node import check, check_error, make_feeds, make_node_model, run, run_onnxruntime
 
