@@ -35,6 +35,10 @@ std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
 
+// For convolutions in ONNX's layout: those that the kernels above do not take, and DeformConv.
+std::unique_ptr<Kernel> make_column_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_column_transposed_conv(const KernelRequest& request);
+
 /// For pools with channels last.
 std::unique_ptr<Kernel> make_pool(const KernelRequest& request);
 

@@ -65,7 +65,10 @@ class PoolKernel final : public Kernel {
 }  // namespace
 
 bool has_fast_pool(const Graph& graph, const Node& node) {
-  if (!node.op.ends_with("Pool") || node.outputs.size() != 1) {
+  constexpr auto kPools = std::to_array<std::string_view>(
+      {"AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool"});
+  if (std::find(kPools.begin(), kPools.end(), node.op) == kPools.end() ||
+      node.outputs.size() != 1) {
     return false;
   }
   const Type& input = graph.type(node.inputs[0]);

@@ -2,142 +2,14 @@
 #include <cmath>
 
 #include "ops/axis_map.h"
+#include "ops/complex_parts.h"
 #include "ops/op_def.h"
+#include "ops/resize_shape.h"
 
 namespace tiercel {
 namespace {
 
-enum Input : size_t { kImage, kRegion, kScales, kSizes };
-enum class Mode { kNearest, kLinear, kCubic };
-// Before opset 11 there was no choice: enlarging rounded down, and shrinking up.
-enum class Rounding { kPreferFloor, kPreferCeil, kFloor, kCeil, kLegacy };
-enum class Policy { kStretch, kNotLarger, kNotSmaller };
-enum class Mapping {
-  kHalfPixel,
-  kHalfPixelSymmetric,
-  kPytorchHalfPixel,
-  kAlignCorners,
-  kAsymmetric,
-  kTfHalfPixel,
-  kCropAndResize,
-};
-
-struct Settings {
-  explicit Settings(const Attributes& attributes)
-      : mode(static_cast<Mode>(attributes.choice("mode", {"nearest", "linear", "cubic"}))),
-        mapping(static_cast<Mapping>(attributes.choice(
-            "coordinate_transformation_mode",
-            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}))),
-        rounding(static_cast<Rounding>(attributes.choice(
-            "nearest_mode",
-            {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "legacy"}))),
-        policy(static_cast<Policy>(attributes.choice("keep_aspect_ratio_policy",
-                                                     {"stretch", "not_larger", "not_smaller"}))),
-        antialias(attributes.flag("antialias")),
-        exclude_outside(attributes.flag("exclude_outside")),
-        cubic_a(attributes.real("cubic_coeff_a", -0.75F)),
-        outside_value(attributes.real("extrapolation_value", 0)) {}
-
-  Mode mode;
-  Mapping mapping;
-  Rounding rounding;
-  Policy policy;
-  bool antialias;
-  bool exclude_outside;
-  double cubic_a;
-  double outside_value;
-};
-
-Sizes resized_axes(const Attributes& attributes, size_t rank) {
-  const std::span<const int64_t> axes = attributes.integers("axes");
-  return axes.empty() ? all_axes(rank) : normalize_axes(axes, rank);
-}
-
-/// A scale kept as a fraction, so that a coordinate halfway between two pixels comes out exact.
-struct Scale {
-  double outputs = 1;
-  double inputs = 1;
-  double value() const { return outputs / inputs; }
-};
-
-/// The one scale with which a policy other than "stretch" fits `sizes`.
-Scale common_scale(Policy policy, const Sizes& shape, const Sizes& axes, const Sizes& sizes) {
-  std::optional<Scale> chosen;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    require(shape[axes[i]] > 0, "cannot keep the aspect ratio of the shape {}", shape);
-    const Scale scale{static_cast<double>(sizes[i]), static_cast<double>(shape[axes[i]])};
-    if (!chosen || (scale.value() < chosen->value()) == (policy == Policy::kNotLarger)) {
-      chosen = scale;
-    }
-  }
-  return chosen.value_or(Scale{});
-}
-
-Dim scaled_size(ShapeContext& context, Dim size, double scale) {
-  require(scale > 0 && scale < 0x1p31, "expected a positive scale, found {}", scale);
-  if (scale == std::floor(scale)) {
-    return size * static_cast<int64_t>(scale);
-  }
-  if (int exponent = 0; scale < 1 && scale > 0x1p-31 && std::frexp(scale, &exponent) == 0.5) {
-    return floor_div(size, int64_t{1} << (1 - exponent));
-  }
-  if (!size.is_number()) {
-    return context.late();
-  }
-  // In float, as exporters mean it: 10 times 0.7f is 7, though 0.7f is less than 0.7.
-  const float scaled = static_cast<float>(size.number()) * static_cast<float>(scale);
-  return element_as<int64_t>(DType::kFloat32, &scaled);
-}
-
-Dims sizes_from_scales(ShapeContext& context, const Sizes& axes) {
-  context.require_shape(kScales, {std::ssize(axes)});
-  const std::optional<SmallVector<double>> scales = context.reals(kScales);
-  Dims sizes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    sizes.push_back(scales ? scaled_size(context, context.shape(kImage)[axes[i]], (*scales)[i])
-                           : context.late());
-  }
-  return sizes;
-}
-
-Dims sizes_as_given(ShapeContext& context, const Sizes& axes, Policy policy) {
-  context.require_shape(kSizes, {std::ssize(axes)});
-  std::optional<Dims> sizes = context.integers(kSizes);
-  const Dims& shape = context.shape(kImage);
-  if (!sizes || (policy != Policy::kStretch && !(all_numbers(*sizes) && all_numbers(shape)))) {
-    return context.late_dims(axes.size());
-  }
-  if (policy != Policy::kStretch) {
-    const Scale scale = common_scale(policy, to_sizes(shape), axes, to_sizes(*sizes));
-    for (size_t i = 0; i < axes.size(); ++i) {
-      const double size = static_cast<double>(shape[axes[i]].number()) * scale.value() + 0.5;
-      (*sizes)[i] = element_as<int64_t>(DType::kFloat64, &size);
-    }
-  }
-  return *sizes;
-}
-
-void infer_resize(ShapeContext& context) {
-  const Settings settings(context.attributes);
-  Dims shape = context.shape(kImage);
-  const Sizes axes = resized_axes(context.attributes, shape.size());
-  // Exporters write an empty tensor for the one that they do not use.
-  const Dim size_count = context.has(kSizes) ? product(context.shape(kSizes)) : 0;
-  require(size_count != 0 || context.has(kScales), "expected scales or sizes, found neither");
-  if (settings.mapping == Mapping::kCropAndResize) {
-    require(context.has(kRegion), "tf_crop_and_resize needs a region");
-    context.require_shape(kRegion, {2 * std::ssize(axes)});
-  }
-  const Dims sizes = size_count == 0 ? sizes_from_scales(context, axes)
-                                     : sizes_as_given(context, axes, settings.policy);
-  for (size_t i = 0; i < axes.size(); ++i) {
-    require(shape[axes[i]] != 0 || may_equal(sizes[i], 0), "cannot enlarge the empty shape {}",
-            shape);
-    shape[axes[i]] = sizes[i];
-  }
-  context.output().shape = shape;
-}
+using namespace resize;
 
 /// How positions of the output map to the input along one axis.
 struct AxisMapping {
@@ -203,8 +75,10 @@ void pick_nearest(KernelContext& context, const Settings& settings, const AxisMa
     positions[i] = is_outside(settings, x, length) ? -1 : static_cast<int64_t>(nearest);
   }
   const DType dtype = context.output().dtype;
-  uint64_t fill = 0;
-  convert(DType::kFloat64, &settings.outside_value, dtype, &fill, 1);
+  DoubleWord fill{};
+  if (dtype != DType::kString) {
+    convert(DType::kFloat64, &settings.outside_value, Parts(dtype).dtype, &fill, 1);
+  }
   gather_slices(context.pool, pass, dtype, positions, &fill);
 }
 
@@ -257,10 +131,12 @@ std::span<const Tap> make_taps(KernelContext& context, const Settings& settings,
   return taps;
 }
 
+/// An element is `parts` numbers.
 template <class T>
 void interpolate(KernelContext& context, std::span<const Tap> taps, const AxisPass& pass,
-                 double outside_value) {
-  const AroundAxis shape = pass.source_shape;
+                 int64_t parts, double outside_value) {
+  AroundAxis shape = pass.source_shape;
+  shape.inner *= parts;
   const int64_t width = std::ssize(taps) / pass.target_length;
   context.pool.run_ranges(
       shape.outer * pass.target_length, width * shape.inner, [&](Range range, int) {
@@ -270,7 +146,10 @@ void interpolate(KernelContext& context, std::span<const Tap> taps, const AxisPa
                             slice / pass.target_length * shape.length * shape.inner;
           T* target = static_cast<T*>(pass.target) + slice * shape.inner;
           const bool outside = own[0].position < 0;
-          std::fill_n(target, shape.inner, static_cast<T>(outside ? outside_value : 0));
+          std::fill_n(target, shape.inner, T{0});
+          for (int64_t i = 0; outside && i < shape.inner; i += parts) {
+            target[i] = static_cast<T>(outside_value);
+          }
           for (const Tap& tap : outside ? std::span<const Tap>() : own) {
             const auto weight = static_cast<T>(tap.weight);
             const T* from = source + tap.position * shape.inner;
@@ -307,6 +186,19 @@ SmallVector<AxisMapping> map_axes(const KernelContext& context, const Settings& 
   return mappings;
 }
 
+/// Rounds to the nearest integer, and a tie to the even one, within the range of `dtype`.
+template <class T>
+void round_within(DType dtype, std::span<T> values) {
+  const bool is_signed = dtype == DType::kInt8 || dtype == DType::kInt16 ||
+                         dtype == DType::kInt32 || dtype == DType::kInt64;
+  const int bits = dtype == DType::kBool ? 1 : bit_width(dtype) - (is_signed ? 1 : 0);
+  const T beyond = std::ldexp(T{1}, bits);
+  const T highest = std::floor(std::nextafter(beyond, T{0}));
+  for (T& value : values) {
+    value = std::clamp(std::rint(value), is_signed ? -beyond : 0, highest);
+  }
+}
+
 void run_resize(KernelContext& context) {
   const Settings settings(context.attributes);
   const Operand& input = context.input(kImage);
@@ -318,27 +210,29 @@ void run_resize(KernelContext& context) {
       changed.push_back(axis);
     }
   }
-  if (settings.mode == Mode::kNearest) {
+  if (settings.mode == Mode::kNearest || changed.empty()) {
     for_each_axis_pass(context, changed, input, context.output().data, [&](const AxisPass& pass) {
       pick_nearest(context, settings, mappings[pass.axis], pass);
     });
     return;
   }
-  if (!is_float(input.dtype)) {
-    fail(ErrorCode::kUnsupported, "only nearest resizing of {} is supported", input.dtype);
-  }
-  with_float_type(input.dtype, [&]<class T>(T) {
-    const Operand source{dtype_of<T>(), input.shape, const_cast<T*>(context.read<T>(kImage))};
-    T* result = context.stage<T>();
+  const Parts parts(input.dtype);
+  with_float_type(parts.dtype, [&]<class T>(T) {
+    const Operand source{parts.count == 1 ? dtype_of<T>() : input.dtype, input.shape,
+                         const_cast<T*>(parts.read<T>(context))};
+    T* result = parts.stage<T>(context);
     for_each_axis_pass(context, changed, source, result, [&](const AxisPass& pass) {
       interpolate<T>(context, make_taps(context, settings, mappings[pass.axis], pass), pass,
-                     settings.outside_value);
+                     parts.count, settings.outside_value);
     });
+    if (is_integer(input.dtype) || input.dtype == DType::kBool) {
+      round_within(input.dtype, std::span(result, context.output().size()));
+    }
     context.commit(result);
   });
 }
 
-constexpr std::array kOps{OpDef{"Resize", {1, 4}, infer_resize, run_resize, 0, 1}};
+constexpr std::array kOps{OpDef{"Resize", {1, 4}, infer_resize, run_resize, kAnyElements, 1}};
 
 }  // namespace
 

@@ -76,9 +76,6 @@ struct WindowAttributes {
 
 Dims window_output(const Attributes& attributes, const Dims& input, const Dims& kernel,
                    WindowKind kind) {
-  if (input.size() > 3) {
-    fail(ErrorCode::kUnsupported, "at most 3 spatial axes are supported, found {}", input);
-  }
   require(kernel.size() == input.size(), "expected a kernel of {} axes, found {}", input.size(),
           kernel);
   const WindowAttributes window(attributes, input.size());
@@ -96,20 +93,22 @@ Dims window_output(const Attributes& attributes, const Dims& input, const Dims& 
   return output;
 }
 
-Window resolve_window(const Attributes& attributes, const Operand& input, const Operand& output,
-                      std::span<const int64_t> kernel, WindowKind kind) {
-  const bool channels_last = attributes.flag(kChannelsLast);
-  const auto in = ImageAxes<int64_t>::of(input.shape, channels_last);
-  const auto out = ImageAxes<int64_t>::of(output.shape, channels_last);
-  const size_t rank = in.spatial.size();
-  Window result{in.batch, in.channels, out.channels, {}};
+WindowAxes resolve_axes(const Attributes& attributes, std::span<const int64_t> input,
+                        std::span<const int64_t> output, std::span<const int64_t> kernel,
+                        WindowKind kind) {
+  const size_t rank = input.size();
+  WindowAxes axes(rank);
   const Attributes none;
   const WindowAttributes window(kernel.empty() ? none : attributes, rank);
   const bool forward = kind == WindowKind::kForward;
   for (size_t i = 0; i < rank; ++i) {
-    WindowAxis& axis = result.axes[3 - rank + i];
-    axis = {in.spatial[i],        out.spatial[i],      kernel.empty() ? in.spatial[i] : kernel[i],
-            window.strides[i],    window.dilations[i], window.pads[i],
+    WindowAxis& axis = axes[i];
+    axis = {input[i],
+            output[i],
+            kernel.empty() ? input[i] : kernel[i],
+            window.strides[i],
+            window.dilations[i],
+            window.pads[i],
             window.pads[rank + i]};
     if (window.is_same() || (!forward && !window.output_shape.empty())) {
       const Dim covered = window.span(i, forward ? axis.output : axis.input, axis.kernel);
@@ -118,12 +117,64 @@ Window resolve_window(const Attributes& attributes, const Operand& input, const 
       axis.pad_end = total - axis.pad_begin;
     }
   }
+  return axes;
+}
+
+Sizes unravel(const WindowAxes& axes, int64_t WindowAxis::*size, int64_t index) {
+  Sizes places(axes.size());
+  for (size_t i = axes.size(); i-- > 0;) {
+    places[i] = index % (axes[i].*size);
+    index /= axes[i].*size;
+  }
+  return places;
+}
+
+void for_each_tap_run(const WindowAxes& axes, int64_t tap, Range positions,
+                      FunctionRef<void(const TapRun&)> visit) {
+  if (positions.size() == 0) {
+    return;
+  }
+  const WindowAxis& x = axes.back();
+  const Sizes taps = unravel(axes, &WindowAxis::kernel, tap);
+  const int64_t origin = x.locate(0, taps.back());
+  const Range inside{std::max<int64_t>(ceil_div(-origin, x.stride), 0),
+                     std::min(ceil_div(x.input - origin, x.stride), x.output)};
+  Sizes place = unravel(axes, &WindowAxis::output, positions.begin);
+  for (int64_t line = positions.begin - place.back(); line < positions.end; line += x.output) {
+    const int64_t first = std::max(inside.begin, positions.begin - line);
+    int64_t count = std::min(inside.end, positions.end - line) - first;
+    int64_t row = 0;
+    for (size_t i = 0; i + 1 < axes.size() && count > 0; ++i) {
+      const int64_t at = axes[i].locate(place[i], taps[i]);
+      count = at >= 0 && at < axes[i].input ? count : 0;
+      row = row * axes[i].input + (count > 0 ? at : 0);
+    }
+    if (count > 0) {
+      visit({line + first, row * x.input + origin + first * x.stride, count});
+    }
+    for (size_t i = axes.size() - 1; i-- > 0 && ++place[i] == axes[i].output;) {
+      place[i] = 0;
+    }
+  }
+}
+
+Window resolve_window(const Attributes& attributes, const Operand& input, const Operand& output,
+                      std::span<const int64_t> kernel, WindowKind kind) {
+  const bool channels_last = attributes.flag(kChannelsLast);
+  const auto in = ImageAxes<int64_t>::of(input.shape, channels_last);
+  const auto out = ImageAxes<int64_t>::of(output.shape, channels_last);
+  if (in.spatial.size() > 3) {
+    fail(ErrorCode::kUnsupported, "at most 3 spatial axes are supported, found {}", in.spatial);
+  }
+  const WindowAxes axes = resolve_axes(attributes, in.spatial, out.spatial, kernel, kind);
+  Window result{in.batch, in.channels, out.channels, {}};
+  std::copy_backward(axes.begin(), axes.end(), result.axes.end());
   return result;
 }
 
 ImageAxes<int64_t> image_strides(const Attributes& attributes, const Operand& operand) {
   auto strides = ImageAxes<int64_t>::of(operand.strides(), attributes.flag(kChannelsLast));
-  Sizes spatial(3 - strides.spatial.size(), 0);
+  Sizes spatial(3 - std::min<size_t>(strides.spatial.size(), 3), 0);
   spatial.append(strides.spatial);
   strides.spatial = spatial;
   return strides;

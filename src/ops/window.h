@@ -1,10 +1,11 @@
-// The geometry that convolutions and pools share: a window that slides over up to three axes.
+// The geometry that convolutions and pools share: a window that slides over the spatial axes.
 #pragma once
 
 #include <array>
 #include <cstdint>
 #include <string_view>
 
+#include "base/function_ref.h"
 #include "base/integer.h"
 #include "ir/attributes.h"
 #include "ops/operand.h"
@@ -85,7 +86,29 @@ struct WindowAxis {
   }
 };
 
-/// A window with fewer than three axes has trivial ones in front.
+using WindowAxes = SmallVector<WindowAxis, 3>;
+
+/// For spatial sizes that the shape rule has accepted. An empty `kernel` covers the whole input.
+WindowAxes resolve_axes(const Attributes& attributes, std::span<const int64_t> input,
+                        std::span<const int64_t> output, std::span<const int64_t> kernel,
+                        WindowKind kind = WindowKind::kForward);
+
+/// The place along each axis of item `index` among the taps, the inputs or the outputs.
+Sizes unravel(const WindowAxes& axes, int64_t WindowAxis::*size, int64_t index);
+
+/// Windows that follow each other along the last axis, and the input element that a tap of the
+/// first one meets. The others' are a stride apart. Both are counted over all the axes.
+struct TapRun {
+  int64_t position;
+  int64_t element;
+  int64_t count;
+};
+
+/// Visits, in order, those of the windows at `positions` whose tap `tap` is not in the padding.
+void for_each_tap_run(const WindowAxes& axes, int64_t tap, Range positions,
+                      FunctionRef<void(const TapRun&)> visit);
+
+/// A window of at most three axes. One with fewer has trivial ones in front.
 struct Window {
   int64_t batch = 0;
   int64_t in_channels = 0;
@@ -97,11 +120,11 @@ struct Window {
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
 };
 
-/// For operands that the shape rule has accepted. An empty `kernel` covers the whole input.
+/// As `resolve_axes`. Throws kUnsupported for more than three axes.
 Window resolve_window(const Attributes& attributes, const Operand& input, const Operand& output,
                       std::span<const int64_t> kernel, WindowKind kind = WindowKind::kForward);
 
-/// Strides in elements, with three spatial ones as in Window.
+/// Strides in elements, with at least three spatial ones as in Window.
 ImageAxes<int64_t> image_strides(const Attributes& attributes, const Operand& operand);
 
 }  // namespace tiercel

@@ -1,0 +1,54 @@
+// Older forms of the operators on pictures and signals.
+#include "onnx/expansion.h"
+
+namespace tiercel {
+namespace {
+
+/// The norm's order is a float in opset 1 and an integer after it.
+Outputs upgrade_lp_pool(Builder& builder, OnnxNode& node) {
+  for (const auto& [name, value] : node.attributes.entries()) {
+    if (name == "p" && std::holds_alternative<int64_t>(value)) {
+      node.attributes.set("p", static_cast<float>(std::get<int64_t>(value)));
+      break;
+    }
+  }
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_roi_align(Builder& builder, OnnxNode& node) {
+  if (node.opset < 16 && !node.attributes.has("coordinate_transformation_mode")) {
+    node.attributes.set("coordinate_transformation_mode", "output_half_pixel");
+  }
+  return add_as_is(builder, node);
+}
+
+/// Opset 20 renamed the modes. Files that were moved between opsets have either name.
+Outputs upgrade_grid_sample(Builder& builder, OnnxNode& node) {
+  const std::string_view mode = node.attributes.text("mode", "linear");
+  if (mode == "bilinear" || mode == "bicubic") {
+    node.attributes.set("mode", std::string(mode.substr(2)));
+  }
+  return add_as_is(builder, node);
+}
+
+Outputs upgrade_dft(Builder& builder, OnnxNode& node) {
+  if (node.opset < 20) {
+    node.set_input(2, builder.integers({node.attributes.integer("axis", 1)}));
+    node.attributes.erase("axis");
+  }
+  return add_as_is(builder, node);
+}
+
+constexpr auto kExpansions = std::to_array<Expansion>({
+    {"DFT", upgrade_dft},
+    {"GlobalLpPool", upgrade_lp_pool},
+    {"GridSample", upgrade_grid_sample},
+    {"LpPool", upgrade_lp_pool},
+    {"RoiAlign", upgrade_roi_align},
+});
+
+}  // namespace
+
+std::span<const Expansion> vision_expansions() { return kExpansions; }
+
+}  // namespace tiercel

@@ -1,0 +1,303 @@
+// GridSample, and AffineGrid, which makes its grids. A grid's coordinates run from -1 to 1 over the
+// picture, and are listed from its last axis to its first.
+#include <cmath>
+
+#include "ops/complex_parts.h"
+#include "ops/op_def.h"
+#include "ops/vision/sampler.h"
+
+namespace tiercel {
+namespace {
+
+enum class Mode { kLinear, kNearest, kCubic };
+enum class Padding { kZeros, kBorder, kReflection };
+
+constexpr int64_t kPixelsAtOnce = 512;
+
+struct Settings {
+  explicit Settings(const Attributes& attributes)
+      : mode(static_cast<Mode>(attributes.choice("mode", {"linear", "nearest", "cubic"}))),
+        padding(static_cast<Padding>(
+            attributes.choice("padding_mode", {"zeros", "border", "reflection"}))),
+        aligns_corners(attributes.flag("align_corners")) {}
+
+  Mode mode;
+  Padding padding;
+  bool aligns_corners;
+};
+
+void infer_grid_sample(ShapeContext& context) {
+  const Settings settings(context.attributes);
+  require(context.dtype(0) != DType::kString || settings.mode == Mode::kNearest,
+          "expected the mode 'nearest' for strings");
+  context.require_float(1);
+  context.require_rank_at_least(0, 3);
+  const Dims& image = context.shape(0);
+  const Dims& grid = context.shape(1);
+  const int64_t rank = std::ssize(image) - 2;
+  require(
+      grid.size() == image.size() && may_equal(grid[0], image[0]) && may_equal(grid.back(), rank),
+      "expected a grid of {} axes, shaped [{}, ..., {}], found {}", image.size(), image[0], rank,
+      grid);
+  Dims shape{image[0], image[1]};
+  shape.append(grid.slice(1, grid.size() - 1));
+  context.output().shape = shape;
+}
+
+/// One spatial axis of the picture.
+template <class T>
+struct SampledAxis {
+  const Settings& settings;
+  int64_t length;
+  int64_t stride;
+
+  T low() const { return settings.aligns_corners ? 0 : -0.5; }
+  T high() const { return static_cast<T>(length - 1) - low(); }
+
+  /// The position in pixels, which is near the picture whatever the coordinate.
+  T locate(T coordinate) const {
+    const auto size = static_cast<T>(length);
+    T x = settings.aligns_corners ? (coordinate + 1) / 2 * (size - 1)
+                                  : ((coordinate + 1) * size - 1) / 2;
+    x = settings.mode == Mode::kNearest ? std::rint(x) : x;
+    if (x >= low() && x <= high()) [[likely]] {
+      return x;
+    }
+    if (settings.padding == Padding::kZeros) {
+      return x > -3 && x < size + 2 ? x : -3;
+    }
+    if (settings.padding == Padding::kBorder) {
+      return x > 0 ? size - 1 : 0;
+    }
+    // The remainder is NaN for an infinite position, and for a picture without width.
+    const T reflected = std::fabs(std::remainder(x - low(), 2 * (high() - low()))) + low();
+    return std::isnan(reflected) ? 0 : reflected;
+  }
+
+  /// The pixel that stands for `index`, or -1 for a zero.
+  int64_t pixel(int64_t index) const {
+    if (index >= 0 && index < length) [[likely]] {
+      return index;
+    }
+    if (settings.padding == Padding::kZeros || length == 0) {
+      return -1;
+    }
+    if (settings.padding == Padding::kBorder || length == 1) {
+      return index < 0 ? 0 : length - 1;
+    }
+    const int64_t period = 2 * (settings.aligns_corners ? length - 1 : length);
+    const int64_t phase = index - floor_div(index, period) * period;
+    return phase < length ? phase : period - phase - (settings.aligns_corners ? 0 : 1);
+  }
+
+  void spread(T coordinate, Sampler<T>& sampler) const {
+    const T x = locate(coordinate);
+    const auto left = static_cast<int64_t>(x) - (x < static_cast<T>(static_cast<int64_t>(x)));
+    const T fraction = x - static_cast<T>(left);
+    std::array<SampleTap<T>, 4> taps;
+    size_t count = 0;
+    const auto add = [&](int64_t index, T weight) {
+      if (const int64_t found = pixel(index); found >= 0) {
+        merge_tap(taps.data(), count, {found * stride, weight});
+      }
+    };
+    if (settings.mode == Mode::kLinear) {
+      add(left, 1 - fraction);
+      add(left + 1, fraction);
+    } else {
+      // Keys' cubic with a = -0.75, for distances up to 1 and from 1 to 2.
+      const auto near = [](T d) { return (T{1.25} * d - T{2.25}) * d * d + 1; };
+      const auto far = [](T d) { return T{-0.75} * (d - 1) * (d - 2) * (d - 2); };
+      add(left - 1, far(1 + fraction));
+      add(left, near(fraction));
+      add(left + 1, near(1 - fraction));
+      add(left + 2, far(2 - fraction));
+    }
+    sampler.spread({taps.data(), count});
+  }
+};
+
+struct Geometry {
+  explicit Geometry(const KernelContext& context)
+      : settings(context.attributes),
+        shape(context.input(0).shape),
+        strides(dense_strides(shape)),
+        rank(std::ssize(shape) - 2),
+        channels(shape[1]),
+        plane(element_count(shape.slice(2, shape.size()))),
+        pixels(context.output().size() / shape[0] / channels) {}
+
+  /// The axis of a pixel's coordinate `index`, in a picture whose elements have `parts`.
+  template <class T>
+  SampledAxis<T> axis(int64_t index, int64_t parts = 1) const {
+    return {settings, shape[rank + 1 - index], strides[rank + 1 - index] * parts};
+  }
+
+  /// Calls `visit` with an item of the batch, some of its pixels, and the thread.
+  void for_each_block(ThreadPool& pool, FunctionRef<void(int64_t, Range, int)> visit) const {
+    const int64_t blocks = ceil_div(pixels, kPixelsAtOnce);
+    pool.run(shape[0] * blocks, [&](int64_t task, int thread) {
+      visit(task / blocks, split_evenly(pixels, blocks, task % blocks), thread);
+    });
+  }
+
+  Settings settings;
+  Sizes shape;
+  Sizes strides;
+  int64_t rank;
+  int64_t channels;
+  int64_t plane;
+  int64_t pixels;
+};
+
+template <class T>
+void interpolate(KernelContext& context, const Geometry& geometry) {
+  const Parts parts(context.input(0).dtype);
+  const T* image = parts.read<T>(context);
+  const T* grid = context.read<T>(1);
+  T* output = parts.stage<T>(context);
+  const std::span samplers = thread_states<Sampler<T>>(context);
+  const int64_t source_step = geometry.plane * parts.count;
+  const int64_t target_step = geometry.pixels * parts.count;
+  geometry.for_each_block(context.pool, [&](int64_t item, Range range, int thread) {
+    Sampler<T>& sampler = samplers[thread];
+    const T* coordinate = grid + (item * geometry.pixels + range.begin) * geometry.rank;
+    for (int64_t first = range.begin; first < range.end; first += sampler.sample_count()) {
+      sampler.clear();
+      while (first + sampler.sample_count() < range.end && !sampler.is_full()) {
+        sampler.add_sample();
+        for (int64_t index = geometry.rank; index-- > 0;) {
+          geometry.axis<T>(index, parts.count).spread(coordinate[index], sampler);
+        }
+        coordinate += geometry.rank;
+      }
+      for (int64_t part = 0; part < parts.count; ++part) {
+        sampler.sum({geometry.channels, image + item * geometry.channels * source_step + part,
+                     source_step,
+                     output + item * geometry.channels * target_step + first * parts.count + part,
+                     target_step, parts.count});
+      }
+    }
+  });
+  context.commit(output);
+}
+
+/// The element that a pixel of the grid picks from each channel, or -1 for a zero.
+template <class T>
+int64_t nearest_element(const Geometry& geometry, const T* coordinates) {
+  int64_t offset = 0;
+  for (int64_t index = 0; index < geometry.rank; ++index) {
+    const SampledAxis<T> axis = geometry.axis<T>(index);
+    const int64_t pixel = axis.pixel(static_cast<int64_t>(axis.locate(coordinates[index])));
+    if (pixel < 0) {
+      return -1;
+    }
+    offset += pixel * axis.stride;
+  }
+  return offset;
+}
+
+void pick_nearest(KernelContext& context, const Geometry& geometry) {
+  const Operand& image = context.input(0);
+  const Operand& grid = context.input(1);
+  const auto* narrow = grid.dtype == DType::kFloat64 ? nullptr : context.read<float>(1);
+  geometry.for_each_block(context.pool, [&](int64_t item, Range range, int) {
+    std::array<int64_t, kPixelsAtOnce> offsets;
+    for (int64_t i = 0; i < range.size(); ++i) {
+      const int64_t at = (item * geometry.pixels + range.begin + i) * geometry.rank;
+      offsets[i] = narrow != nullptr ? nearest_element(geometry, narrow + at)
+                                     : nearest_element(geometry, grid.as<double>() + at);
+    }
+    with_word_type(element_size(image.dtype), [&]<class Word>(Word zero) {
+      for (int64_t channel = 0; channel < geometry.channels; ++channel) {
+        const int64_t plane = item * geometry.channels + channel;
+        const Word* source = image.as<Word>() + plane * geometry.plane;
+        Word* target = context.output().as<Word>() + plane * geometry.pixels + range.begin;
+        for (int64_t i = 0; i < range.size(); ++i) {
+          target[i] = offsets[i] < 0 ? zero : source[offsets[i]];
+        }
+      }
+    });
+  });
+}
+
+void run_grid_sample(KernelContext& context) {
+  const Geometry geometry(context);
+  if (geometry.settings.mode == Mode::kNearest || geometry.plane == 0) {
+    pick_nearest(context, geometry);
+    return;
+  }
+  with_float_type(Parts(context.input(0).dtype).dtype,
+                  [&]<class T>(T) { interpolate<T>(context, geometry); });
+}
+
+void infer_affine_grid(ShapeContext& context) {
+  context.require_float(0);
+  const Dims& theta = context.shape(0);
+  require(theta.size() == 3, "expected matrices of shape [N, 2, 3] or [N, 3, 4], found {}", theta);
+  const std::optional<Dims> sizes = context.sizes(1);
+  if (!sizes) {
+    return;
+  }
+  const int64_t rank = std::ssize(*sizes) - 2;
+  require(rank == 2 || rank == 3, "expected 4 or 5 sizes, found {}", *sizes);
+  context.require_shape(0, {(*sizes)[0], rank, rank + 1});
+  Dims shape{theta[0]};
+  for (const Dim size : sizes->slice(2, sizes->size())) {
+    require(may_be_at_least(size, 0), "expected sizes of 0 or more, found {}", *sizes);
+    shape.push_back(size);
+  }
+  shape.push_back(rank);
+  context.output().shape = shape;
+}
+
+template <class T>
+void make_affine_grid(KernelContext& context) {
+  const Sizes& shape = context.output().shape;
+  const int64_t rank = shape.back();
+  const int64_t width = shape[rank];
+  const bool aligns_corners = context.attributes.flag("align_corners");
+  const auto coordinate = [&](int64_t index, int64_t size) {
+    const int64_t extent = aligns_corners ? size - 1 : size;
+    return extent == 0 ? -1
+                       : static_cast<double>(2 * index + 1 - size) / static_cast<double>(extent);
+  };
+  const auto* theta = context.read<double>(0);
+  T* output = context.stage<T>();
+  auto* columns = context.scratch<double>(width);
+  for (int64_t x = 0; x < width; ++x) {
+    columns[x] = coordinate(x, width);
+  }
+  const int64_t lines = element_count(shape.slice(0, rank));
+  context.pool.run_ranges(lines, width * rank, [&](Range range, int) {
+    for (int64_t line = range.begin; line < range.end; ++line) {
+      for (int64_t row = 0; row < rank; ++row) {
+        const double* factors = theta + (line / (lines / shape[0]) * rank + row) * (rank + 1);
+        double start = factors[rank];
+        int64_t rest = line;
+        for (int64_t index = 1; index < rank; rest /= shape[rank - index], ++index) {
+          start += factors[index] * coordinate(rest % shape[rank - index], shape[rank - index]);
+        }
+        for (int64_t x = 0; x < width; ++x) {
+          output[(line * width + x) * rank + row] = static_cast<T>(start + factors[0] * columns[x]);
+        }
+      }
+    }
+  });
+  context.commit(output);
+}
+
+void run_affine_grid(KernelContext& context) {
+  with_float_type(context.output().dtype, [&]<class T>(T) { make_affine_grid<T>(context); });
+}
+
+constexpr auto kOps = std::to_array<OpDef>({
+    {"AffineGrid", {2, 2}, infer_affine_grid, run_affine_grid, 0, 1},
+    {"GridSample", {2, 2}, infer_grid_sample, run_grid_sample, kAnyElements},
+});
+
+}  // namespace
+
+std::span<const OpDef> grid_ops() { return kOps; }
+
+}  // namespace tiercel
