@@ -4,6 +4,7 @@
 #include "commands.h"
 #include "json.h"
 #include "text.h"
+#include "tiercel/picture.h"
 
 namespace tiercel::cli {
 namespace {
@@ -133,7 +134,8 @@ Json model_json(const Model& model, const ModelSummary& summary) {
 
 ExitCode inspect(const Options& options) {
   const Model model{std::filesystem::path(options.model)};
-  const ModelSummary summary = model.summarize(parse_shapes(model, options.shapes));
+  const ModelSummary summary =
+      model.summarize(parse_shapes(model, options.shapes), {image_decoder()});
   if (options.json) {
     print_json(model_json(model, summary));
   } else {

@@ -8,6 +8,7 @@
 #include "commands.h"
 #include "json.h"
 #include "text.h"
+#include "tiercel/picture.h"
 #include "tiercel/tiercel.h"
 
 namespace tiercel::cli {
@@ -58,6 +59,7 @@ std::vector<std::pair<std::string, T>> by_name(std::initializer_list<T> values) 
 }
 
 void add_session_options(CLI::App& command, SessionOptions& session) {
+  session.custom_operators = {image_decoder()};
   const std::string group = "Engine";
   command.add_option("--threads", session.threads, "Threads for a run (default: all usable cores)")
       ->check(CLI::Range(0, kMaxInt).description(""))

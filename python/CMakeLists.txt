@@ -11,7 +11,7 @@ find_package(nanobind CONFIG REQUIRED)
 set(package_folder "${CMAKE_BINARY_DIR}/python/tiercel")
 
 nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS arrays.cc module.cc text.cc values.cc)
-target_link_libraries(tiercel_python PRIVATE tiercel::tiercel)
+target_link_libraries(tiercel_python PRIVATE tiercel::picture)
 set_target_properties(tiercel_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package_folder}")

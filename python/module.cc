@@ -16,6 +16,7 @@
 
 #include "arrays.h"
 #include "text.h"
+#include "tiercel/picture.h"
 #include "tiercel/tiercel.h"
 #include "values.h"
 
@@ -94,7 +95,8 @@ void bind_options(nb::module_& module) {
         new (self) SessionOptions{.threads = threads,
                                   .optimization = optimization,
                                   .log_id = encode(log_id),
-                                  .log_level = log_level};
+                                  .log_level = log_level,
+                                  .custom_operators = {image_decoder()}};
       });
 }
 

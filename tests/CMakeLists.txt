@@ -22,3 +22,9 @@ target_link_libraries(example_classify PRIVATE tiercel::picture)
 add_test(NAME Example.Classify COMMAND example_classify model.onnx sample.png
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
 set_tests_properties(Example.Classify PROPERTIES PASS_REGULAR_EXPRESSION "^class 9,")
+
+add_executable(example_custom_operator ${PROJECT_SOURCE_DIR}/examples/custom_operator.cc)
+target_link_libraries(example_custom_operator PRIVATE tiercel::tiercel)
+add_test(NAME Example.CustomOperator COMMAND example_custom_operator custom_operator.onnx
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
+set_tests_properties(Example.CustomOperator PROPERTIES PASS_REGULAR_EXPRESSION "^14\n77\n")

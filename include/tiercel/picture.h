@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tiercel/custom_operator.h"
 #include "tiercel/export.h"
 #include "tiercel/model.h"
 #include "tiercel/tensor.h"
@@ -50,6 +51,9 @@ TIERCEL_API bool is_picture_file(const std::filesystem::path& path);
 /// Reads a PNG or a JPEG as RGB. The content tells which, not the name. Alpha is dropped with no
 /// blending, and neither gamma nor colour profiles are applied.
 TIERCEL_API Picture load_picture(const std::filesystem::path& path);
+
+/// ONNX's ImageDecoder, for `SessionOptions::custom_operators`. It reads PNG, JPEG, BMP and PNM.
+TIERCEL_API CustomOperator image_decoder();
 
 /// How a model wants its pictures. A pixel is mapped to `range`, less `mean`, over `deviation`.
 struct PictureFormat {

@@ -14,7 +14,9 @@ bool is_png(std::string_view bytes) { return bytes.starts_with("\x89PNG\r\n\x1a\
 
 bool is_jpeg(std::string_view bytes) { return bytes.starts_with("\xff\xd8\xff"); }
 
-Picture decode(std::string_view bytes) {
+}  // namespace
+
+Picture decode_png_or_jpeg(std::string_view bytes) {
   if (is_png(bytes)) {
     return decode_png(bytes);
   }
@@ -24,8 +26,6 @@ Picture decode(std::string_view bytes) {
   fail(ErrorCode::kInvalidFile, "expected a PNG or a JPEG, found {}",
        bytes.empty() ? "an empty file" : "another format");
 }
-
-}  // namespace
 
 struct Picture::State {
   ChannelOrder order;
@@ -58,7 +58,7 @@ bool is_picture_file(const std::filesystem::path& path) {
 Picture load_picture(const std::filesystem::path& path) {
   const MappedFile file(path);
   try {
-    return decode(file.bytes());
+    return decode_png_or_jpeg(file.bytes());
   } catch (const Error& error) {
     rethrow_in(fmt::format("cannot read the picture '{}'", path.native()), error);
   }

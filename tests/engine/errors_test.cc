@@ -73,8 +73,9 @@ TEST(BadFile, WithChangedBytesGivesAResultOrAnErrorOfItsOwn) {
 
 TEST(BadModel, ListsEverythingUnsupportedAtOnce) {
   EXPECT_TRUE(is_refused(
-      "input x float32[1] input s string[1] a = Mystery(x) y = tiercel.Copy(a) return y",
-      Code::kUnsupported, {"expected", "Mystery", "'a'", "tiercel.Copy", "string[1]", "'s'"}));
+      "input x float32[1] input s map<bool,int8[1]> a = Mystery(x) y = tiercel.Copy(a) return y",
+      Code::kUnsupported,
+      {"expected", "Mystery", "'a'", "tiercel.Copy", "map<bool, int8[1]>", "'s'"}));
 }
 
 TEST(BadModel, NamesTheNodeAndTheCause) {

@@ -83,9 +83,17 @@ class Parser {
   std::string type() {
     std::string bytes;
     Writer type_proto(bytes);
-    if (accept("sequence") && accept("<")) {
-      Writer(type_proto, 4).add_message(1, type());
+    if (peek(1) == "<") {
+      const std::string kind = next();
+      accept("<");
+      std::string container;
+      if (kind == "map") {
+        Writer(container).add_int32(1, static_cast<int>(dtype_named(next())));
+        accept(",");
+      }
+      Writer(container).add_message(kind == "map" ? 2 : 1, type());
       accept(">");
+      type_proto.add_message(kind == "sequence" ? 4 : (kind == "map" ? 5 : 9), container);
       return bytes;
     }
     std::string tensor;

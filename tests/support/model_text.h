@@ -1,6 +1,7 @@
 // Writes ONNX models from a text much like the IR's own, so that tests go through import.
 //
-//     input x float32[N,3,8,8]         also sequence<float32>, and float32 for an unknown rank
+//     input x float32[N,3,8,8]         float32 alone has an unknown rank
+//     input s sequence<map<string,optional<int64>>>
 //     const w float32[4,3,3,3]         seeded random numbers from -1 to 1
 //     const k int64[2] {1,-1}
 //     y = Conv(x, w, _) pads=[1,1,1,1] alpha=0.5 mode=edge
