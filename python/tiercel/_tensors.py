@@ -63,6 +63,11 @@ def strings_from_array(aspect: str, array: NDArray[Any]) -> _core.Tensor:
 
 
 def strings_from_literal(aspect: str, value: object) -> _core.Tensor:
+    if type(value) is list:
+        # Most lists are flat, such as a map's keys, and need no array.
+        tensor = _core.encode_strings(value, (len(value),))
+        if not isinstance(tensor, int):
+            return tensor
     try:
         # As objects, because NumPy would turn numbers into text and drop trailing null characters.
         array = np.array(value, object)
