@@ -79,7 +79,9 @@ def expecting_exclusions(name):
 @pytest.mark.parametrize("name", [expecting_exclusions(name) for name in CASES["optimized"]])
 @pytest.mark.parametrize("way", CASES)
 def test_onnx_case(way, name):
-    CASES[way][name]()
+    # A case that draws ten random bits is right once in some 160 runs, but not ten times in a row.
+    for _ in range(10 if EXCLUSIONS.get(name, "").startswith("random stream") else 1):
+        CASES[way][name]()
 
 
 def test_all_cases_run_and_few_are_excluded():

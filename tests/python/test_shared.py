@@ -22,8 +22,12 @@ def test_there_is_something_to_run():
     assert PITFALLS["CASES"]
 
 
-@pytest.mark.parametrize("optimization", ["none", "all"])
-@pytest.mark.parametrize("name", MODELS)
+# A model with quantised activations between float convolutions is run only as users run it. In
+# another order of summing, one activation can round the other way, and later layers amplify that.
+@pytest.mark.parametrize(
+    ("name", "optimization"),
+    [(name, "all") for name in MODELS] + [(name, "none") for name in MODELS if "qdq" not in name],
+)
 def test_model(name, optimization):
     folder = SHARED / "models" / name
     command = [os.environ["TIERCEL_COMMAND"], "test", folder, "--optimization", optimization]
