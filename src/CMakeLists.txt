@@ -16,7 +16,8 @@ set_property(SOURCE api/model.cc PROPERTY COMPILE_DEFINITIONS TIERCEL_VERSION="$
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
 set_property(
   SOURCE ${loop_sources} cpu/winograd_conv.cc ops/binary.cc ops/elementwise.cc ops/resize.cc
-         ops/arg_extreme.cc ops/cumulative.cc ops/fold_axes.cc ops/matrices.cc tensor/convert.cc
+         ops/arg_extreme.cc ops/cumulative.cc ops/fold_axes.cc ops/matrices.cc ops/bitwise.cc
+         ops/unary.cc tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
 # Norms, gates and masks are plain loops over rows.
@@ -30,6 +31,9 @@ set_property(
   SOURCE microkernels/integer.cc ops/matmul.cc ops/quantized/integer_product.cc
          ops/quantized/quantize.cc
   APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize> -fno-trapping-math)
+
+# A square root that may set errno cannot become a vector.
+set_property(SOURCE ops/unary.cc APPEND PROPERTY COMPILE_OPTIONS -fno-math-errno)
 
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
 set_property(SOURCE ${loop_sources}

@@ -3,7 +3,6 @@
 // ONNX leaves NaN open. As in ONNX Runtime, it neither beats a number nor is beaten by one, so it
 // is the answer only where it comes first.
 #include <array>
-#include <cstring>
 #include <functional>
 
 #include "ops/lines.h"

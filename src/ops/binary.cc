@@ -133,7 +133,14 @@ void run_binary(KernelContext& context) {
 
 template <class Function>
 void run_logical(KernelContext& context) {
-  map_elements<int64_t, 2>(context, Function{});
+  // Any byte but 0 in a caller's buffer is true, so it cannot be read as a bool.
+  run_elementwise(context, DType::kBool, DType::kBool,
+                  [](const void* const* inputs, void* output, int64_t count) {
+                    const auto* a = static_cast<const uint8_t*>(inputs[0]);
+                    const auto* b = static_cast<const uint8_t*>(inputs[1]);
+                    std::transform(a, a + count, b, static_cast<uint8_t*>(output),
+                                   [](uint8_t x, uint8_t y) { return Function{}(x != 0, y != 0); });
+                  });
 }
 
 template <class Operation>
@@ -168,11 +175,20 @@ T truncated_remainder(T a, T b) {
   }
 }
 
+/// Has the sign of `b`.
+template <class T>
+T floored_remainder(T a, T b) {
+  const T rest = truncated_remainder(a, b);
+  if (rest == 0) {
+    return b > 0 ? T{0} : -T{0};
+  }
+  return (rest > 0) == (b > 0) ? rest : rest + b;
+}
+
 void run_mod(KernelContext& context) {
   const bool truncates = context.attributes.flag("fmod");
   map_numbers<2>(context, context.input(0).dtype, [=]<class T>(T a, T b) {
-    const T rest = truncated_remainder(a, b);
-    return truncates || rest == 0 || (rest > 0) == (b > 0) ? rest : rest + b;
+    return truncates ? truncated_remainder(a, b) : floored_remainder(a, b);
   });
 }
 
@@ -204,9 +220,16 @@ int64_t integer_power(int64_t base, int64_t exponent) {
 }
 
 void run_pow(KernelContext& context) {
-  if (is_float(context.input(0).dtype) || is_float(context.input(1).dtype)) {
-    map_elements<double, 2>(context,
-                            [](double a, double b) { return b == 2 ? a * a : std::pow(a, b); });
+  const Operand& exponents = context.input(1);
+  const double only =
+      exponents.size() == 1 ? element_as<double>(exponents.dtype, exponents.data) : 0;
+  if (is_float(context.input(0).dtype) && (only == 2 || only == 3)) {
+    // Squares and cubes are common, in norms and in GELU, and far quicker as products.
+    with_float_type(context.input(0).dtype, [&]<class T>(T) {
+      map_elements<T, 1>(context, [cubes = only == 3](T x) { return x * x * (cubes ? x : 1); });
+    });
+  } else if (is_float(context.input(0).dtype) || is_float(exponents.dtype)) {
+    map_elements<double, 2>(context, [](double a, double b) { return std::pow(a, b); });
   } else {
     map_elements<int64_t, 2>(context, integer_power);
   }

@@ -1,5 +1,5 @@
-// Elementwise operators on the bits of integers. They work in 64 bits, and narrowing the result
-// drops those that its type lacks.
+// Elementwise operators on the bits of integers.
+#include <algorithm>
 #include <functional>
 
 #include "ops/elementwise.h"
@@ -18,10 +18,23 @@ void infer_bitwise(ShapeContext& context) {
   }
 }
 
-template <size_t kArity, class Function>
+/// Bits are alike in every type, so one loop over bytes serves all. The second of one input is the
+/// first.
+template <class Function>
 void run_bitwise(KernelContext& context) {
-  map_elements<int64_t, kArity>(context, Function{});
+  const DType dtype = context.output().dtype;
+  const int64_t width = element_size(dtype);
+  run_elementwise(
+      context, dtype, dtype, [&](const void* const* inputs, void* output, int64_t count) {
+        const auto* a = static_cast<const uint8_t*>(inputs[0]);
+        const auto* b = static_cast<const uint8_t*>(inputs[context.inputs.size() - 1]);
+        std::transform(a, a + count * width, b, static_cast<uint8_t*>(output), Function{});
+      });
 }
+
+struct Complement {
+  uint8_t operator()(uint8_t bits, uint8_t /*same*/) const { return ~bits; }
+};
 
 bool shifts_left(const Attributes& attributes) {
   attributes.get<std::string>("direction");
@@ -33,7 +46,8 @@ void infer_bit_shift(ShapeContext& context) {
   shifts_left(context.attributes);
 }
 
-// A shift by the width or more moves all bits out, where the processor would wrap the distance.
+// Shifts work in 64 bits, and narrowing the result drops those that its type lacks. A shift by the
+// width or more moves all bits out, where the processor would wrap the distance.
 void run_bit_shift(KernelContext& context) {
   if (shifts_left(context.attributes)) {
     map_elements<uint64_t, 2>(context,
@@ -49,10 +63,10 @@ void run_bit_shift(KernelContext& context) {
 
 constexpr auto kOps = std::to_array<OpDef>({
     {"BitShift", {2, 2}, infer_bit_shift, run_bit_shift, kElementwise},
-    {"BitwiseAnd", {2, 2}, infer_bitwise, run_bitwise<2, std::bit_and<>>, kElementwise},
-    {"BitwiseNot", {1, 1}, infer_bitwise, run_bitwise<1, std::bit_not<>>, kElementwise},
-    {"BitwiseOr", {2, 2}, infer_bitwise, run_bitwise<2, std::bit_or<>>, kElementwise},
-    {"BitwiseXor", {2, 2}, infer_bitwise, run_bitwise<2, std::bit_xor<>>, kElementwise},
+    {"BitwiseAnd", {2, 2}, infer_bitwise, run_bitwise<std::bit_and<>>, kElementwise},
+    {"BitwiseNot", {1, 1}, infer_bitwise, run_bitwise<Complement>, kElementwise},
+    {"BitwiseOr", {2, 2}, infer_bitwise, run_bitwise<std::bit_or<>>, kElementwise},
+    {"BitwiseXor", {2, 2}, infer_bitwise, run_bitwise<std::bit_xor<>>, kElementwise},
 });
 
 }  // namespace

@@ -3,7 +3,8 @@
 
 #include <array>
 #include <cmath>
-#include <limits>
+#include <cstring>
+#include <numeric>
 
 #include "ops/elementwise.h"
 #include "ops/shape_context.h"
@@ -50,41 +51,81 @@ struct Folder {
   }
 
   /// Passes NaN on, in two selections that need no branch.
-  static Partial combine(Partial a, Partial b) {
+  template <class Lanes>
+  static Lanes combine(Lanes a, Lanes b) {
     if constexpr (kSelects) {
-      const Partial chosen = (kFold == Fold::kMax ? a > b : a < b) ? a : b;
+      const Lanes chosen = (kFold == Fold::kMax ? a > b : a < b) ? a : b;
       return a != a ? a : chosen;
     } else {
       return kFold == Fold::kProduct ? a * b : a + b;
     }
   }
 
-  /// Independent lanes hide the latency of `combine`, and become vectors.
-  static Partial fold_blocks(const T* values, int64_t length) {
-    std::array<Partial, kLanes> lanes;
-    std::transform(values, values + kLanes, lanes.begin(), term);
-    for (int64_t first = kLanes; first < length; first += kLanes) {
-#pragma GCC unroll 16
-      for (int64_t lane = 0; lane < kLanes; ++lane) {
-        lanes[lane] = combine(lanes[lane], term(values[first + lane]));
+  /// Compilers do not make vectors of selections by themselves. The last block overlaps the one
+  /// before, which does no harm to an extreme.
+  static T select_long_line(const T* values, int64_t length) {
+    using Vector [[gnu::vector_size(16)]] = T;
+    constexpr int64_t kWidth = sizeof(Vector) / sizeof(T);
+    const auto fold_block = [&](int64_t first) {
+      Vector block;
+      std::memcpy(&block, values + first, sizeof(Vector));
+#pragma GCC unroll 8
+      for (int64_t lane = kWidth; lane < kLanes; lane += kWidth) {
+        Vector next;
+        std::memcpy(&next, values + first + lane, sizeof(Vector));
+        block = combine(block, next);
       }
+      return block;
+    };
+    Vector lanes = fold_block(length - kLanes);
+    for (int64_t first = 0; first + kLanes < length; first += kLanes) {
+      lanes = combine(lanes, fold_block(first));
     }
-    Partial total = lanes[0];
-    for (int64_t lane = 1; lane < kLanes; ++lane) {
-      total = combine(total, lanes[lane]);
+    T total = lanes[0];
+    for (int64_t lane = 1; lane < kWidth; ++lane) {
+      total = combine<T>(total, lanes[lane]);
     }
     return total;
   }
 
+  /// Independent lanes hide the latency of `combine`, and become vectors.
+  static Partial fold_long_line(const T* values, int64_t length) {
+    std::array<Partial, kLanes> lanes;
+    std::transform(values, values + kLanes, lanes.begin(), term);
+    int64_t next = kLanes;
+    for (; next + kLanes <= length; next += kLanes) {
+#pragma GCC unroll 16
+      for (int64_t lane = 0; lane < kLanes; ++lane) {
+        lanes[lane] = combine(lanes[lane], term(values[next + lane]));
+      }
+    }
+    return fold_onto(std::accumulate(lanes.begin() + 1, lanes.end(), lanes[0], combine<Partial>),
+                     values + next, length - next);
+  }
+
+  static Partial fold_onto(Partial total, const T* values, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      total = combine(total, term(values[i]));
+    }
+    return total;
+  }
+
+  static Partial fold_line(const T* values, int64_t length) {
+    if (length < kLanes) {
+      return fold_onto(term(values[0]), values + 1, length - 1);
+    }
+    if constexpr (kSelects) {
+      return select_long_line(values, length);
+    } else {
+      return fold_long_line(values, length);
+    }
+  }
+
   static void along(const Tile& tile) {
-    const int64_t blocked = tile.length / kLanes * kLanes;
     for (int64_t line = 0; line < tile.count; ++line) {
       const T* values = static_cast<const T*>(tile.values) + line * tile.stride;
-      Partial total = blocked > 0 ? fold_blocks(values, blocked) : term(values[0]);
-      for (int64_t i = std::max<int64_t>(blocked, 1); i < tile.length; ++i) {
-        total = combine(total, term(values[i]));
-      }
-      static_cast<Total<T>*>(tile.totals)[line] = static_cast<Total<T>>(total);
+      static_cast<Total<T>*>(tile.totals)[line] =
+          static_cast<Total<T>>(fold_line(values, tile.length));
     }
   }
 

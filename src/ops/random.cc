@@ -1,5 +1,6 @@
 // Operators that draw random numbers: the Random family, Bernoulli, Multinomial, and Dropout that
 // may be in training mode.
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <limits>

@@ -1,6 +1,6 @@
 // Operators that move steps along a time axis, differently for each member of a batch:
 // ReverseSequence and TensorScatter.
-#include <cstring>
+#include <algorithm>
 
 #include "ops/axis_map.h"
 #include "ops/op_def.h"

@@ -1,5 +1,6 @@
 // Elementwise operators of one input: activations and mathematical functions.
 #include <cmath>
+#include <functional>
 #include <numbers>
 
 #include "ops/activation.h"
@@ -31,7 +32,7 @@ void infer_float_test(ShapeContext& context) {
   }
 }
 
-/// Portable functions of floats are computed in double, and so are as good as correctly rounded.
+/// Formulas of several steps are computed in double, and so are as good as correctly rounded.
 void map_reals(KernelContext& context, FunctionRef<double(double)> function) {
   map_elements<double, 1>(context, function);
 }
@@ -40,6 +41,23 @@ template <double (*kFunction)(double)>
 void run_real(KernelContext& context) {
   map_reals(context, [](double x) { return kFunction(x); });
 }
+
+/// For a generic function that is accurate to the last bit or so in float too, and quicker there.
+template <auto kFunction>
+void run_float(KernelContext& context) {
+  with_float_type(context.input(0).dtype,
+                  [&]<class T>(T) { map_elements<T, 1>(context, kFunction); });
+}
+
+constexpr auto kCeil = [](auto x) { return std::ceil(x); };
+constexpr auto kCos = [](auto x) { return std::cos(x); };
+constexpr auto kFloor = [](auto x) { return std::floor(x); };
+constexpr auto kLog = [](auto x) { return std::log(x); };
+constexpr auto kReciprocal = [](auto x) { return 1 / x; };
+constexpr auto kRound = [](auto x) { return std::nearbyint(x); };
+constexpr auto kSin = [](auto x) { return std::sin(x); };
+constexpr auto kSoftsign = [](auto x) { return x / (1 + std::fabs(x)); };
+constexpr auto kSqrt = [](auto x) { return std::sqrt(x); };
 
 template <class Function>
 void run_number(KernelContext& context) {
@@ -56,7 +74,11 @@ struct Negate {
 struct Magnitude {
   template <class T>
   T operator()(T x) const {
-    return x > 0 ? x : static_cast<T>(Wrapping<T>{0} - static_cast<Wrapping<T>>(x));
+    if constexpr (std::is_floating_point_v<T>) {
+      return std::fabs(x);
+    } else {
+      return x > 0 ? x : Negate{}(x);
+    }
   }
 };
 
@@ -75,13 +97,15 @@ struct Rectify {
 };
 
 void run_not(KernelContext& context) {
-  map_elements<int64_t, 1>(context, [](int64_t x) { return x == 0; });
+  run_elementwise(context, DType::kBool, DType::kBool,
+                  [](const void* const* inputs, void* output, int64_t count) {
+                    const auto* flags = static_cast<const uint8_t*>(inputs[0]);
+                    std::transform(flags, flags + count, static_cast<uint8_t*>(output),
+                                   std::logical_not<>{});
+                  });
 }
 
-double reciprocal(double x) { return 1 / x; }
 double softplus(double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
-
-double softsign(double x) { return x / (1 + std::fabs(x)); }
 
 /// x * tanh(softplus(x)), with one exponential. Beyond 20 the factor rounds to 1.
 double mish(double x) {
@@ -186,28 +210,28 @@ constexpr auto kOps = std::to_array<OpDef>({
     real("Asinh", run_real<std::asinh>),
     real("Atan", run_real<std::atan>),
     real("Atanh", run_real<std::atanh>),
-    real("Ceil", run_real<std::ceil>),
+    real("Ceil", run_float<kCeil>),
     real("Celu", run_celu),
-    real("Cos", run_real<std::cos>),
+    real("Cos", run_float<kCos>),
     real("Cosh", run_real<std::cosh>),
     real("Elu", run_elu),
     real("Exp", run_activation<Kind::kExp>),
-    real("Floor", run_real<std::floor>),
+    real("Floor", run_float<kFloor>),
     real("Gelu", run_gelu),
     real("HardSigmoid", run_activation<Kind::kHardSigmoid>),
     real("HardSwish", run_activation<Kind::kHardSwish>),
     real("LeakyRelu", run_activation<Kind::kLeakyRelu>),
-    real("Log", run_real<std::log>),
+    real("Log", run_float<kLog>),
     real("Mish", run_real<mish>),
-    real("Reciprocal", run_real<reciprocal>),
-    real("Round", run_real<std::nearbyint>),
+    real("Reciprocal", run_float<kReciprocal>),
+    real("Round", run_float<kRound>),
     real("Selu", run_selu),
     real("Sigmoid", run_activation<Kind::kSigmoid>),
-    real("Sin", run_real<std::sin>),
+    real("Sin", run_float<kSin>),
     real("Sinh", run_real<std::sinh>),
     real("Softplus", run_real<softplus>),
-    real("Softsign", run_real<softsign>),
-    real("Sqrt", run_real<std::sqrt>),
+    real("Softsign", run_float<kSoftsign>),
+    real("Sqrt", run_float<kSqrt>),
     real("Swish", run_activation<Kind::kSwish>),
     real("Tan", run_real<std::tan>),
     real("Tanh", run_activation<Kind::kTanh>),

@@ -46,7 +46,7 @@ auto make_rows(KernelContext& context, const Element* elements, const AroundAxis
   using Key = decltype(to_key(*elements));
   const int64_t width = shape.outer * shape.inner;
   Key* keys = context.scratch<Key>(width * shape.length);
-  for (int64_t outer = 0; width * shape.length > 0 && outer < shape.outer; ++outer) {
+  for (int64_t outer = 0; outer < shape.outer; ++outer) {
     for (int64_t row = 0; row < shape.length; ++row) {
       for (int64_t inner = 0; inner < shape.inner; ++inner) {
         keys[row * width + outer * shape.inner + inner] = to_key(*elements++);
@@ -112,7 +112,7 @@ Groups group_slices(KernelContext& context, AroundAxis shape) {
   }
   Rows<uint64_t> rows{};
   if (input.dtype == DType::kComplex64 || input.dtype == DType::kComplex128) {
-    shape.inner = checked_multiply(shape.inner, 2);
+    shape.inner *= 2;
     rows = input.dtype == DType::kComplex64
                ? make_rows(context, input.as<float>(), shape, order_key<float>)
                : make_rows(context, input.as<double>(), shape, order_key<double>);
@@ -133,20 +133,34 @@ int64_t* list_output(KernelContext& context, Output index, int64_t length) {
   return context.output(index).as<int64_t>();
 }
 
+/// Slices without elements are all equal, and take no memory, so there may be very many.
+void unique_of_nothing(KernelContext& context, Sizes sizes, size_t axis) {
+  const int64_t length = sizes[axis];
+  sizes[axis] = std::min<int64_t>(length, 1);
+  context.output(kValues).resize(sizes);
+  for (size_t i = kFirstPositions; i < context.outputs.size(); ++i) {
+    Operand& list = context.output(i);
+    list.resize({i == kInverse ? length : sizes[axis]});
+    std::fill_n(list.as<int64_t>(), list.size(), i == kCounts ? length : 0);
+  }
+}
+
 void run_unique(KernelContext& context) {
   const Operand& input = context.input(0);
   Sizes sizes = context.attributes.has("axis") ? input.shape : Sizes{input.size()};
   const size_t axis = normalize_axis(context.attributes.integer("axis", 0), sizes.size());
+  if (input.size() == 0) {
+    unique_of_nothing(context, sizes, axis);
+    return;
+  }
   const AroundAxis shape = around_axis(sizes, axis);
   const Groups groups = group_slices(context, shape);
   const int64_t count = std::ssize(groups.distinct);
   sizes[axis] = count;
   Operand& values = context.output(kValues);
   values.resize(sizes);
-  if (values.size() > 0) {
-    gather_slices(context.pool, {axis, shape, count, input.data, values.data}, input.dtype,
-                  groups.distinct.data());
-  }
+  gather_slices(context.pool, {axis, shape, count, input.data, values.data}, input.dtype,
+                groups.distinct.data());
   int64_t* first_positions = list_output(context, kFirstPositions, count);
   int64_t* inverse = list_output(context, kInverse, shape.length);
   int64_t* counts = list_output(context, kCounts, count);

@@ -129,6 +129,23 @@ def test_bitwise_operators_use_every_bit(dtype):
     check("BitShift", [a, by], a >> by, direction="RIGHT", variants=["free"])
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("exponent", [np.int64(2), np.float64([[3]]), np.float32([2, 3, -1])])
+def test_squares_and_cubes(dtype, exponent):
+    x = np.array([-1.5, 0.25, -np.inf], dtype)
+    check("Pow", [x, exponent], (x.astype(float) ** exponent).astype(dtype))
+
+
+def test_any_byte_but_zero_is_true():
+    a = np.uint8([0, 1, 2, 255]).view(bool)
+    b = np.uint8([[0], [4]]).view(bool)
+    truth = np.array([False, True, True, True])
+    check("And", [a, b], truth & [[False], [True]], variants=["free"])
+    check("Or", [a, b], truth | [[False], [True]], variants=["free"])
+    check("Xor", [a, b], truth ^ [[False], [True]], variants=["free"])
+    check("Not", [a], ~truth, variants=["free"])
+
+
 def test_bad_input_is_refused():
     one = np.uint8([1])
     check_error("Mod", [np.int64([4]), np.int64([0])], "by zero")

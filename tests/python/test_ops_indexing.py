@@ -66,7 +66,9 @@ def test_unique_with_nan_zeros_scalars_and_nothing():
     check("Unique", [x], [np.float32([-1, 0, np.nan]), np.int64([4, 1, 0])])
     check("Unique", [np.bool_(True)], [np.array([True])])
     check("Unique", [x[:0]], [x[:0], np.int64([]), np.int64([]), np.int64([])])
-    check("Unique", [np.zeros((3, 0))], [np.zeros((1, 0)), np.int64([0])], axis=0)
+    lists = [np.int64([0]), np.int64([0, 0, 0]), np.int64([3])]
+    check("Unique", [np.zeros((3, 0))], [np.zeros((1, 0)), *lists], axis=0)
+    check("Unique", [np.zeros((2**50, 0))], np.zeros((1, 0)), axis=0)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
