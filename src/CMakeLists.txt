@@ -18,6 +18,7 @@ set_property(
   SOURCE ${loop_sources} cpu/winograd_conv.cc ops/binary.cc ops/elementwise.cc ops/resize.cc
          ops/arg_extreme.cc ops/cumulative.cc ops/fold_axes.cc ops/matrices.cc ops/bitwise.cc
          ops/unary.cc tensor/convert.cc
+         ops/ml/features.cc ops/ml/svm_machine.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
 # Norms, gates and masks are plain loops over rows.

@@ -21,15 +21,19 @@ void infer_extractor(ShapeContext& context) {
 void run_extractor(KernelContext& context) {
   const Operand& data = context.input(0);
   const size_t axis = data.shape.size() - 1;
-  const std::span<const int64_t> positions(context.read<int64_t>(1), context.input(1).size());
-  for (const int64_t position : positions) {
-    require(position >= 0 && position < data.shape[axis],
-            "expected an index from 0 to {}, found {}", data.shape[axis] - 1, position);
+  const int64_t length = data.shape[axis];
+  const int64_t count = context.input(1).size();
+  const auto* indices = context.read<int64_t>(1);
+  auto* positions = context.scratch<int64_t>(count);
+  for (int64_t i = 0; i < count; ++i) {
+    // skl2onnx's radius neighbours pad their lists with -1.
+    require(indices[i] >= -length && indices[i] < length,
+            "expected an index from {} to {}, found {}", -length, length - 1, indices[i]);
+    positions[i] = indices[i] < 0 ? indices[i] + length : indices[i];
   }
   gather_slices(context.pool,
-                {axis, around_axis(data.shape, axis), std::ssize(positions), data.data,
-                 context.output().data},
-                data.dtype, positions.data());
+                {axis, around_axis(data.shape, axis), count, data.data, context.output().data},
+                data.dtype, positions);
 }
 
 void infer_vectorizer(ShapeContext& context) {

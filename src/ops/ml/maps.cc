@@ -36,20 +36,22 @@ void infer_zip_map(ShapeContext& context) {
   if (context.type(0).shape) {
     require_rows(context.shape(0), keys);
   }
-  context.output() = Type::sequence(Type::map(keys.dtype(), Type::tensor(DType::kFloat32)));
+  // The standard has only float32 here, but skl2onnx also writes models that zip float64.
+  context.output() = Type::sequence(Type::map(keys.dtype(), context.type(0)));
 }
 
 void run_zip_map(KernelContext& context) {
   const auto& keys = context.attributes.prepared<Tensor>();
   const Operand& input = context.input(0);
   require_rows(input.shape, keys);
-  const auto* first = context.read<float>(0);
-  const auto values = std::make_shared<std::vector<float>>(first, first + input.size());
+  const auto values = std::make_shared<Tensor>(input.to_value().tensor());
+  const size_t row_bytes = keys.size() * element_size(input.dtype);
+  auto* next = static_cast<std::byte*>(values->mutable_data());
   std::vector<Value> maps(input.shape.size() == 2 ? input.shape[0] : 1);
-  for (size_t row = 0; row < maps.size(); ++row) {
-    maps[row] = ValueAccess::map_unchecked(
-        keys, Tensor::borrow(DType::kFloat32, values->data() + row * keys.size(),
-                             keys.size() * sizeof(float), keys.shape(), values));
+  for (Value& map : maps) {
+    map = ValueAccess::map_unchecked(
+        keys, Tensor::borrow(input.dtype, next, row_bytes, keys.shape(), values));
+    next += row_bytes;
   }
   context.output().structured = Value::sequence(std::move(maps));
 }

@@ -1,9 +1,8 @@
 // One vector against many: the dot products and squared distances that SVMs and CDist need.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <cstdint>
+#include <cstring>
 
 #include "base/integer.h"
 
@@ -38,27 +37,38 @@ struct Panels {
   }
 
   void dot_products(const T* row, T* results) const {
-    sum_terms(row, results, [](T a, T b) { return a * b; });
+    sum_terms(row, results, [](T a, Lanes b) { return a * b; });
   }
 
   /// From the differences themselves: expanding the square would cancel for nearby vectors.
   void squared_distances(const T* row, T* results) const {
-    sum_terms(row, results, [](T a, T b) { return (a - b) * (a - b); });
+    sum_terms(row, results, [](T a, Lanes b) { return (a - b) * (a - b); });
   }
 
  private:
+  /// A register that every processor has. Left to itself, GCC vectorises along the features.
+  using Lanes [[gnu::vector_size(16)]] = T;
+  static constexpr int64_t kLanes = 16 / sizeof(T);
+
   template <class Term>
   void sum_terms(const T* row, T* results, const Term& term) const {
     const T* panel = data;
     for (int64_t first = 0; first < count; first += kWidth) {
-      std::array<T, kWidth> sums{};
-      for (int64_t feature = 0; feature < features; ++feature, panel += kWidth) {
-#pragma GCC unroll 16
-        for (int64_t i = 0; i < kWidth; ++i) {
-          sums[i] += term(row[feature], panel[i]);
+      Lanes sums[kWidth / kLanes] = {};
+      for (int64_t feature = 0; feature < features; ++feature) {
+#pragma GCC unroll 4
+        for (Lanes& sum : sums) {
+          Lanes lanes;
+          std::memcpy(&lanes, panel, sizeof(lanes));
+          sum += term(row[feature], lanes);
+          panel += kLanes;
         }
       }
-      std::copy_n(sums.begin(), std::min(kWidth, count - first), results + first);
+      if (count - first >= kWidth) {
+        std::memcpy(results + first, sums, sizeof(sums));
+      } else {
+        std::memcpy(results + first, sums, (count - first) * sizeof(T));
+      }
     }
   }
 };

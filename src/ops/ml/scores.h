@@ -12,6 +12,9 @@ namespace tiercel {
 /// Set on a tree ensemble at import if its input is float64, which decides the form of its table.
 inline constexpr std::string_view kComparesDoubles = "tiercel.compares_doubles";
 
+/// Set on an SVM at import if its input is not the features, but their products with its vectors.
+inline constexpr std::string_view kTakesProducts = "tiercel.takes_products";
+
 /// Numbered as in TreeEnsemble.
 enum class PostTransform { kNone, kSoftmax, kLogistic, kSoftmaxZero, kProbit };
 

@@ -56,16 +56,35 @@ std::optional<Range> find_match(const RE2& regex, std::string_view text, size_t 
   return std::nullopt;
 }
 
+using ByteSet = std::array<bool, 256>;
+
+/// The bytes of a pattern that is a run of one plain ASCII class, as skl2onnx's default is. A table
+/// finds such tokens several times faster than RE2.
+std::optional<ByteSet> plain_class(const RE2& regex) {
+  static const RE2 plain(R"((\\w|\[[\w-]+\])\+)");
+  if (!RE2::FullMatch(regex.pattern(), plain)) {
+    return std::nullopt;
+  }
+  ByteSet members{};
+  for (int byte = 0; byte < 0x80; ++byte) {
+    members[byte] = RE2::FullMatch(std::string(1, static_cast<char>(byte)), regex);
+  }
+  return members;
+}
+
 /// With neither a token nor separators, each character is a token.
 struct Tokenizer {
   Regex token = {};
+  std::optional<ByteSet> token_bytes = {};
   std::vector<Regex> separators = {};
   int64_t least_characters = 1;
   bool marks = false;
   std::string padding = {};
 
   void cut(std::string_view text, Pieces& pieces) const {
-    if (token != nullptr) {
+    if (token_bytes) {
+      find_runs(text, pieces);
+    } else if (token != nullptr) {
       find_tokens(text, pieces);
     } else if (!separators.empty()) {
       separate(text, pieces);
@@ -81,6 +100,17 @@ struct Tokenizer {
  private:
   bool is_long_enough(std::string_view piece) const {
     return least_characters == 1 ? !piece.empty() : character_count(piece) >= least_characters;
+  }
+
+  void find_runs(std::string_view text, Pieces& pieces) const {
+    const auto is_member = [&](char byte) { return (*token_bytes)[static_cast<uint8_t>(byte)]; };
+    for (auto end = text.begin(); end != text.end();) {
+      const auto start = std::find_if(end, text.end(), is_member);
+      end = std::find_if_not(start, text.end(), is_member);
+      if (end - start >= least_characters) {
+        pieces.add({start, end});
+      }
+    }
   }
 
   void find_tokens(std::string_view text, Pieces& pieces) const {
@@ -137,6 +167,7 @@ Prepared prepare_tokenizer(Attributes& attributes) {
             tokenizer->least_characters);
   } else if (separators.empty()) {
     tokenizer->token = compile(token, true);
+    tokenizer->token_bytes = plain_class(*tokenizer->token);
   } else {
     for (const std::string& separator : separators) {
       tokenizer->separators.push_back(compile(separator, true));
