@@ -15,7 +15,7 @@ WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 CXX_FOLDERS := include src cli python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc')
 
-.PHONY: help demo test bench lint format sanitize \
+.PHONY: help demo test bench lint format sanitize operator-table \
   configure build-packages test-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
 .NOTPARALLEL:
@@ -26,7 +26,8 @@ help:
 	@echo 'make bench     Compare with ONNX Runtime and OpenVINO; ARGS=--help lists the options'
 	@echo 'make lint      Check formatting, types and layers, and run the static analysers'
 	@echo 'make format    Format the C++ and Python sources'
-	@echo 'make sanitize  Run the C++ tests under the sanitizers'
+	@echo 'make sanitize  Run all tests under AddressSanitizer and UndefinedBehaviorSanitizer'
+	@echo 'make operator-table  Write docs/operator-table.md anew'
 
 demo: build-packages
 	cmake --preset release -DTIERCEL_BUILD_PYTHON=OFF -DTIERCEL_BUILD_TESTS=OFF \
@@ -62,10 +63,20 @@ format: lint-tools
 	.venv/bin/ruff check --select I --fix
 	.venv/bin/ruff format
 
-sanitize: test-packages
-	cmake --preset sanitizers -DTIERCEL_BUILD_TESTS=ON
+# Python itself is not instrumented, so the runtime is preloaded, and so is the C++ library whose
+# exceptions it intercepts. The interpreter's own leaks would hide ours, which ctest looks for.
+sanitize: .venv/test.installed
+	cmake --preset sanitizers -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 	cmake --build build/sanitizers
 	ctest --preset sanitizers
+	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	  PYTHONPATH="$(CURDIR)/build/sanitizers/python" \
+	  TIERCEL_COMMAND="$(CURDIR)/build/sanitizers/bin/tiercel" .venv/bin/python -m pytest --capture=sys
+
+operator-table: configure
+	cmake --build $(BUILD) --target tiercel_cli
+	.venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel > docs/operator-table.md
 
 configure: .venv/test.installed
 	cmake --preset release -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON \

@@ -8,7 +8,7 @@ add_executable(tiercel_cli
   inputs.cc
   inspect.cc
   labels.cc
-  main.cc
+  main.cc operators.cc
   output_files.cc
   run.cc
   summary.cc

@@ -39,5 +39,6 @@ ExitCode run(const Options& options);
 ExitCode inspect(const Options& options);
 ExitCode bench(const Options& options);
 ExitCode test(const Options& options);
+ExitCode operators(const Options& options);
 
 }  // namespace tiercel::cli

@@ -173,6 +173,10 @@ void define_test(CLI::App& command, Options& options) {
   describe(command, "tiercel test models/*/");
 }
 
+void define_operators(CLI::App& command, Options& /*options*/) {
+  describe(command, "tiercel operators");
+}
+
 struct Subcommand {
   const char* name;
   const char* summary;
@@ -180,13 +184,14 @@ struct Subcommand {
   ExitCode (*execute)(const Options&);
 };
 
-constexpr std::array<Subcommand, 4> kSubcommands = {{
+constexpr std::array<Subcommand, 5> kSubcommands = {{
     {"run", "Run a model on pictures, tensors or text", define_run, run},
     {"inspect", "Show inputs, outputs, operators, weights, FLOPs and what is unsupported",
      define_inspect, inspect},
     {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,
      bench},
     {"test", "Check the outputs of ONNX test folders", define_test, test},
+    {"operators", "List the supported operators", define_operators, operators},
 }};
 
 // A message may be a whole listing, so it keeps its lines.
@@ -224,7 +229,7 @@ ExitCode parse_and_execute(int count, char** arguments) {
     }
   }
   fail(ErrorCode::kInvalidArgument,
-       "expected run, inspect, bench or test, found no subcommand (--help shows the usage)");
+       "expected a subcommand such as run, found none (--help shows the usage)");
 }
 
 ExitCode exit_code_of(ErrorCode code) {

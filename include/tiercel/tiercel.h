@@ -1,7 +1,9 @@
 // The whole engine. Pictures are in "tiercel/picture.h", which has a library of its own.
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "tiercel/containers.h"
 #include "tiercel/custom_operator.h"
@@ -19,5 +21,9 @@ namespace tiercel {
 
 /// The library's version, as "major.minor.patch".
 TIERCEL_API std::string_view version();
+
+/// The operators that models may use, sorted. Those outside ONNX's own domain have theirs in front:
+/// "ai.onnx.ml.ZipMap".
+TIERCEL_API std::vector<std::string> supported_operators();
 
 }  // namespace tiercel

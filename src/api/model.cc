@@ -2,11 +2,21 @@
 
 #include "api/model_state.h"
 #include "onnx/import.h"
+#include "onnx/subgraphs.h"
 #include "tiercel/tiercel.h"
 
 namespace tiercel {
 
 std::string_view version() { return TIERCEL_VERSION; }
+
+std::vector<std::string> supported_operators() {
+  const std::vector<std::string_view> plain = importable_operators();
+  std::set<std::string_view> names(plain.begin(), plain.end());
+  for (const auto& [name, import] : subgraph_imports()) {
+    names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
 
 void Model::State::parse() {
   try {

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "ops/op_def.h"
+#include "ops/families.h"
 
 namespace tiercel {
 
@@ -14,26 +14,32 @@ namespace {
 
 using Expand = decltype(Expansion::expand);
 
-Expand find_expansion(std::string_view op) {
-  static const auto by_name = [] {
-    std::unordered_map<std::string_view, Expand> table;
-    for (const auto family : {
+constexpr std::array kExpansionFamilies{
 #define TIERCEL_FAMILY(name) name,
 #include "onnx/expansions.inc"
 #undef TIERCEL_FAMILY
-         }) {
+};
+
+const std::unordered_map<std::string_view, Expand>& expansions() {
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, Expand> table;
+    for (const auto family : kExpansionFamilies) {
       for (const Expansion& expansion : family()) {
         if (!table.emplace(expansion.name, expansion.expand).second) {
           fail(ErrorCode::kInternal, "the operator {} has two expansions", expansion.name);
         }
       }
     }
+    for (const auto family : kOpFamilies) {
+      for (const OpDef& definition : family()) {
+        if (!definition.name.starts_with(kInternalPrefix)) {
+          table.emplace(definition.name, add_as_is);
+        }
+      }
+    }
     return table;
   }();
-  if (const auto found = by_name.find(op); found != by_name.end()) {
-    return found->second;
-  }
-  return find_op(op) != nullptr && !op.starts_with(kInternalPrefix) ? add_as_is : nullptr;
+  return by_name;
 }
 
 /// A type of whole bytes that holds every value of a packed one.
@@ -56,11 +62,19 @@ Outputs add_unpacked(Builder& builder, OnnxNode& node) {
 
 }  // namespace
 
-bool is_importable(std::string_view op) { return find_expansion(op) != nullptr; }
+bool is_importable(std::string_view op) { return expansions().contains(op); }
+
+std::vector<std::string_view> importable_operators() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, expand] : expansions()) {
+    names.push_back(name);
+  }
+  return names;
+}
 
 Outputs add_onnx_node(Builder& builder, const OnnxNode& node) {
   OnnxNode changed = node;
-  Outputs outputs = find_expansion(node.op)(builder, changed);
+  Outputs outputs = expansions().at(node.op)(builder, changed);
   require(outputs.size() >= node.output_count, "expected at most {} outputs, found {}",
           outputs.size(), node.output_count);
   return outputs;

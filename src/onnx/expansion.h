@@ -48,6 +48,9 @@ struct Expansion {
 /// Whether the operator of this name can be imported.
 bool is_importable(std::string_view op);
 
+/// All such names, in any order.
+std::vector<std::string_view> importable_operators();
+
 /// Expands or adds the node, and returns the values of its outputs.
 Outputs add_onnx_node(Builder& builder, const OnnxNode& node);
 

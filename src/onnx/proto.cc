@@ -393,21 +393,6 @@ TensorProto parse_tensor(std::string_view bytes) {
   });
 }
 
-std::vector<TensorProto> parse_sequence(std::string_view bytes) {
-  return parse("an ONNX SequenceProto", bytes, [](std::string_view message) {
-    std::optional<std::vector<TensorProto>> tensors(std::in_place);
-    for_each_field(message, [&](Reader& reader, uint32_t) {
-      std::string_view tensor;
-      const bool found = take(reader, 3, tensor);
-      if (found) {
-        tensors->push_back(read_tensor(tensor));
-      }
-      return found;
-    });
-    return tensors;
-  });
-}
-
 std::string qualified_name(const NodeProto& node) {
   return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
 }

@@ -88,8 +88,6 @@ inline constexpr std::string_view kOnnxDomain = "ai.onnx";
 /// These throw kInvalidFile, saying what the bytes look like instead.
 ModelProto parse_model(std::string_view bytes);
 TensorProto parse_tensor(std::string_view bytes);
-/// The tensors of a SequenceProto.
-std::vector<TensorProto> parse_sequence(std::string_view bytes);
 
 /// The operator, with its domain in front unless that is ONNX's own.
 std::string qualified_name(const NodeProto& node);

@@ -201,14 +201,18 @@ Outputs add_loop(Builder& builder, Scope& scope, int& retries, const LoopPlan& p
   return outputs;
 }
 
-SubgraphImport find_subgraph_import(std::string_view op) {
-  constexpr auto kImports = std::to_array<std::pair<std::string_view, SubgraphImport>>({
+std::span<const std::pair<std::string_view, SubgraphImport>> subgraph_imports() {
+  static constexpr auto kImports = std::to_array<std::pair<std::string_view, SubgraphImport>>({
       {"If", import_if},
       {"Loop", import_loop},
       {"Scan", import_scan},
       {"SequenceMap", import_sequence_map},
   });
-  for (const auto& [name, import] : kImports) {
+  return kImports;
+}
+
+SubgraphImport find_subgraph_import(std::string_view op) {
+  for (const auto& [name, import] : subgraph_imports()) {
     if (name == op) {
       return import;
     }

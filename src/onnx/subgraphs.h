@@ -36,6 +36,9 @@ class NodeSite : public GraphAttributes {
 
 using SubgraphImport = Outputs (*)(Builder&, OnnxNode&, const NodeSite&);
 
+/// The operators that need subgraphs.
+std::span<const std::pair<std::string_view, SubgraphImport>> subgraph_imports();
+
 /// Null for an operator that needs no subgraph.
 SubgraphImport find_subgraph_import(std::string_view op);
 

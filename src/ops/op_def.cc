@@ -2,20 +2,14 @@
 
 #include <unordered_map>
 
-namespace tiercel {
+#include "ops/families.h"
 
-#define TIERCEL_FAMILY(name) std::span<const OpDef> name();
-#include "ops/families.inc"
-#undef TIERCEL_FAMILY
+namespace tiercel {
 
 const OpDef* find_op(std::string_view name) {
   static const auto by_name = [] {
     std::unordered_map<std::string_view, const OpDef*> table;
-    for (const auto family : {
-#define TIERCEL_FAMILY(name) name,
-#include "ops/families.inc"
-#undef TIERCEL_FAMILY
-         }) {
+    for (const auto family : kOpFamilies) {
       for (const OpDef& definition : family()) {
         if (!table.emplace(definition.name, &definition).second) {
           fail(ErrorCode::kInternal, "the operator {} is defined twice", definition.name);

@@ -157,10 +157,9 @@ TEST(Sequences, GoInAndOutWithoutCopyingElements) {
   EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"SequenceAt", "-2 to 1", "[2]"}, [&] {
     session.run({{"list", list}, {"at", int64s({}, {2})}});
   }));
-  EXPECT_TRUE(
-      fails_with(ErrorCode::kInvalidArgument, {"element 0", "'list'", "float32", "int64"}, [&] {
-        session.run({{"list", Value::sequence({int64s({}, {1})})}, {"at", int64s({}, {0})}});
-      }));
+  EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"'list'[0]", "float32", "int64"}, [&] {
+    session.run({{"list", Value::sequence({int64s({}, {1})})}, {"at", int64s({}, {0})}});
+  }));
 }
 
 TEST(SecondDevice, CopiesOnlyAtTheBordersAndUploadsWeightsOnce) {

@@ -1,0 +1,17 @@
+"""The list of supported operators, and the page made from it."""
+
+import os
+from pathlib import Path
+
+from operator_table import render, standard_operators, supported_operators
+
+
+def test_only_training_operators_are_missing():
+    missing = standard_operators().keys() - supported_operators(os.environ["TIERCEL_COMMAND"])
+    assert [name for name in missing if not name.startswith("ai.onnx.preview.training.")] == []
+
+
+def test_the_page_is_current():
+    page = Path(__file__).parents[2] / "docs" / "operator-table.md"
+    current = render(supported_operators(os.environ["TIERCEL_COMMAND"]), standard_operators())
+    assert page.read_text() == current, "run 'make operator-table'"
