@@ -1,12 +1,11 @@
-// The inner loops of products of 8-bit integers. They are plain C++ that vectorises, so that the
-// portable kernels and each instruction set's microkernels compile the one definition.
+// The inner loops of products of 8-bit integers, and their plain definitions, which the portable
+// kernels use and the microkernels fall back on for rows shorter than a vector.
 //
 // Operands have their zero points taken off and are held as int16. Sums are exact, and wrap at 32
 // bits as ONNX allows.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
 namespace tiercel {
@@ -50,17 +49,15 @@ struct DepthwiseTile {
   int32_t* sums;
 };
 
-/// output = clamp(round((sum + bias) * multiplier), low, high) + zero_point, with a bias and a
-/// multiplier for each column.
+/// output = to_byte((sum + bias) * multiplier), with a bias and a multiplier for each column.
 struct Requantization {
   const int32_t* sums;
   int64_t rows;
   int64_t columns;
   const int32_t* bias;
   const float* multipliers;
-  float low;
-  float high;
-  int32_t zero_point;
+  int32_t offset;
+  uint8_t flip;
   uint8_t* output;
   int64_t output_stride;
 };
@@ -75,7 +72,7 @@ struct IntegerLoops {
 
 /// Clamps to bounds that are whole and below 2^22, and rounds ties to even. NaN becomes `low`.
 template <class T>
-[[gnu::always_inline]] inline T round_within(T value, T low, T high) {
+T round_within(T value, T low, T high) {
   // Numbers near this one are 1 apart, so the sum does the rounding.
   constexpr T kShift = sizeof(T) == sizeof(float) ? 0x1.8p23 : 0x1.8p52;
   value = value > low ? value : low;
@@ -83,20 +80,25 @@ template <class T>
   return (value + kShift) - kShift;
 }
 
+/// The nearest byte for which `(byte ^ flip) - offset` is `steps`.
+inline uint8_t to_byte(float steps, int32_t offset, uint8_t flip) {
+  const auto low = static_cast<float>(-offset);
+  return (static_cast<int32_t>(round_within(steps, low, low + 255)) + offset) ^ flip;
+}
+
 // These take their arguments by value, which shows the compiler that stores cannot change them.
 
-[[gnu::always_inline]] inline void widen_rows(ByteRows bytes) {
+inline void widen_rows(ByteRows bytes) {
   for (int64_t row = 0; row < bytes.rows; ++row) {
     const uint8_t* source = bytes.source + row * bytes.source_stride;
     int16_t* target = bytes.target + row * bytes.target_stride;
-#pragma GCC ivdep
     for (int64_t i = 0; i < bytes.length; ++i) {
       target[i] = static_cast<int16_t>((source[i] ^ bytes.flip) - bytes.offset);
     }
   }
 }
 
-[[gnu::always_inline]] inline void multiply_depthwise_tile(DepthwiseTile tile) {
+inline void multiply_depthwise_tile(DepthwiseTile tile) {
   for (int64_t row = 0; row < tile.rows; ++row) {
     auto* sums = reinterpret_cast<uint32_t*>(tile.sums + row * kIntegerColumns);
     std::fill_n(sums, tile.channels, 0U);
@@ -110,16 +112,13 @@ template <class T>
   }
 }
 
-[[gnu::always_inline]] inline void requantize_rows(Requantization job) {
+inline void requantize_rows(Requantization job) {
   for (int64_t row = 0; row < job.rows; ++row) {
     const int32_t* sums = job.sums + row * kIntegerColumns;
     uint8_t* output = job.output + row * job.output_stride;
-#pragma GCC ivdep
     for (int64_t i = 0; i < job.columns; ++i) {
       const auto total = static_cast<int32_t>(static_cast<uint32_t>(sums[i]) + job.bias[i]);
-      const float steps =
-          round_within(static_cast<float>(total) * job.multipliers[i], job.low, job.high);
-      output[i] = static_cast<uint8_t>(static_cast<int32_t>(steps) + job.zero_point);
+      output[i] = to_byte(static_cast<float>(total) * job.multipliers[i], job.offset, job.flip);
     }
   }
 }

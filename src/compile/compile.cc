@@ -22,6 +22,7 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   };
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {
+    rewrite_quantized(graph);
     fuse(graph);
   }
   widen_half_floats(

@@ -43,12 +43,13 @@ class CpuBackend final : public Backend {
     }
     const KernelRequest request{*kernels_, graph, node, weights};
     if (graph.type(node.outputs[0]).dtype != DType::kFloat32) {
-      return first_offered(request, {make_integer_product});
+      return first_offered(request, {make_integer_product, make_quantizer});
     }
     if (!node.attributes.flag(kChannelsLast)) {
-      return first_offered(request, {make_matmul, make_recurrent, make_attention, make_activation,
-                                     make_binary, make_softmax, make_column_conv,
-                                     make_column_transposed_conv});
+      return first_offered(
+          request,
+          {make_matmul, make_recurrent, make_attention, make_activation, make_binary, make_softmax,
+           make_column_conv, make_column_transposed_conv, make_dequantized_matmul, make_quantizer});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,

@@ -70,11 +70,11 @@ std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request) {
   if (!is_integer_conv(node) && node.op != "QLinearMatMul" && node.op != "MatMulInteger") {
     return nullptr;
   }
-  const std::optional<IntegerLoops> loops = integer_microkernels(request.kernels);
+  const std::optional<IntegerMicrokernels> loops = integer_microkernels(request.kernels);
   const auto holds_integers = [&](ValueId id) { return is_integer(request.graph.type(id).dtype); };
   const bool fits = loops && holds_integers(node.inputs[0]) && holds_integers(node.outputs[0]) &&
                     holds_integers(node.inputs[inputs_of(node).weights]);
-  return fits ? std::make_unique<IntegerProductKernel>(request, *loops) : nullptr;
+  return fits ? std::make_unique<IntegerProductKernel>(request, loops->products) : nullptr;
 }
 
 }  // namespace tiercel

@@ -47,6 +47,10 @@ bool is_integer_conv(const Node& node);
 /// For those in either layout, QLinearMatMul and MatMulInteger.
 std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request);
 
+/// Between float32 and 8-bit integers, with one scale.
+std::unique_ptr<Kernel> make_quantizer(const KernelRequest& request);
+
+std::unique_ptr<Kernel> make_dequantized_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
 std::unique_ptr<Kernel> make_attention(const KernelRequest& request);

@@ -1,4 +1,4 @@
-// The loops of integer products, for each instruction set that has vectors.
+// The loops for quantised tensors, for each instruction set that has vectors.
 #pragma once
 
 #include <optional>
@@ -8,7 +8,20 @@
 
 namespace tiercel {
 
+/// How bytes stand for real numbers: ((byte ^ flip) - offset) * scale.
+struct ByteCoding {
+  float scale;
+  int32_t offset;
+  uint8_t flip;
+};
+
+struct IntegerMicrokernels {
+  IntegerLoops products;
+  void (*quantize)(ByteCoding, const float* input, uint8_t* output, int64_t count);
+  void (*dequantize)(ByteCoding, const uint8_t* input, float* output, int64_t count);
+};
+
 /// Those for the instruction set of `kernels`. Absent for the generic one.
-std::optional<IntegerLoops> integer_microkernels(const Microkernels& kernels);
+std::optional<IntegerMicrokernels> integer_microkernels(const Microkernels& kernels);
 
 }  // namespace tiercel

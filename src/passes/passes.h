@@ -19,6 +19,10 @@ void simplify(Graph& graph);
 /// product the nodes that it can do on the side.
 void fuse(Graph& graph);
 
+/// Makes lookups and matrix products dequantise only what they are reading of their weights, and
+/// gives pools of 8-bit integers a fast kernel. It must come before `fuse`.
+void rewrite_quantized(Graph& graph);
+
 /// Makes the chosen nodes compute 16-bit floats in float32. Values are narrowed again only where
 /// the model casts to them, or something else needs them narrow.
 void widen_half_floats(Graph& graph, NodePredicate is_chosen);

@@ -190,6 +190,8 @@ CONVOLUTIONS = [
     ((2, 3, 11, 13), (20, 3, 3, 3), {"pads": [1, 2, 0, 1], "strides": [2, 1]}),
     ((1, 19, 9, 12), (135, 19, 1, 1), {}),
     ((2, 141, 6, 7), (141, 1, 3, 3), {"group": 141, "pads": [1] * 4, "strides": [1, 2]}),
+    ((1, 9, 5, 5), (9, 1, 3, 2), {"group": 9}),
+    ((1, 3, 9), (3, 1, 3), {"group": 3}),
     ((1, 4, 8, 9), (12, 1, 3, 2), {"group": 4, "dilations": [2, 3]}),
     ((1, 6, 30), (4, 3, 5), {"group": 2, "auto_pad": "SAME_LOWER", "strides": [4]}),
     ((2, 2, 4, 5, 3), (3, 2, 2, 3, 2), {"pads": [1, 0, 3, 0, 1, 4]}),
@@ -229,6 +231,15 @@ def test_each_instruction_set_gives_the_same_integers(rng, monkeypatch, instruct
     for x_shape, w_shape, attributes in CONVOLUTIONS:
         inputs, _, expected = convolution_case(rng, x_shape, w_shape, attributes, np.uint8)
         check("QLinearConv", inputs, expected, variants=variants, **attributes)
+    edges = f32([np.nan, np.inf, -np.inf, 1e30, -0.0])
+    x = np.append(edges, np.arange(-300, 300, dtype=f32) * f32(0.185))
+    for dtype in BYTES:
+        parameters, limits = [f32(0.37), dtype(7)], np.iinfo(dtype)
+        steps = np.nan_to_num(np.rint(x / parameters[0]), nan=-999)
+        expected = np.clip(steps + 7, limits.min, limits.max).astype(dtype)
+        check("QuantizeLinear", [x, *parameters], expected, variants=variants)
+        reals = (f32(expected) - 7) * parameters[0]
+        check("DequantizeLinear", [expected, *parameters], reals, rtol=0, atol=0, variants=variants)
     for rows in range(1, 8):
         a, b = integers(rng, np.uint8, rows, 30 + rows), integers(rng, np.int8, 30 + rows, 9 * rows)
         check("MatMulInteger", [a, b], a.astype(np.int32) @ b, variants=variants)

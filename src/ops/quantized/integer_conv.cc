@@ -43,7 +43,7 @@ class WindowReader {
         flip_(sign_flip(image.dtype)),
         offset_(static_cast<int16_t>(zero_point + flip_)),
         pads_(std::any_of(window.axes.begin(), window.axes.end(), [](const WindowAxis& axis) {
-          return axis.pad_begin > 0 || axis.pad_end > 0;
+          return axis.pad_begin > 0 || axis.locate(axis.output - 1, axis.kernel - 1) >= axis.input;
         })) {}
 
   /// `pixels` are counted through the whole batch of the output.

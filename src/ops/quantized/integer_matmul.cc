@@ -1,7 +1,10 @@
-// MatMulInteger and QLinearMatMul.
+// Matrix products of quantised tensors: MatMulInteger, QLinearMatMul, and that of floats with
+// quantised weights.
 #include "ops/matmul.h"
 #include "ops/op_def.h"
 #include "ops/quantized/integer_product.h"
+#include "ops/quantized/parameters.h"
+#include "ops/quantized/quantize.h"
 
 namespace tiercel {
 namespace {
@@ -92,14 +95,34 @@ void run_portably(KernelContext& context) {
   }
 }
 
+/// The weights and their parameters are constants, which DequantizeLinear's rule has checked.
+void infer_dequantized_matmul(ShapeContext& context) {
+  context.output().shape =
+      shape_by_rule_of("MatMul", context.attributes, context.shape(0), context.shape(1));
+}
+
+void run_dequantized_matmul(KernelContext& context) {
+  const Operand& weights = context.input(1);
+  auto* reals = context.scratch<float>(weights.size());
+  auto* doubles = context.scratch<double>(weights.size());
+  dequantize_elements(weights, QuantizationParameters<float>(context, 1), {0, weights.size()},
+                      reals);
+  std::copy_n(reals, weights.size(), doubles);
+  auto* result = context.stage<double>();
+  multiply_doubles(context, MatMulShape(context), context.read<double>(0), doubles, result);
+  context.commit(result);
+}
+
 template <const QuantizedInputs& kInputs>
 constexpr OpDef product_op(std::string_view name, Arity arity) {
   return {name, arity, infer_integer_matmul<kInputs>, run_portably<kInputs>,
           kAnyRank | kExactTypes};
 }
 
-constexpr std::array kOps{product_op<kIntegerInputs>("MatMulInteger", {2, 4}),
-                          product_op<kQLinearInputs>("QLinearMatMul", {8, 8})};
+constexpr std::array kOps{
+    product_op<kIntegerInputs>("MatMulInteger", {2, 4}),
+    product_op<kQLinearInputs>("QLinearMatMul", {8, 8}),
+    OpDef{kDequantizedMatMulOp, {3, 4}, infer_dequantized_matmul, run_dequantized_matmul, kPacked}};
 
 }  // namespace
 

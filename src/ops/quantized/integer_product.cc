@@ -55,6 +55,28 @@ void pack_columns(const IntegerMatrices& matrices, const IntegerBlock& block,
   }
 }
 
+/// The same for a panel of a matrix whose rows are dense, in a loop that vectorises.
+void pack_dense_rows(const IntegerMatrices& matrices, const IntegerBlock& block,
+                     const int16_t* zero_points, int64_t width, int16_t* target) {
+  const uint8_t flip = sign_flip(matrices.operand.dtype);
+  const int64_t stride = matrices.depth_stride;
+  const int64_t columns = block.columns.size();
+  const uint8_t* first = matrices.operand.as<uint8_t>() +
+                         block.product * matrices.depth * matrices.columns + block.columns.begin;
+  for (int64_t row = 0; row < matrices.depth; row += 2) {
+    const bool is_pair = row + 1 < matrices.depth;
+    const uint8_t* upper = first + row * stride;
+    const uint8_t* lower = is_pair ? upper + stride : upper;
+    const int16_t mask = is_pair ? -1 : 0;
+    int16_t* line = target + row * width;
+    for (int64_t i = 0; i < columns; ++i) {
+      const int offset = flip + zero_points[i];
+      line[2 * i] = static_cast<int16_t>((upper[i] ^ flip) - offset);
+      line[2 * i + 1] = static_cast<int16_t>(((lower[i] ^ flip) - offset) & mask);
+    }
+  }
+}
+
 /// Computes blocks of the products of one run.
 class BlockMultiplier {
  public:
@@ -119,8 +141,8 @@ class BlockMultiplier {
     read_lines(optional_input(context_, inputs.bias), columns, bias.data());
     read_lines(&context_.input(inputs.weight_scale), columns, scales.data());
     const auto output_scale = parameter<float>(inputs.output_scale);
-    const auto zero_point = parameter<int32_t>(inputs.output_zero);
-    const auto low = static_cast<float>(-sign_flip(context_.output().dtype) - zero_point);
+    const uint8_t flip = sign_flip(context_.output().dtype);
+    const int32_t offset = parameter<int32_t>(inputs.output_zero) + flip;
     const int64_t rows = context_.input(inputs.input_scale).size() == 1 ? block.rows.size() : 1;
     for (int64_t row = 0; row < block.rows.size(); row += rows) {
       const auto input_scale =
@@ -129,7 +151,7 @@ class BlockMultiplier {
         multipliers[i] = input_scale * scales[i] / output_scale;
       }
       method_.loops.requantize({sums + row * kIntegerColumns, rows, columns.size(), bias.data(),
-                                multipliers.data(), low, low + 255, zero_point,
+                                multipliers.data(), offset, flip,
                                 output + row * products_.output_stride, products_.output_stride});
     }
   }
@@ -173,13 +195,15 @@ void IntegerMatrices::pack(const IntegerLoops& loops, ThreadPool& pool, const Op
       const int64_t matrix = task / panels;
       const Range part{task % panels * width, std::min((task % panels + 1) * width, columns)};
       int16_t* target = packed + matrix * packed_size(loops) + part.begin * (depthwise ? 1 : rows);
-      if (!depthwise) {
+      if (!depthwise && (part.size() < width || segments * depth < rows)) {
         std::fill_n(target, rows * width, int16_t{0});
       }
       std::array<int16_t, kIntegerColumns> zeros;
       read_lines(zero_points, {matrix * columns + part.begin, matrix * columns + part.end},
                  zeros.data());
-      pack_columns(*this, {matrix, {}, part}, zeros.data(), width, target);
+      const bool is_dense = !depthwise && segments == 1 && column_stride == 1;
+      (is_dense ? pack_dense_rows : pack_columns)(*this, {matrix, {}, part}, zeros.data(), width,
+                                                  target);
     }
   });
 }

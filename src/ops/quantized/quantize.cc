@@ -4,6 +4,7 @@
 
 #include "base/integer_loops.h"
 #include "ops/op_def.h"
+#include "ops/quantized/parameters.h"
 
 namespace tiercel {
 namespace {
@@ -48,12 +49,6 @@ void check_granularity(const ShapeContext& context) {
   }
 }
 
-/// The type in which QuantizeLinear divides.
-DType precision_of(const Attributes& attributes, DType scale) {
-  const DType wide = scale == DType::kInt32 ? DType::kFloat64 : DType::kFloat32;
-  return dtype_attribute(attributes, "precision", is_float(scale) ? scale : wide);
-}
-
 void infer_quantize(ShapeContext& context) {
   for (const size_t input : {size_t{0}, kScale}) {
     const DType dtype = context.dtype(input);
@@ -92,71 +87,7 @@ void infer_dequantize(ShapeContext& context) {
   context.output() = Type::tensor(dtype, context.type(0).shape);
 }
 
-/// Which scale and zero point each element of the first input has.
-template <class T>
-class Parameters {
- public:
-  Parameters(const T* scale, const T* zero) : scales_(scale), zeros_(zero) {}
-
-  explicit Parameters(const KernelContext& context)
-      : Parameters(context.read<T>(kScale), context.read<T>(kZeroPoint)) {
-    if (context.input(kScale).size() != 1) {
-      const Sizes& shape = context.input(0).shape;
-      axis_ =
-          around_axis(shape, normalize_axis(context.attributes.integer("axis", 1), shape.size()));
-      block_ = std::min(context.attributes.integer("block_size", 0), axis_.length);
-    }
-  }
-
-  bool is_uniform() const { return axis_.length == 0; }
-
-  /// Writes those of some elements.
-  void spread(Range elements, T* scales, T* zeros) const {
-    for (int64_t done = 0; done < elements.size();) {
-      const Run run = run_from(elements.begin + done);
-      const int64_t count = std::min(run.length, elements.size() - done);
-      for (const auto& [source, target] : {std::pair{scales_, scales}, std::pair{zeros_, zeros}}) {
-        if (source != nullptr && run.advances) {
-          std::copy_n(source + run.first, count, target + done);
-        } else {
-          std::fill_n(target + done, count, source != nullptr ? source[run.first] : T{0});
-        }
-      }
-      done += count;
-    }
-  }
-
- private:
-  /// Elements that share one parameter, or that have consecutive ones.
-  struct Run {
-    int64_t first;
-    int64_t length;
-    bool advances;
-  };
-
-  Run run_from(int64_t element) const {
-    if (is_uniform()) {
-      return {0, kChunk, false};
-    }
-    const auto [outer, length, inner] = axis_;
-    const int64_t within = element % inner;
-    const int64_t position = element / inner % length;
-    if (block_ == 0) {
-      return inner == 1 ? Run{position, length - position, true}
-                        : Run{position, inner - within, false};
-    }
-    const int64_t block = element / inner / length * ceil_div(length, block_) + position / block_;
-    return inner == 1 ? Run{block, std::min(block_ - position % block_, length - position), false}
-                      : Run{block * inner + within, inner - within, true};
-  }
-
-  const T* scales_;
-  const T* zeros_;
-  AroundAxis axis_{};
-  int64_t block_ = 0;
-};
-
-/// The address of an element that starts a byte.
+/// The address of an element whose index is a multiple of 8, and so starts a byte.
 std::byte* address_of(const Operand& operand, int64_t element) {
   return operand.as<std::byte>() + element / 8 * bit_width(operand.dtype);
 }
@@ -189,7 +120,7 @@ const T* load(const Operand& operand, Range elements, Chunk<T>& buffer) {
 
 /// Calls `visit` with each chunk of the input, and the scales and zero points of its elements.
 template <class T, class Visit>
-void for_each_chunk(const KernelContext& context, const Parameters<T>& parameters,
+void for_each_chunk(const KernelContext& context, const QuantizationParameters<T>& parameters,
                     const Visit& visit) {
   const int64_t size = context.input(0).size();
   context.pool.run_ranges(ceil_div(size, kChunk), kChunk, [&](Range chunks, int) {
@@ -251,7 +182,8 @@ void store_integers(DType dtype, const T* quotients, const T* zeros, int64_t cou
 }
 
 template <class T>
-void quantize(const KernelContext& context, const Parameters<T>& parameters, DType precision) {
+void quantize(const KernelContext& context, const QuantizationParameters<T>& parameters,
+              DType precision) {
   const Operand& output = context.output();
   const CastMode mode{.saturate = context.attributes.flag("saturate", true)};
   for_each_chunk(context, parameters, [&](Range elements, const T* values, T* scales, T* zeros) {
@@ -272,8 +204,9 @@ void quantize(const KernelContext& context, const Parameters<T>& parameters, DTy
 
 void run_quantize(KernelContext& context) {
   const DType precision = precision_of(context.attributes, context.input(kScale).dtype);
-  with_float_type(precision,
-                  [&]<class T>(T) { quantize(context, Parameters<T>(context), precision); });
+  with_float_type(precision, [&]<class T>(T) {
+    quantize(context, QuantizationParameters<T>(context), precision);
+  });
 }
 
 template <class T>
@@ -290,7 +223,7 @@ void dequantize(const KernelContext& context) {
       convert(dtype_of<T>(), products, output.dtype, output.at(elements.begin), count);
     }
   };
-  for_each_chunk(context, Parameters<T>(context), multiply);
+  for_each_chunk(context, QuantizationParameters<T>(context), multiply);
 }
 
 void run_dequantize(KernelContext& context) {
@@ -329,7 +262,7 @@ void run_dynamic_quantize(KernelContext& context) {
   // Any scale represents a tensor of zeros, except the 0 that the formula would give.
   const float scale = low == high ? 1 : (high - low) / 255;
   const float zero = round_within(-low / scale, 0.0F, 255.0F);
-  quantize(context, Parameters<float>(&scale, &zero), DType::kFloat32);
+  quantize(context, QuantizationParameters<float>(&scale, &zero), DType::kFloat32);
   for (size_t i = 1; i < context.outputs.size(); ++i) {
     context.commit(i == kScale ? &scale : &zero, i);
   }
@@ -346,6 +279,30 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+DType precision_of(const Attributes& attributes, DType scale) {
+  const DType wide = scale == DType::kInt32 ? DType::kFloat64 : DType::kFloat32;
+  return dtype_attribute(attributes, "precision", is_float(scale) ? scale : wide);
+}
+
+void dequantize_elements(const Operand& tensor, const QuantizationParameters<float>& parameters,
+                         Range elements, float* target) {
+  Chunk<float> buffer;
+  Chunk<float> scales;
+  Chunk<float> zeros;
+  for (int64_t first = elements.begin; first < elements.end;) {
+    const int64_t skipped = first % 8;
+    const Range chunk{first - skipped, std::min(first - skipped + kChunk, elements.end)};
+    const float* values = load(tensor, chunk, buffer) + skipped;
+    const int64_t count = chunk.end - first;
+    parameters.spread({first, chunk.end}, scales.data(), zeros.data());
+    for (int64_t i = 0; i < count; ++i) {
+      target[i] = (values[i] - zeros[i]) * scales[i];
+    }
+    target += count;
+    first = chunk.end;
+  }
+}
 
 std::span<const OpDef> quantize_ops() { return kOps; }
 
