@@ -35,66 +35,50 @@ void infer_integer_conv(ShapeContext& context) {
 /// Copies windows into rows of [taps][channels]. Padding is the zero point, and so becomes 0.
 class WindowReader {
  public:
-  WindowReader(const IntegerLoops& loops, const Window& window, const Operand& image,
-               int16_t zero_point)
-      : loops_(loops),
-        window_(window),
-        image_(image.as<uint8_t>()),
-        flip_(sign_flip(image.dtype)),
-        offset_(static_cast<int16_t>(zero_point + flip_)),
-        pads_(std::any_of(window.axes.begin(), window.axes.end(), [](const WindowAxis& axis) {
-          return axis.pad_begin > 0 || axis.locate(axis.output - 1, axis.kernel - 1) >= axis.input;
-        })) {}
+  /// `picture` is the source, with a pixel for each row.
+  WindowReader(const IntegerLoops& loops, const WindowAxes& axes, const ByteRows& picture)
+      : loops_(loops), axes_(axes), picture_(picture) {
+    for (const WindowAxis& axis : axes) {
+      inputs_ *= axis.input;
+      outputs_ *= axis.output;
+      taps_ *= axis.kernel;
+      pads_ = pads_ || axis.pad_begin > 0 ||
+              axis.locate(axis.output - 1, axis.kernel - 1) >= axis.input;
+    }
+  }
 
   /// `pixels` are counted through the whole batch of the output.
   void read(Range pixels, Range channels, int16_t* target, int64_t stride) const {
     if (pads_) {
       std::fill_n(target, pixels.size() * stride, int16_t{0});
     }
-    const int64_t width = window_.x().output;
-    for (int64_t pixel = pixels.begin; pixel < pixels.end;) {
-      const int64_t first = pixel % width;
-      const int64_t count = std::min(width - first, pixels.end - pixel);
-      read_line(
-          pixel / width, {first, first + count},
-          {image_ + channels.begin, window_.x().stride * window_.in_channels,
-           target + (pixel - pixels.begin) * stride, stride, 0, channels.size(), flip_, offset_});
-      pixel += count;
-    }
-  }
-
- private:
-  void read_line(int64_t line, Range columns, const ByteRows& start) const {
-    const auto& [z, y, x] = window_.axes;
-    const int64_t item = line / y.output / z.output;
-    const int64_t layer = line / y.output % z.output;
-    const Range layer_taps = z.taps_inside(layer);
-    const Range row_taps = y.taps_inside(line % y.output);
-    for (int64_t tap = 0; tap < x.kernel; ++tap) {
-      const int64_t origin = x.locate(0, tap);
-      const int64_t first = std::max(columns.begin, ceil_div(-origin, x.stride));
-      ByteRows bytes = start;
-      bytes.rows = std::min(columns.end, ceil_div(x.input - origin, x.stride)) - first;
-      for (int64_t deep = layer_taps.begin; bytes.rows > 0 && deep < layer_taps.end; ++deep) {
-        for (int64_t down = row_taps.begin; down < row_taps.end; ++down) {
-          const int64_t row =
-              (item * z.input + z.locate(layer, deep)) * y.input + y.locate(line % y.output, down);
-          bytes.source =
-              start.source + (row * x.input + x.locate(first, tap)) * window_.in_channels;
-          bytes.target = start.target + (first - columns.begin) * start.target_stride +
-                         ((deep * y.kernel + down) * x.kernel + tap) * start.length;
+    ByteRows bytes = picture_;
+    bytes.source_stride *= axes_.back().stride;
+    bytes.target_stride = stride;
+    bytes.length = channels.size();
+    for (int64_t item = pixels.begin / outputs_; item * outputs_ < pixels.end; ++item) {
+      const int64_t first = pixels.begin - item * outputs_;
+      const Range positions{std::max<int64_t>(first, 0), std::min(first + pixels.size(), outputs_)};
+      for (int64_t tap = 0; tap < taps_; ++tap) {
+        for_each_tap_run(axes_, tap, positions, [&](const TapRun& run) {
+          const int64_t pixel = item * inputs_ + run.element;
+          bytes.source = picture_.source + pixel * picture_.source_stride + channels.begin;
+          bytes.target = target + (run.position - first) * stride + tap * channels.size();
+          bytes.rows = run.count;
           loops_.widen(bytes);
-        }
+        });
       }
     }
   }
 
+ private:
   const IntegerLoops& loops_;
-  const Window& window_;
-  const uint8_t* image_;
-  uint8_t flip_;
-  int16_t offset_;
-  bool pads_;
+  const WindowAxes& axes_;
+  ByteRows picture_;
+  int64_t inputs_ = 1;
+  int64_t outputs_ = 1;
+  int64_t taps_ = 1;
+  bool pads_ = false;
 };
 
 /// For a tensor in ONNX's order, the strides of its copy with channels last.
@@ -135,9 +119,11 @@ void run_integer_conv(KernelContext& context, const IntegerMethod& method) {
   const Operand& filter = context.input(method.inputs.weights);
   const Operand& output = context.output();
   Operand image = context.input(0);
-  const Window window =
-      resolve_window(context.attributes, image, output, filter.shape.slice(2, filter.shape.size()));
   const bool channels_last = context.attributes.flag(kChannelsLast);
+  const auto in = ImageAxes<int64_t>::of(image.shape, channels_last);
+  const auto out = ImageAxes<int64_t>::of(output.shape, channels_last);
+  const WindowAxes axes = resolve_axes(context.attributes, in.spatial, out.spatial,
+                                       filter.shape.slice(2, filter.shape.size()));
   void* result = channels_last ? output.data : context.scratch<std::byte>(output.byte_size());
   if (!channels_last) {
     image.data = context.scratch<std::byte>(image.byte_size());
@@ -146,7 +132,12 @@ void run_integer_conv(KernelContext& context, const IntegerMethod& method) {
   }
   int16_t zero_point = 0;
   read_lines(optional_input(context, method.inputs.input_zero), {0, 1}, &zero_point);
-  const WindowReader reader(method.loops, window, image, zero_point);
+  const uint8_t flip = sign_flip(image.dtype);
+  const WindowReader reader(method.loops, axes,
+                            {.source = image.as<uint8_t>(),
+                             .source_stride = in.channels,
+                             .flip = flip,
+                             .offset = static_cast<int16_t>(zero_point + flip)});
   const IntegerMatrices weights = conv_matrices(context.attributes, filter);
   const auto place = [&](int64_t group) {
     return IntegerProducts::Placement{group, 0, group * weights.columns};
@@ -156,8 +147,8 @@ void run_integer_conv(KernelContext& context, const IntegerMethod& method) {
     reader.read(block.rows, weights.depthwise ? block.columns : of_group, target, stride);
   };
   multiply_integers(context, method,
-                    {weights, weights.count, output.size() / window.out_channels, result,
-                     window.out_channels, place, read_rows});
+                    {weights, weights.count, output.size() / out.channels, result, out.channels,
+                     place, read_rows});
   if (!channels_last) {
     copy_strided(context.pool, output.dtype, output.shape,
                  {result, strides_with_channels_last(output.shape)},
