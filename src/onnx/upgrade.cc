@@ -29,6 +29,11 @@ Outputs upgrade_pad(Builder& builder, OnnxNode& node) {
 }
 
 Outputs upgrade_clip(Builder& builder, OnnxNode& node) {
+  if (node.opset >= 6 && node.opset < 11) {
+    constexpr float kLargest = std::numeric_limits<float>::max();
+    node.attributes.set("min", node.attributes.real("min", -kLargest));
+    node.attributes.set("max", node.attributes.real("max", kLargest));
+  }
   move_real_to_input(builder, node, "min", 1);
   move_real_to_input(builder, node, "max", 2);
   const ValueId x = input(node, 0);
@@ -50,12 +55,53 @@ Outputs upgrade_concat(Builder& builder, OnnxNode& node) {
   return add_as_is(builder, node);
 }
 
+/// Opset 1 gives the lengths the type of the data.
+Outputs upgrade_split(Builder& builder, OnnxNode& node) {
+  if (node.opset == 1 && node.input(1) != kAbsent) {
+    node.inputs[1] = builder.cast(node.inputs[1], DType::kInt64);
+  }
+  return upgrade_lists(builder, node);
+}
+
+ValueId rank_as_list(Builder& builder, ValueId value, int64_t first_axis = 0) {
+  return builder.add("Shape", {builder.add("Shape", {value}, {{"start", first_axis}})});
+}
+
+ValueId list_of_ones(Builder& builder, ValueId length) {
+  return builder.add("Expand", {builder.integers({1}), length});
+}
+
+/// Before opset 6, the inputs were a count and the one axis to repeat.
+Outputs upgrade_tile(Builder& builder, OnnxNode& node) {
+  if (node.opset >= 6 || node.inputs.size() != 3) {
+    return add_as_is(builder, node);
+  }
+  const auto as_list = [&](size_t index) {
+    return builder.add("Reshape",
+                       {builder.cast(input(node, index), DType::kInt64), builder.integers({1})});
+  };
+  const ValueId ones = list_of_ones(builder, rank_as_list(builder, input(node, 0)));
+  const ValueId repeats = builder.add("ScatterElements", {ones, as_list(2), as_list(1)});
+  return {builder.add("Tile", {input(node, 0), repeats})};
+}
+
+/// What `align_second_operand` does, for ranks that only the run knows.
+ValueId aligned_at_run_time(Builder& builder, ValueId first, ValueId second, int64_t axis) {
+  const ValueId spare =
+      builder.add("Sub", {rank_as_list(builder, first, axis), rank_as_list(builder, second)});
+  const ValueId ones = list_of_ones(builder, builder.add("Max", {spare, builder.integers({0})}));
+  const ValueId shape =
+      builder.add("Concat", {builder.add("Shape", {second}), ones}, {{"axis", 0}});
+  return builder.add("Reshape", {second, shape}, {{"allowzero", 1}});
+}
+
 /// Before opset 7, the second operand lined up at `axis` rather than at the end.
 void align_second_operand(Builder& builder, OnnxNode& node, int64_t axis) {
   const std::optional<int64_t> first = rank_of(builder, input(node, 0));
   const std::optional<int64_t> second = rank_of(builder, input(node, 1));
   if (!first || !second) {
-    fail(ErrorCode::kUnsupported, "broadcasting before opset 7 needs inputs of known rank");
+    node.inputs[1] = aligned_at_run_time(builder, node.inputs[0], node.inputs[1], axis);
+    return;
   }
   Integers trailing;
   const int64_t start = *first == 0 ? 0 : static_cast<int64_t>(normalize_axis(axis, *first));
@@ -82,6 +128,13 @@ Outputs upgrade_prelu(Builder& builder, OnnxNode& node) {
 
 /// Max, Min, Sum and Mean.
 Outputs upgrade_variadic(Builder& builder, OnnxNode& node) {
+  if (node.op == "Mean" && dtype_of_input(builder, node) == DType::kFloat16) {
+    // The sum may be beyond what the type holds.
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      node.inputs[i] = builder.cast(input(node, i), DType::kFloat32);
+    }
+    return {builder.cast(upgrade_variadic(builder, node).front(), DType::kFloat16)};
+  }
   const std::string_view op = node.op == "Max" || node.op == "Min" ? node.op : "Add";
   ValueId result = input(node, 0);
   for (size_t i = 1; i < node.inputs.size(); ++i) {
@@ -250,10 +303,11 @@ constexpr auto kExpansions = std::to_array<Expansion>({
     {"Resize", upgrade_resize},
     {"Slice", upgrade_slice},
     {"Softmax", upgrade_softmax},
-    {"Split", upgrade_lists},
+    {"Split", upgrade_split},
     {"Squeeze", upgrade_lists},
     {"Sub", upgrade_binary},
     {"Sum", upgrade_variadic},
+    {"Tile", upgrade_tile},
     {"Unsqueeze", upgrade_lists},
     {"Upsample", upgrade_resize},
     {"Xor", upgrade_binary},

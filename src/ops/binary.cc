@@ -4,6 +4,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/op_def.h"
+#include "ops/size_magnitude.h"
 
 namespace tiercel {
 namespace {
@@ -60,21 +61,20 @@ void follow_contents(ShapeContext& context, FunctionRef<std::optional<Dim>(const
   context.output().contents = result;
 }
 
-/// Arithmetic that could wrap is left to the kernel.
-bool is_modest(Dim dim) {
-  constexpr int64_t kLimit = int64_t{1} << 31;
-  return dim.number() > -kLimit && dim.number() < kLimit;
+bool all_modest(const Dims& operands, DType dtype) {
+  return std::all_of(operands.begin(), operands.end(),
+                     [&](Dim dim) { return is_modest(dim, dtype); });
 }
 
 template <Dim (*kOperation)(Dim, Dim)>
 void infer_arithmetic(ShapeContext& context) {
   infer_same_types(context);
   follow_contents(context, [&](const Dims& x) -> std::optional<Dim> {
-    if (!is_modest(x[0]) || !is_modest(x[1]) || context.dtype(0) == DType::kBool) {
+    if (!all_modest(x, context.dtype(0)) || context.dtype(0) == DType::kBool) {
       return std::nullopt;
     }
     const Dim result = kOperation(x[0], x[1]);
-    return is_modest(result) ? std::optional(result) : std::nullopt;
+    return is_modest(result, context.dtype(0)) ? std::optional(result) : std::nullopt;
   });
 }
 
@@ -90,7 +90,7 @@ void infer_mod(ShapeContext& context) {
   infer_same_types(context);
   const bool truncates = context.attributes.flag("fmod");
   follow_contents(context, [&](const Dims& x) -> std::optional<Dim> {
-    if (x[1].number() <= 0 || !is_modest(x[0]) || !is_modest(x[1]) ||
+    if (x[1].number() <= 0 || !all_modest(x, context.dtype(0)) ||
         (truncates && !x[0].is_non_negative())) {
       return std::nullopt;
     }

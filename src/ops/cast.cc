@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "ops/op_def.h"
+#include "ops/size_magnitude.h"
 
 namespace tiercel {
 namespace {
@@ -26,8 +27,7 @@ void infer_cast(ShapeContext& context) {
     if (to == DType::kBool) {
       return dim == 0 || dim == 1;
     }
-    return to == DType::kInt64 ||
-           (to == DType::kInt32 && dim.number() == static_cast<int32_t>(dim.number()));
+    return to == DType::kInt64 || (to == DType::kInt32 && is_modest(dim, to));
   };
   if (contents && !contents->empty() && std::all_of(contents->begin(), contents->end(), survives)) {
     context.output().contents = contents;

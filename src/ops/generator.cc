@@ -3,8 +3,10 @@
 
 #include <cmath>
 
+#include "ops/elementwise.h"
 #include "ops/loop_nest.h"
 #include "ops/op_def.h"
+#include "ops/size_magnitude.h"
 
 namespace tiercel {
 namespace {
@@ -93,6 +95,20 @@ void run_constant_of_shape(KernelContext& context) {
   copy_strided(context.pool, output.dtype, {output.size()}, {element, {0}}, {output.data, {1}});
 }
 
+/// The distance between two int64 values needs all 64 bits of an unsigned one.
+int64_t count_steps(int64_t start, int64_t limit, int64_t step) {
+  if (step > 0 ? limit <= start : limit >= start) {
+    return 0;
+  }
+  const uint64_t distance =
+      static_cast<uint64_t>(std::max(start, limit)) - static_cast<uint64_t>(std::min(start, limit));
+  const uint64_t stride = step > 0 ? step : -static_cast<uint64_t>(step);
+  const uint64_t count = (distance - 1) / stride + 1;
+  require(count < uint64_t{1} << 62U, "cannot count from {} to {} in steps of {}", start, limit,
+          step);
+  return static_cast<int64_t>(count);
+}
+
 Dim range_length(ShapeContext& context) {
   if (is_float(context.dtype(0))) {
     const auto start = context.reals(0);
@@ -114,6 +130,13 @@ Dim range_length(ShapeContext& context) {
   }
   const int64_t step = (*delta)[0];
   require(step != 0, "the step cannot be 0");
+  if (all_numbers(*start) && all_numbers(*limit)) {
+    return count_steps((*start)[0].number(), (*limit)[0].number(), step);
+  }
+  if (!is_modest((*start)[0], DType::kInt64) || !is_modest((*limit)[0], DType::kInt64) ||
+      !is_modest(step, DType::kInt64)) {
+    return context.late();
+  }
   const Dim sign = step > 0 ? 1 : -1;
   return ceil_div(max(((*limit)[0] - (*start)[0]) * sign, 0), sign * step);
 }
@@ -132,7 +155,7 @@ void write_range(KernelContext& context) {
   const T delta = context.values<T>(2)[0];
   T* values = context.stage<T>();
   for (int64_t i = 0; i < context.output().shape[0]; ++i) {
-    values[i] = start + static_cast<T>(i) * delta;
+    values[i] = static_cast<T>(start + static_cast<Wrapping<T>>(i) * delta);
   }
   context.commit(values);
 }

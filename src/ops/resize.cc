@@ -38,8 +38,10 @@ struct AxisMapping {
       case Mapping::kTfHalfPixel:
         return (x + 0.5) * scale.inputs / scale.outputs;
       default:
-        const double along = output > 1 ? x / (unrounded - 1) : 0.5;
-        return (region_begin + along * (region_end - region_begin)) * (input - 1);
+        // Dividing last keeps a coordinate exact that lies on a pixel, or halfway between two.
+        const double extent = (region_end - region_begin) * (input - 1);
+        return region_begin * (input - 1) +
+               (output > 1 ? x * extent / (unrounded - 1) : extent / 2);
     }
   }
 };

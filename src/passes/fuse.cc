@@ -60,11 +60,13 @@ Replacement make_hard_swish(const Match& match, Builder& builder) {
              : std::nullopt;
 }
 
+/// The gate's slope is a float32, which is 1/6 only to that precision.
 Replacement gate_to_hard_swish(const Match& match, Builder& builder) {
   const Activation gate =
       read_activation(ActivationKind::kHardSigmoid, match.node("gate").attributes);
-  return gate.alpha == 1.0F / 6 && gate.beta == 0.5F ? make_hard_swish(match, builder)
-                                                     : std::nullopt;
+  const bool fits =
+      gate.alpha == 1.0F / 6 && gate.beta == 0.5F && is_fusable(builder.graph().type(match["x"]));
+  return fits ? make_hard_swish(match, builder) : std::nullopt;
 }
 
 // Per-channel arithmetic after a convolution.
@@ -84,6 +86,10 @@ Replacement add_affine_to_conv(const Match& match, Builder& builder, Affine affi
     return std::nullopt;
   }
   const size_t channels = affine.scale.size();
+  // Weights of a free size leave it open until the run whether the lengths agree.
+  if ((*graph.type(match["conv"]).shape)[1] != std::ssize(affine.scale)) {
+    return std::nullopt;
+  }
   const auto existing = [&](ValueId id, double neutral) {
     return id == kAbsent ? Reals(channels, neutral) : to_vector<double>(*graph.constant(id));
   };
@@ -233,8 +239,9 @@ Replacement mean_as_global_pool(const Match& match, Builder& builder) {
   if (!is_fusable(type) || !type.has_rank(4) || axes.size() != 2) {
     return std::nullopt;
   }
-  if (const Sizes reduced = normalize_axes(axes, 4);
-      !contains(reduced, 2) || !contains(reduced, 3)) {
+  const size_t first = normalize_axis(axes[0], 4);
+  const size_t second = normalize_axis(axes[1], 4);
+  if (std::min(first, second) != 2 || std::max(first, second) != 3) {
     return std::nullopt;
   }
   const ValueId pooled = builder.add("GlobalAveragePool", {match["x"]});

@@ -144,10 +144,13 @@ class LayoutChange {
   std::map<std::pair<ValueId, size_t>, ValueId>& transposed_;
 };
 
-bool has_known_ranks(const Graph& graph, const Node& node) {
-  const auto is_known = [&](ValueId id) { return id == kAbsent || graph.type(id).shape; };
-  return std::all_of(node.inputs.begin(), node.inputs.end(), is_known) &&
-         std::all_of(node.outputs.begin(), node.outputs.end(), is_known);
+/// A Transpose needs a known rank, and elements of whole bytes.
+bool has_transposable_values(const Graph& graph, const Node& node) {
+  const auto fits = [&](ValueId id) {
+    return id == kAbsent || (graph.type(id).shape && !is_packed(graph.type(id).dtype));
+  };
+  return std::all_of(node.inputs.begin(), node.inputs.end(), fits) &&
+         std::all_of(node.outputs.begin(), node.outputs.end(), fits);
 }
 
 }  // namespace
@@ -161,7 +164,7 @@ void use_channels_last(Graph& graph, NodePredicate is_chosen) {
     const Node& node = graph.node(id);
     if (graph.type(node.outputs[0]).shape && is_chosen(node)) {
       LayoutChange(graph, node, carried, transposed).convert_windowed();
-    } else if (has_known_ranks(graph, node)) {
+    } else if (has_transposable_values(graph, node)) {
       LayoutChange(graph, node, carried, transposed).follow();
     }
   }

@@ -14,6 +14,9 @@ Sizes permutation_of(const Graph& graph, const Node& transpose) {
 }
 
 Replacement merge_transposes(const Match& match, Builder& builder) {
+  if (!builder.graph().type(match["first"]).shape) {
+    return std::nullopt;
+  }
   const Sizes first = permutation_of(builder.graph(), match.node("first"));
   Integers order;
   for (const int64_t axis : permutation_of(builder.graph(), match.root())) {
