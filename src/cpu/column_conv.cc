@@ -3,6 +3,7 @@
 #include "cpu/column_conv.h"
 
 #include <algorithm>
+#include <cstring>
 #include <optional>
 
 #include "cpu/gemm.h"
@@ -53,8 +54,13 @@ class alignas(64) WindowGatherer {
   };
 
   static void copy_run(const float* source, int64_t stride, int64_t count, float* target) {
-    if (stride == 1) {
-      std::copy_n(source, count, target);
+    constexpr int64_t kChunk = 8;
+    if (stride == 1 && count >= kChunk) {
+      // Runs are too short to be worth a call. The last chunk overlaps the one before it.
+      for (int64_t i = 0; i < count; i += kChunk) {
+        const int64_t at = std::min(i, count - kChunk);
+        std::memcpy(target + at, source + at, kChunk * sizeof(float));
+      }
       return;
     }
 #pragma GCC unroll 4
@@ -87,16 +93,18 @@ class ColumnConv final : public Kernel {
     // Threads that share a panel each gather it, so they do that only if there are too few.
     const int64_t row_parts = std::min(ceil_div(2 * context.pool.size() - 1, blocks),
                                        ceil_div(shape.outputs, kBlockRows));
+    const int64_t panel_tasks = shape.batch * shape.groups * row_parts;
     const int64_t cost = shape.inputs * shape.taps * shape.outputs / row_parts * 4;
-    context.pool.run_ranges(blocks * row_parts, cost + 64, [&](Range tasks, int thread) {
+    context.pool.run_ranges(panels * panel_tasks, cost + 64, [&](Range tasks, int thread) {
+      ThreadState& state = states[thread];
       for (int64_t index = tasks.begin; index < tasks.end; ++index) {
-        const int64_t first = index / row_parts % panels * kernels_.panel_width;
-        const Task task{index / row_parts / panels,
+        // A panel's tasks follow each other, so that they share the plan of its windows.
+        const int64_t first = index / panel_tasks * kernels_.panel_width;
+        const Task task{index % panel_tasks / row_parts,
                         split_evenly(shape.outputs, row_parts, index % row_parts),
                         {first, std::min(first + kernels_.panel_width, shape.output_pixels)},
                         scratch + thread * panel_size};
-        ThreadState& state = states[thread];
-        if (!deformed) {
+        if (!deformed && (index == tasks.begin || index % panel_tasks == 0)) {
           state.gatherer.plan(shape, task.pixels);
         }
         sum(context, shape, task, [&](const ColumnBlock& block) {

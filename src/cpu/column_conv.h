@@ -25,7 +25,8 @@ struct ConvShape {
     for (const WindowAxis& axis : axes) {
       input_pixels *= axis.input;
       output_pixels *= axis.output;
-      taps *= axis.kernel;
+      // Without input channels there are no weights, however large the window is.
+      taps *= inputs > 0 ? axis.kernel : 1;
     }
   }
 

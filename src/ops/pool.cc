@@ -1,6 +1,7 @@
 // Pools, which run as one pass for each spatial axis. A maximum passes over NaN, and padding never
 // takes part in one.
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "ops/axis_map.h"
@@ -66,26 +67,37 @@ struct Cover {
   int64_t divisor;
 };
 
-template <class T, bool kIsMax>
-void reduce_slices(const T* source, const Cover& cover, int64_t step, std::span<T> target) {
-  const auto combine = [](T a, T b) { return kIsMax ? std::max(a, b) : a + b; };
-  const T start = kIsMax ? -std::numeric_limits<T>::infinity() : 0;
-  const int64_t inner = std::ssize(target);
-  if (inner == 1) {
-    T result = start;
-    for (int64_t tap = 0; tap < cover.count; ++tap) {
-      result = combine(result, source[cover.first + tap * step]);
-    }
-    target[0] = result;
-  } else {
-    std::fill(target.begin(), target.end(), start);
-    for (int64_t tap = 0; tap < cover.count; ++tap) {
-      const T* slice = source + (cover.first + tap * step) * inner;
-      std::transform(target.begin(), target.end(), slice, target.begin(), combine);
+/// Reduces `kWidth` neighbouring elements of each slice. The slices are `step` elements apart.
+template <class T, bool kIsMax, int kWidth>
+void reduce_lanes(const T* source, int64_t first, int64_t step, const Cover& cover, T* target) {
+  std::array<T, kWidth> results;
+  results.fill(kIsMax ? -std::numeric_limits<T>::infinity() : 0);
+  for (int64_t tap = 0; tap < cover.count; ++tap) {
+    const T* slice = source + first + tap * step;
+#pragma GCC unroll 1  // Unrolled first, it would not become one vector operation.
+    for (int i = 0; i < kWidth; ++i) {
+      const T value = slice[i];
+      const T result = results[i];
+      results[i] = kIsMax ? (value > result ? value : result) : result + value;
     }
   }
-  for (int64_t i = 0; !kIsMax && cover.divisor != 1 && i < inner; ++i) {
-    target[i] /= static_cast<T>(cover.divisor);
+  for (int i = 0; !kIsMax && cover.divisor != 1 && i < kWidth; ++i) {
+    results[i] /= static_cast<T>(cover.divisor);
+  }
+  std::memcpy(target, results.data(), sizeof(results));
+}
+
+template <class T, bool kIsMax>
+void reduce_slices(const T* source, const Cover& cover, int64_t dilation, std::span<T> target) {
+  constexpr int kLanes = 16 / sizeof(T);
+  const int64_t inner = std::ssize(target);
+  const int64_t first = cover.first * inner;
+  int64_t i = 0;
+  for (; i + kLanes <= inner; i += kLanes) {
+    reduce_lanes<T, kIsMax, kLanes>(source, first + i, dilation * inner, cover, &target[i]);
+  }
+  for (; i < inner; ++i) {
+    reduce_lanes<T, kIsMax, 1>(source, first + i, dilation * inner, cover, &target[i]);
   }
 }
 

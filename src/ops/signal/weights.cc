@@ -75,7 +75,9 @@ void run_mel(KernelContext& context) {
   // ONNX's test case divides by the number of corners, so the last one falls short of the edge.
   const double step = (to_mel(upper) - to_mel(lower)) / static_cast<double>(bands + 2);
   const auto corner = [&](int64_t index, int64_t highest) {
-    const double hertz = to_hertz(to_mel(lower) + static_cast<double>(index) * step);
+    // The way to mels and back could round an edge that lies on a bin into the one below.
+    const double hertz =
+        std::max(to_hertz(to_mel(lower) + static_cast<double>(index) * step), lower);
     const double bin = std::floor((parameter(kDftLength) + 1) * hertz / parameter(kSampleRate));
     require(bin <= static_cast<double>(highest),
             "expected edges up to half the sample rate {}, found {} and {}", parameter(kSampleRate),

@@ -128,13 +128,18 @@ void DeformedColumns<T>::add_samples(int64_t line, Range pixels, Sampler<T>& sam
   const Sizes tap = unravel(axes_, &WindowAxis::kernel, line % taps_);
   Sizes position = unravel(axes_, &WindowAxis::output, pixels.begin);
   for (int64_t pixel = pixels.begin; pixel < pixels.end; ++pixel) {
-    sampler.add_sample(mask_ != nullptr ? mask_[line * pixels_ + pixel] : 1);
-    int64_t stride = 1;
-    for (size_t index = rank; index-- > 0; stride *= axes_[index].input) {
-      const WindowAxis& axis = axes_[index];
-      const T offset = offsets_[(line * rank + index) * pixels_ + pixel];
-      spread_linearly(static_cast<T>(axis.locate(position[index], tap[index])) + offset, axis.input,
-                      stride, sampler);
+    const auto locate = [&](size_t index) {
+      return static_cast<T>(axes_[index].locate(position[index], tap[index])) +
+             offsets_[(line * rank + index) * pixels_ + pixel];
+    };
+    const T weight = mask_ != nullptr ? mask_[line * pixels_ + pixel] : 1;
+    if (rank != 2 ||
+        !sampler.add_inner_sample(locate(0), locate(1), {axes_[0].input, axes_[1].input}, weight)) {
+      sampler.add_sample(weight);
+      int64_t stride = 1;
+      for (size_t index = rank; index-- > 0; stride *= axes_[index].input) {
+        spread_linearly(locate(index), axes_[index].input, stride, sampler);
+      }
     }
     for (size_t index = rank; index-- > 0 && ++position[index] == axes_[index].output;) {
       position[index] = 0;

@@ -1,6 +1,7 @@
 #include "ops/vision/sampler.h"
 
 #include <array>
+#include <limits>
 
 namespace tiercel {
 

@@ -30,6 +30,11 @@ void merge_tap(SampleTap<T>* taps, size_t& count, SampleTap<T> tap) {
   taps[count++] = tap;
 }
 
+struct PlaneShape {
+  int64_t height;
+  int64_t width;
+};
+
 /// The channels to sample, and where their samples go. Steps are in elements.
 template <class T>
 struct SampledChannels {
@@ -72,6 +77,29 @@ class alignas(64) Sampler {
         taps[i * axis.size() + j] = {old.offset + axis[j].offset, old.weight * axis[j].weight};
       }
     }
+  }
+
+  /// Adds a whole bilinear sample at (y, x), times `weight`, if its four pixels are in the picture.
+  /// That is the common case, and several times quicker than spreading.
+  bool add_inner_sample(T y, T x, const PlaneShape& plane, T weight = 1) {
+    if (!(y >= 0 && x >= 0 && y < static_cast<T>(plane.height - 1) &&
+          x < static_cast<T>(plane.width - 1))) {
+      return false;
+    }
+    const auto row = static_cast<int64_t>(y);
+    const auto column = static_cast<int64_t>(x);
+    const T lower = (y - static_cast<T>(row)) * weight;
+    const T right = x - static_cast<T>(column);
+    const int64_t offset = row * plane.width + column;
+    const size_t first = tap_count();
+    reserve(first + 4);
+    Tap* taps = taps_.data() + first;
+    taps[0] = {offset, (weight - lower) * (1 - right)};
+    taps[1] = {offset + 1, (weight - lower) * right};
+    taps[2] = {offset + plane.width, lower * (1 - right)};
+    taps[3] = {offset + plane.width + 1, lower * right};
+    ends_.push_back(first + 4);
+    return true;
   }
 
   /// Each sample is the sum, or the largest, of its weighted elements, and 0 if it has none.

@@ -1,5 +1,5 @@
-// GridSample, and AffineGrid, which makes its grids. A grid's coordinates run from -1 to 1 over the
-// picture, and are listed from its last axis to its first.
+// GridSample. A grid's coordinates run from -1 to 1 over the picture, and are listed from its last
+// axis to its first.
 #include <cmath>
 
 #include "ops/complex_parts.h"
@@ -54,11 +54,16 @@ struct SampledAxis {
   T low() const { return settings.aligns_corners ? 0 : -0.5; }
   T high() const { return static_cast<T>(length - 1) - low(); }
 
+  T to_pixels(T coordinate) const {
+    const auto size = static_cast<T>(length);
+    return settings.aligns_corners ? (coordinate + 1) / 2 * (size - 1)
+                                   : ((coordinate + 1) * size - 1) / 2;
+  }
+
   /// The position in pixels, which is near the picture whatever the coordinate.
   T locate(T coordinate) const {
     const auto size = static_cast<T>(length);
-    T x = settings.aligns_corners ? (coordinate + 1) / 2 * (size - 1)
-                                  : ((coordinate + 1) * size - 1) / 2;
+    T x = to_pixels(coordinate);
     x = settings.mode == Mode::kNearest ? std::rint(x) : x;
     if (x >= low() && x <= high()) [[likely]] {
       return x;
@@ -67,7 +72,8 @@ struct SampledAxis {
       return x > -3 && x < size + 2 ? x : -3;
     }
     if (settings.padding == Padding::kBorder) {
-      return x > 0 ? size - 1 : 0;
+      // As in PyTorch, a cubic that is less than a pixel outside still reaches the second pixel.
+      return x > -1 ? std::min(x, size) : -1;
     }
     // The remainder is NaN for an infinite position, and for a picture without width.
     const T reflected = std::fabs(std::remainder(x - low(), 2 * (high() - low()))) + low();
@@ -92,7 +98,7 @@ struct SampledAxis {
 
   void spread(T coordinate, Sampler<T>& sampler) const {
     const T x = locate(coordinate);
-    const auto left = static_cast<int64_t>(x) - (x < static_cast<T>(static_cast<int64_t>(x)));
+    const auto left = static_cast<int64_t>(std::floor(x));
     const T fraction = x - static_cast<T>(left);
     std::array<SampleTap<T>, 4> taps;
     size_t count = 0;
@@ -150,6 +156,26 @@ struct Geometry {
   int64_t pixels;
 };
 
+/// Adds `count` pixels of a grid, or as many as fit.
+template <class T>
+void add_samples(const Geometry& geometry, int64_t parts, const T* grid, int64_t count,
+                 Sampler<T>& sampler) {
+  const bool is_bilinear =
+      geometry.settings.mode == Mode::kLinear && geometry.rank == 2 && parts == 1;
+  const SampledAxis<T> x = geometry.axis<T>(0);
+  const SampledAxis<T> y = geometry.axis<T>(1);
+  for (int64_t i = 0; i < count && !sampler.is_full(); ++i, grid += geometry.rank) {
+    if (is_bilinear && sampler.add_inner_sample(y.to_pixels(grid[1]), x.to_pixels(grid[0]),
+                                                {y.length, x.length})) {
+      continue;
+    }
+    sampler.add_sample();
+    for (int64_t index = geometry.rank; index-- > 0;) {
+      geometry.axis<T>(index, parts).spread(grid[index], sampler);
+    }
+  }
+}
+
 template <class T>
 void interpolate(KernelContext& context, const Geometry& geometry) {
   const Parts parts(context.input(0).dtype);
@@ -161,16 +187,10 @@ void interpolate(KernelContext& context, const Geometry& geometry) {
   const int64_t target_step = geometry.pixels * parts.count;
   geometry.for_each_block(context.pool, [&](int64_t item, Range range, int thread) {
     Sampler<T>& sampler = samplers[thread];
-    const T* coordinate = grid + (item * geometry.pixels + range.begin) * geometry.rank;
     for (int64_t first = range.begin; first < range.end; first += sampler.sample_count()) {
       sampler.clear();
-      while (first + sampler.sample_count() < range.end && !sampler.is_full()) {
-        sampler.add_sample();
-        for (int64_t index = geometry.rank; index-- > 0;) {
-          geometry.axis<T>(index, parts.count).spread(coordinate[index], sampler);
-        }
-        coordinate += geometry.rank;
-      }
+      add_samples(geometry, parts.count, grid + (item * geometry.pixels + first) * geometry.rank,
+                  range.end - first, sampler);
       for (int64_t part = 0; part < parts.count; ++part) {
         sampler.sum({geometry.channels, image + item * geometry.channels * source_step + part,
                      source_step,
@@ -231,73 +251,11 @@ void run_grid_sample(KernelContext& context) {
                   [&]<class T>(T) { interpolate<T>(context, geometry); });
 }
 
-void infer_affine_grid(ShapeContext& context) {
-  context.require_float(0);
-  const Dims& theta = context.shape(0);
-  require(theta.size() == 3, "expected matrices of shape [N, 2, 3] or [N, 3, 4], found {}", theta);
-  const std::optional<Dims> sizes = context.sizes(1);
-  if (!sizes) {
-    return;
-  }
-  const int64_t rank = std::ssize(*sizes) - 2;
-  require(rank == 2 || rank == 3, "expected 4 or 5 sizes, found {}", *sizes);
-  context.require_shape(0, {(*sizes)[0], rank, rank + 1});
-  Dims shape{theta[0]};
-  for (const Dim size : sizes->slice(2, sizes->size())) {
-    require(may_be_at_least(size, 0), "expected sizes of 0 or more, found {}", *sizes);
-    shape.push_back(size);
-  }
-  shape.push_back(rank);
-  context.output().shape = shape;
-}
-
-template <class T>
-void make_affine_grid(KernelContext& context) {
-  const Sizes& shape = context.output().shape;
-  const int64_t rank = shape.back();
-  const int64_t width = shape[rank];
-  const bool aligns_corners = context.attributes.flag("align_corners");
-  const auto coordinate = [&](int64_t index, int64_t size) {
-    const int64_t extent = aligns_corners ? size - 1 : size;
-    return extent == 0 ? -1
-                       : static_cast<double>(2 * index + 1 - size) / static_cast<double>(extent);
-  };
-  const auto* theta = context.read<double>(0);
-  T* output = context.stage<T>();
-  auto* columns = context.scratch<double>(width);
-  for (int64_t x = 0; x < width; ++x) {
-    columns[x] = coordinate(x, width);
-  }
-  const int64_t lines = element_count(shape.slice(0, rank));
-  context.pool.run_ranges(lines, width * rank, [&](Range range, int) {
-    for (int64_t line = range.begin; line < range.end; ++line) {
-      for (int64_t row = 0; row < rank; ++row) {
-        const double* factors = theta + (line / (lines / shape[0]) * rank + row) * (rank + 1);
-        double start = factors[rank];
-        int64_t rest = line;
-        for (int64_t index = 1; index < rank; rest /= shape[rank - index], ++index) {
-          start += factors[index] * coordinate(rest % shape[rank - index], shape[rank - index]);
-        }
-        for (int64_t x = 0; x < width; ++x) {
-          output[(line * width + x) * rank + row] = static_cast<T>(start + factors[0] * columns[x]);
-        }
-      }
-    }
-  });
-  context.commit(output);
-}
-
-void run_affine_grid(KernelContext& context) {
-  with_float_type(context.output().dtype, [&]<class T>(T) { make_affine_grid<T>(context); });
-}
-
-constexpr auto kOps = std::to_array<OpDef>({
-    {"AffineGrid", {2, 2}, infer_affine_grid, run_affine_grid, 0, 1},
-    {"GridSample", {2, 2}, infer_grid_sample, run_grid_sample, kAnyElements},
-});
+constexpr std::array kOps{
+    OpDef{"GridSample", {2, 2}, infer_grid_sample, run_grid_sample, kAnyElements}};
 
 }  // namespace
 
-std::span<const OpDef> grid_ops() { return kOps; }
+std::span<const OpDef> grid_sample_ops() { return kOps; }
 
 }  // namespace tiercel
