@@ -4,18 +4,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-from one_node import (
-    assert_same,
-    check,
-    check_error,
-    make_feeds,
-    make_node_model,
-    parse_model,
-    run,
-)
+from instruction_sets import check_against_portable
+from one_node import check, check_error, make_feeds, make_node_model, parse_model, run
 
-# A processor that lacks one of these runs the next.
-INSTRUCTION_SETS = ["avx512", "avx2", "sse4", "neon", "generic"]
 WINDOW_4D = {"strides": [1, 2, 1, 2], "dilations": [2, 1, 1, 1], "pads": [1, 0, 1, 1, 0, 1, 0, 2]}
 KERNEL_4D = [2, 3, 2, 3]
 
@@ -116,19 +107,9 @@ def test_bad_input(op, inputs, attributes, message):
     check_error(op, [normal(*shape) for shape in inputs], message, **attributes)
 
 
-def check_against_portable(model, feeds, monkeypatch):
-    monkeypatch.setenv("TIERCEL_ISA", "portable")
-    expected = run(model, feeds)
-    for name in INSTRUCTION_SETS:
-        monkeypatch.setenv("TIERCEL_ISA", name)
-        found = run(model, feeds)
-        assert_same(found, expected, rtol=0, atol=4e-6 * abs(expected[0]).max())
-        assert_same(run(model, feeds, threads=3), found, rtol=0, atol=0)
-
-
 @pytest.mark.parametrize("seed", range(16))
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose", "DeformConv"])
-def test_fast_convolutions_match_the_portable_ones(op, seed, monkeypatch):
+def test_fast_convolutions_match_the_portable_ones(op, seed):
     random = np.random.default_rng(seed)
     rank = seed % 4 + 1
     group = int(random.integers(1, 4))
@@ -143,6 +124,7 @@ def test_fast_convolutions_match_the_portable_ones(op, seed, monkeypatch):
         normal(*channels, *kernel),
         normal(group * outputs),
     ]
+    values[1] /= np.float32(np.sqrt(inputs * kernel.prod()))
     if op == "DeformConv":
         padded = sizes + np.reshape(attributes["pads"], (2, rank)).sum(0)
         pixels = (padded - (kernel - 1) * dilations - 1) // strides + 1
@@ -151,13 +133,11 @@ def test_fast_convolutions_match_the_portable_ones(op, seed, monkeypatch):
         # Eighths are exact in both precisions, so both kernels sample the same positions.
         values.insert(2, (normal(2, taps * rank, *pixels) * 8).round() / 8)
         values.append(normal(2, taps, *pixels))
-    check_against_portable(
-        make_node_model(op, values, **attributes), make_feeds(values), monkeypatch
-    )
+    check_against_portable(make_node_model(op, values, **attributes), make_feeds(values))
 
 
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
-def test_fast_convolutions_apply_what_is_fused_into_them(op, monkeypatch):
+def test_fast_convolutions_apply_what_is_fused_into_them(op):
     model = parse_model(f"""
         fused (float[2, 4, 3, 5, 6] x, float[4, 2, 3, 3, 3] w) => (float[2, 4, 3, 5, 6] y)
         <float[4, 1, 1, 1] scale = {{2, -1, 3, 0.5}}, float[4, 1, 1, 1] shift = {{1, 2, 3, 4}}> {{
@@ -167,6 +147,4 @@ def test_fast_convolutions_apply_what_is_fused_into_them(op, monkeypatch):
             residual = Add(shifted, x)
             y = LeakyRelu(residual)
         }}""")
-    check_against_portable(
-        model, {"x": normal(2, 4, 3, 5, 6), "w": normal(4, 2, 3, 3, 3)}, monkeypatch
-    )
+    check_against_portable(model, {"x": normal(2, 4, 3, 5, 6), "w": normal(4, 2, 3, 3, 3) / 8})
