@@ -189,6 +189,16 @@ Outputs upgrade_cast(Builder& builder, OnnxNode& node) {
   return add_as_is(builder, node);
 }
 
+/// Unlike an operand of Add, Gemm's third input may not make the result larger.
+void require_broadcast_to(const Type& product, const Type& addend) {
+  if (product.shape && addend.shape) {
+    const Dims sum = broadcast_shapes(*product.shape, *addend.shape);
+    require(
+        std::equal(sum.begin(), sum.end(), product.shape->begin(), product.shape->end(), may_equal),
+        "expected input 2 to broadcast to {}, found {}", *product.shape, *addend.shape);
+  }
+}
+
 Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   for (size_t i = 0; i < 2; ++i) {
     require(rank_of(builder, input(node, i)).value_or(2) == 2,
@@ -224,6 +234,7 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   }
   ValueId result = scaled(builder.add("MatMul", {a, input(node, 1)}, attributes), "alpha");
   if (adds) {
+    require_broadcast_to(builder.graph().type(result), builder.graph().type(node.input(2)));
     result = builder.add("Add", {result, scaled(node.input(2), "beta")});
   }
   return {stays ? result : builder.cast(result, dtype)};

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from one_node import check, check_error
 
 
@@ -88,3 +89,8 @@ def test_gemm_scales_integers_and_cuts_toward_zero(dtype, alpha, beta):
     a, b, c = operands([(3, 5), (4, 5), (4,)], dtype)
     expected = (alpha * (a @ b.T) + beta * c).astype(dtype)
     check("Gemm", [a, b, c], expected, alpha=alpha, beta=beta, transB=1)
+
+
+def test_gemm_does_not_broadcast_its_product():
+    inputs = operands([(1, 2), (2, 2), (3, 2)])
+    check_error("Gemm", inputs, r"broadcast to \[1, 2\]", variants=("fixed",))

@@ -3,6 +3,9 @@
 import numpy as np
 import onnx
 import pytest
+from onnx import numpy_helper
+from onnxruntime import quantization
+
 from one_node import (
     VARIANTS,
     check,
@@ -14,8 +17,6 @@ from one_node import (
     run,
     run_onnxruntime,
 )
-from onnx import numpy_helper
-from onnxruntime import quantization
 
 f32 = np.float32
 DOMAIN = "com.microsoft"

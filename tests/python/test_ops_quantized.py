@@ -3,6 +3,8 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import TensorProto, numpy_helper
+
 from one_node import (
     check,
     check_error,
@@ -13,7 +15,6 @@ from one_node import (
     run,
     run_reference,
 )
-from onnx import TensorProto, numpy_helper
 
 f32 = np.float32
 BYTES = (np.uint8, np.int8)
@@ -207,7 +208,9 @@ def convolution_case(rng, x_shape, w_shape, attributes, x_type):
     by_filter = (-1,) + (1,) * (w.ndim - 1)
     # Sums as small as these are exact in float32.
     centred = [f32(x) - x_zero, f32(w) - w_zero.reshape(by_filter)]
-    (sums,) = run(make_node_model("Conv", centred, **attributes), make_feeds(centred), optimize=False)
+    (sums,) = run(
+        make_node_model("Conv", centred, **attributes), make_feeds(centred), optimize=False
+    )
     sums = np.rint(sums).astype(np.int32)
     bias = rng.integers(-9999, 9999, channels, np.int32)
     x_scale, w_scale, y_scale = scales(rng), scales(rng, channels), f32(0.3)
@@ -268,7 +271,7 @@ def test_bad_integer_products():
 
 
 def test_quantizers_next_to_a_convolution_keep_their_axes(rng):
-    """Only those with one scale may follow it into its layout."""
+    """Only those with one scale and elements of whole bytes may follow it into its layout."""
     model = parse_model("""g (float[1, 4, 4, 4] x) => (float[] y, float[] z, float[] v) {
         c = Conv(x, w)
         q = QuantizeLinear(c, each)       y = DequantizeLinear(q, each)

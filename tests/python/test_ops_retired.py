@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+
 from one_node import check, check_error
 
 f32 = np.float32

@@ -5,10 +5,10 @@ import re
 import ml_dtypes
 import numpy as np
 import pytest
-from one_node import check, check_model, parse_model, run
 from onnx import numpy_helper
 
 import tiercel
+from one_node import check, check_model, parse_model, run
 
 f32 = np.float32
 
@@ -32,7 +32,9 @@ def unoptimized(model, feeds):
 
 def kernels(model, capfd):
     """The operators and kernels of the compiled model, as its log lists them."""
-    tiercel.InferenceSession(model.SerializeToString(), tiercel.SessionOptions(log_severity_level=0))
+    tiercel.InferenceSession(
+        model.SerializeToString(), tiercel.SessionOptions(log_severity_level=0)
+    )
     return re.findall(r"(\S+) \[(\w+)\] ->", capfd.readouterr().err)
 
 
@@ -79,7 +81,9 @@ def test_the_dequantizing_product_on_each_instruction_set(monkeypatch, instructi
 
 
 @pytest.mark.parametrize(("attributes", "parameter_shape"), GRANULARITIES)
-@pytest.mark.parametrize("indices", [np.int64([[0, -1, 7], [7, 300, 2]]), np.int64(5), np.int64([])])
+@pytest.mark.parametrize(
+    "indices", [np.int64([[0, -1, 7], [7, 300, 2]]), np.int64(5), np.int64([])]
+)
 def test_a_lookup_dequantizes_only_its_rows(capfd, attributes, parameter_shape, indices):
     declared = f"int64{list(indices.shape)}" if indices.shape else "int64"
     text = f"""g ({declared} i) => (float[] y) {{

@@ -15,13 +15,6 @@ bool is_one_number(const Builder& builder, ValueId value) {
   return shape && (shape->empty() || *shape == Dims{1});
 }
 
-/// Packed elements must stay out of other layouts, since no Transpose could bring them back.
-bool has_packed_side(const Builder& builder, const OnnxNode& node) {
-  const auto named = static_cast<DType>(node.attributes.integer("output_dtype", 0));
-  const ValueId typed = node.inputs.size() > 2 ? input(node, 2) : input(node, 0);
-  return is_packed(named) || is_packed(builder.graph().type(typed).dtype);
-}
-
 /// QuantizeLinear and DequantizeLinear, of either domain.
 Outputs expand_linear(Builder& builder, OnnxNode& node) {
   const bool quantizes = node.op.ends_with("QuantizeLinear");
@@ -34,7 +27,6 @@ Outputs expand_linear(Builder& builder, OnnxNode& node) {
     node.attributes.set("precision", static_cast<int64_t>(compute_dtype(scale)));
   }
   const bool is_elementwise =
-      !has_packed_side(builder, node) &&
       std::all_of(node.inputs.begin() + 1, node.inputs.end(),
                   [&](ValueId parameter) { return is_one_number(builder, parameter); });
   if (quantizes) {
