@@ -13,7 +13,6 @@ from .oracle import Node, Subgraph, require
 
 RUN_COUNT = 3
 FREE_SIZES = "NHWL"
-MAX_ELEMENTS = 20_000
 MAX_RANK = 6
 MAX_FLOAT = 200
 
@@ -121,8 +120,7 @@ class Graph:
 
     def _define(self, prefix, arrays, sources=(), precision=0):
         value = Value(f"{prefix}{next(self.names)}", arrays)
-        require(all(array.size <= MAX_ELEMENTS and array.ndim <= MAX_RANK for array in arrays))
-        require(len({array.ndim for array in arrays}) == 1)
+        require(value.rank <= MAX_RANK and all(array.ndim == value.rank for array in arrays))
         if value.dtype.kind == "f":
             peaks = [float(abs(array).max(initial=0)) for array in arrays]
             require(all(peak < MAX_FLOAT for peak in peaks))

@@ -11,6 +11,8 @@ import ml_dtypes
 import numpy as np
 from onnx import helper
 
+MAX_ELEMENTS = 20_000
+
 
 @dataclass
 class Node:
@@ -46,11 +48,17 @@ def evaluate(node, arrays):
     results = results if isinstance(results, list) else [results]
     for name, result in zip(node.outputs, results, strict=True):
         arrays[name] = np.asarray(result, object if isinstance(result, str) else None)
+        require_small(arrays[name].shape)
 
 
 def require(condition):
     if not condition:
         raise ValueError("invalid or unspecified")
+
+
+def require_small(shape):
+    """Called first where data gives the sizes. Even an empty tensor may have no huge axis."""
+    require(math.prod(max(int(size), 1) for size in shape) <= MAX_ELEMENTS)
 
 
 def _per_channel(values, x):
@@ -134,6 +142,7 @@ def resize(x, _region, scales, mode):
 def pad(x, pads, value=None, axes=None, mode="constant"):
     widths = np.zeros((x.ndim, 2), int)
     widths[range(x.ndim) if axes is None else axes] = pads.reshape(2, -1).T
+    require_small(x.shape + widths.sum(axis=1))
     crops = np.maximum(-widths, 0)
     require(x.ndim > 0 and (crops.sum(axis=1) <= x.shape).all())
     x = x[*map(slice, crops[:, 0], x.shape - crops[:, 1])]
@@ -178,7 +187,18 @@ def split(x, axis, num_outputs):
 
 def tile(x, repeats):
     require(repeats.shape == (x.ndim,))
+    require_small([*x.shape, *repeats])
     return np.tile(x, repeats)
+
+
+def constant_of_shape(shape, value):
+    require_small(shape)
+    return np.full(shape, value[0])
+
+
+def range_(start, limit, delta):
+    require_small([abs(limit - start)])
+    return np.arange(start, limit, delta, start.dtype)
 
 
 def divide(a, b):
@@ -291,7 +311,7 @@ OPERATORS = ROUNDING | {
     "Cast": cast,
     "Clip": clip,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
-    "ConstantOfShape": lambda shape, value: np.full(shape, value[0]),
+    "ConstantOfShape": constant_of_shape,
     "DequantizeLinear": lambda x, scale, zero: (x.astype(scale.dtype) - int(zero)) * scale,
     "Equal": np.equal,
     "Expand": lambda x, shape: np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape))),
@@ -308,7 +328,7 @@ OPERATORS = ROUNDING | {
     "Not": np.logical_not,
     "Pad": pad,
     "QuantizeLinear": quantize,
-    "Range": lambda start, limit, delta: np.arange(start, limit, delta, start.dtype),
+    "Range": range_,
     "ReduceMax": reduction(np.max),
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": reshape,
