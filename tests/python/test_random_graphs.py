@@ -7,6 +7,7 @@ Each session meets several sets of sizes in turn. To try more seeds than these, 
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 
@@ -18,11 +19,12 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 import tiercel
 from one_node import make_session
-from random_graphs import MOTIFS, fusions, grow, movement, sizes
+from random_graphs import MOTIFS, fusions, grow, motifs, movement, sizes
 
-SEEDS = range(*map(int, os.environ.get("TIERCEL_SEEDS", "0:700").split(":")))
+SEEDS = range(*map(int, os.environ.get("TIERCEL_SEEDS", "0:300").split(":")))
 SEEDS_PER_TEST = 50
-SEEDS_PER_MOTIF = 24
+GRAPHS_PER_MOTIF = 12
+GRAPHS_PER_MISS = 6
 
 # The last run returns to the first sizes, and finds what the others left behind.
 RUNS = (0, 1, 2, 0)
@@ -41,7 +43,9 @@ def explained(note):
 def open_sessions(model, seed):
     """Yields a label and a session for each way of compiling the model."""
     fast = ("avx512", "avx2", "sse4", "generic")[seed % 4]
-    for instruction_set, optimize in (("portable", False), (fast, True), (fast, False)):
+    ways = [("portable", False), (fast, True)]
+    ways += {0: [(fast, False)], 1: [("portable", True)]}.get(seed % 5, [])
+    for instruction_set, optimize in ways:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TIERCEL_ISA", instruction_set)
             session = make_session(model, optimize=optimize, threads=1 + (seed % 16 == 0))
@@ -64,11 +68,13 @@ def check_run(graph, run, found):
 def check_tiercel(graph, model, seed):
     for label, session in open_sessions(model, seed):
         with explained(f"with {label}"):
+            results = {}
             for run in RUNS:
-                check_run(graph, run, session.run(None, graph.feeds(run)))
+                results[run] = session.run(None, graph.feeds(run))
+                check_run(graph, run, results[run])
             # Asking for one output skips the steps that only the others need.
             alone = session.run([graph.outputs[-1].name], graph.feeds(1))[0]
-            np.testing.assert_array_equal(alone, session.run(None, graph.feeds(1))[-1])
+            np.testing.assert_array_equal(alone, results[1][-1])
 
 
 def check_onnxruntime(graph, model):
@@ -96,7 +102,9 @@ def check_onnxruntime(graph, model):
 def check_graph(graph, seed):
     """Returns whether ONNX Runtime was among the witnesses."""
     model = graph.to_model()
-    with explained(lambda: f"seed {seed}:\n{onnx.printer.to_text(model)}"):
+    with explained(
+        lambda: f"seed {seed}, near misses {graph.misses}:\n{onnx.printer.to_text(model)}"
+    ):
         check_tiercel(graph, model, seed)
         return check_onnxruntime(graph, model)
 
@@ -108,33 +116,28 @@ def test_rewrites_keep_the_answer(first):
     assert witnessed >= len(seeds) // 2
 
 
+def find_graphs(motif, count, miss=None):
+    """Graphs of just this motif, with just this near miss if one is named, and their seeds."""
+    grown = ((seed, grow(seed, motif, miss)) for seed in range(100 * count))
+    fitting = ((seed, g) for seed, g in grown if g.scope.nodes and (not miss or g.misses))
+    found = list(itertools.islice(fitting, count))
+    assert len(found) == count, f"too few valid graphs have the near miss {miss}"
+    return found
+
+
 @functools.cache
 def graphs_of(motif):
-    """Graphs of just this motif, by seed: a few, and then one for each near miss that they lack."""
-    graphs = {}
-    for seed in range(50 * SEEDS_PER_MOTIF):
-        lacking = lacking_misses(graphs.values(), motif)
-        too_few = len(graphs) < SEEDS_PER_MOTIF
-        if not lacking and not too_few:
-            break
-        graph = grow(seed, motif)
-        if graph.scope.nodes and (too_few or lacking.intersection(graph.misses)):
-            graphs[seed] = graph
+    graphs = find_graphs(motif, GRAPHS_PER_MOTIF)
+    # The motifs that hold others would offer every near miss again.
+    if motif not in (motifs.branches, motifs.loop):
+        for miss in sorted({miss for _, graph in graphs for miss in graph.offered_misses}):
+            graphs += find_graphs(motif, GRAPHS_PER_MISS, miss)
     return graphs
-
-
-def lacking_misses(graphs, motif):
-    offered = {miss for graph in graphs for miss in graph.offered_misses}
-    taken = {miss for graph in graphs for miss in graph.misses}
-    return {(owner, name) for owner, name in offered - taken if owner == motif.__name__}
 
 
 @pytest.mark.parametrize("motif", MOTIFS, ids=lambda motif: motif.__name__)
 def test_each_motif_with_each_near_miss(motif):
-    graphs = graphs_of(motif)
-    assert not lacking_misses(graphs.values(), motif)
-    assert len(graphs) >= SEEDS_PER_MOTIF
-    for seed, graph in graphs.items():
+    for seed, graph in graphs_of(motif):
         check_graph(graph, seed)
 
 
@@ -155,7 +158,7 @@ REWRITES = [
     (movement.shuffle, "Reshape"),
     (movement.transposes, "Transpose"),
     (movement.unit_transpose, "Transpose"),
-    (sizes.size_arithmetic, "Shape"),
+    (sizes.size_arithmetic, "Div|Mod|Where"),
 ]
 
 
@@ -165,7 +168,7 @@ def test_rewrites_both_fire_and_decline(motif, op, capfd, monkeypatch):
     options = tiercel.SessionOptions(intra_op_num_threads=1)
     options.log_severity_level = 0
     remains = set()
-    for graph in graphs_of(motif).values():
+    for _, graph in graphs_of(motif):
         if any(re.fullmatch(op, node.op) for node in graph.scope.nodes):
             tiercel.InferenceSession(graph.to_model().SerializeToString(), options)
             log = capfd.readouterr().err

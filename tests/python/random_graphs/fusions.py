@@ -78,13 +78,17 @@ def operand_along(graph, x, axis):
     """What a pattern expects to be a constant that varies only along `axis`."""
     line = [x.shape[axis]] + [1] * (x.rank - 1 - axis % x.rank)
     other = axis_of(graph, x) % x.rank
+    alike = [i for i in range(x.rank) if i != axis % x.rank and x.shape[i] == x.shape[axis] > 1]
     shape = graph.vary(
         graph.pick(line, line, [1] * (x.rank - len(line)) + line, [], [1]),
         varies_on_other_axis=[x.shape[other]] + [1] * (x.rank - 1 - other),
+        varies_on_axis_of_equal_size=None,
         varies_on_all_axes=x.shape[1:],
         adds_axes=[1] * (x.rank + 1 - len(line)) + line,
         widens=[3] + [1] * (x.rank - 1),
     )
+    if shape is None:
+        shape = [x.shape[axis]] + [1] * (x.rank - 1 - graph.pick(*alike))
     return graph.vary(graph.weights, not_constant=graph.input)(shape, x.dtype)
 
 

@@ -49,7 +49,9 @@ class Value:
 class Graph:
     """Grown by motifs, which call `add` and choose by `pick` and `vary`."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, only_miss=None):
+        """With `only_miss`, the name of a near miss, no other one is taken."""
+        self.only_miss = only_miss
         self.random = random.Random(seed)
         self.numbers = np.random.default_rng(seed)
         self.float_type = np.dtype(self.pick(*["float32"] * 6, "float16", "float64"))
@@ -64,7 +66,6 @@ class Graph:
         self.outputs = []
         self.offered_misses = set()
         self.misses = []
-        self.motif = ""
 
     def _choose_sizes(self):
         first = {name: self.pick(2, 3, 4, 6, 9) for name in FREE_SIZES} | {"N": self.pick(1, 2, 3)}
@@ -84,11 +85,16 @@ class Graph:
 
     def vary(self, usual, **near_misses):
         """Mostly what a pattern expects, and sometimes one of the named departures from it."""
-        self.offered_misses.update((self.motif, name) for name in near_misses)
-        if not self.chance(0.08 + 0.06 * len(near_misses)):
-            return usual
+        self.offered_misses.update(near_misses)
         name = self.pick(*near_misses)
-        self.misses.append((self.motif, name))
+        if self.only_miss:
+            name = self.only_miss
+            # A motif may offer it at several places.
+            if name not in near_misses or self.misses or self.chance(0.3):
+                return usual
+        elif not self.chance(0.08 + 0.06 * len(near_misses)):
+            return usual
+        self.misses.append(name)
         return near_misses[name]
 
     def sample(self, shape, dtype):
@@ -205,7 +211,6 @@ class Graph:
         lists = [self.scope.nodes, self.constants, self.pool, self.outputs, self.misses]
         lengths = [len(items) for items in lists]
         declarations = dict(self.declarations)
-        outer_motif, self.motif = self.motif, motif.__name__
         try:
             self.pool.append(motif(self))
         except (ValueError, IndexError):
@@ -213,8 +218,6 @@ class Graph:
                 del items[length:]
             self.declarations = declarations
             return None
-        finally:
-            self.motif = outer_motif
         return self.pool[-1]
 
     def feeds(self, run):

@@ -117,9 +117,9 @@ def pick_motif(graph):
     return graph.random.choices(list(MOTIFS), list(MOTIFS.values()))[0]
 
 
-def grow(seed, only=None):
+def grow(seed, only=None, only_miss=None):
     """A graph of a few random motifs, or of one instance of the motif `only`."""
-    graph = Graph(seed)
+    graph = Graph(seed, only_miss)
     remaining = 1 if only else graph.pick(2, 3, 5, 7)
     results = []
     for _ in range(30):
