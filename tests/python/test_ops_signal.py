@@ -119,3 +119,14 @@ def test_mel_edge_on_a_bin_stays_there():
 )
 def test_bad_input(op, inputs, attributes, message):
     check_error(op, inputs, message, **attributes)
+
+
+def test_short_flat_frames_keep_their_faint_bins():
+    """A vocoder divides each bin's parts, so none that has a value may cancel to zero."""
+    rng = np.random.default_rng(0)
+    signal = (-0.0689 + 1e-8 * rng.standard_normal((1, 400, 1))).astype(np.float32)
+    window = np.hanning(21)[:20].astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(signal[0, :, 0], 20)[::5]
+    bins = np.fft.rfft(frames.astype(np.float64) * window)
+    expected = np.stack([bins.real, bins.imag], -1)[None].astype(np.float32)
+    check("STFT", [signal, np.int64(5), window], expected, atol=1e-14)

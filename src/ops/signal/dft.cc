@@ -1,5 +1,6 @@
 // DFT and STFT. The last axis of a signal holds its real part and, if it has one, its imaginary.
 #include <optional>
+#include <tuple>
 
 #include "ops/op_def.h"
 #include "ops/signal/fft.h"
@@ -160,9 +161,17 @@ class Transformer {
   std::optional<Fft<T>> complex_;
 };
 
+/// In float32, the few terms of a short and nearly constant frame often cancel to exactly zero.
+/// Vocoders find each bin's phase by dividing its parts, and one NaN spoils all their output.
+DType working_dtype(const Job& job, DType given) {
+  constexpr int64_t kLongestShortFrame = 64;
+  return job.window && job.length <= kLongestShortFrame ? DType::kFloat64 : given;
+}
+
 void run_job(KernelContext& context, const Job& job) {
-  with_float_type(context.output().dtype, [&]<class T>(T) {
-    auto& transformer = context.state<Transformer<T>>();
+  with_float_type(working_dtype(job, context.output().dtype), [&]<class T>(T) {
+    using Transformers = std::tuple<Transformer<float>, Transformer<double>>;
+    auto& transformer = std::get<Transformer<T>>(context.state<Transformers>());
     transformer.plan(job);
     const T* source = context.read<T>(0);
     const T* window = job.window ? context.read<T>(*job.window) : nullptr;
