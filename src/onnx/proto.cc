@@ -1,5 +1,7 @@
 #include "onnx/proto.h"
 
+#include <unordered_map>
+
 #include "onnx/node_order.h"
 #include "onnx/wire.h"
 
@@ -304,6 +306,19 @@ void read_function(std::string_view message, ModelProto& model) {
   model.functions.emplace(key, std::move(function));
 }
 
+/// An input that declares no type takes the element type of its initializer, if it has one.
+void type_inputs_by_initializers(GraphProto& graph) {
+  std::unordered_map<std::string_view, DType> dtypes;
+  for (const TensorProto& initializer : graph.initializers) {
+    dtypes[initializer.name] = initializer.dtype;
+  }
+  for (ValueInfo& input : graph.inputs) {
+    if (input.type.kind == ValueKind::kNone && dtypes.contains(input.name)) {
+      input.type = {.kind = ValueKind::kTensor, .dtype = dtypes.at(input.name)};
+    }
+  }
+}
+
 /// Empty if the bytes hold no graph.
 std::optional<ModelProto> read_model(std::string_view message) {
   ModelMetadata metadata;
@@ -326,6 +341,7 @@ std::optional<ModelProto> read_model(std::string_view message) {
     metadata.properties.emplace(read_entry(property));
   }
   ModelProto model{std::move(metadata), read_graph(*graph, 0)};
+  type_inputs_by_initializers(model.graph);
   for (const std::string_view function : functions) {
     read_function(function, model);
   }

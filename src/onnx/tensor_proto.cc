@@ -179,8 +179,9 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   }
   const std::string_view bytes = file->bytes();
   const uint64_t offset = external_number(proto, "offset").value_or(0);
-  const uint64_t length =
-      external_number(proto, "length").value_or(byte_count(proto.dtype, proto.shape));
+  // A length of 0 stands for one that is not given.
+  const uint64_t given = external_number(proto, "length").value_or(0);
+  const uint64_t length = given > 0 ? given : byte_count(proto.dtype, proto.shape);
   require(offset <= bytes.size() && length <= bytes.size() - offset,
           "expected {} bytes at offset {} of '{}', but that file has only {}", length, offset,
           location.native(), bytes.size());

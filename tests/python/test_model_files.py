@@ -117,6 +117,19 @@ def test_weights_beyond_two_gigabytes(tmp_path):
     np.testing.assert_array_equal(y, [last, last * 0])
 
 
+def test_an_external_length_of_zero_is_no_length(tmp_path):
+    model = parse_model("g (float[2, 3] x) => (float[] y) { y = Add(x, w) }")
+    weight = model.graph.initializer.add(
+        name="w", data_type=TensorProto.FLOAT, dims=X.shape, data_location=TensorProto.EXTERNAL
+    )
+    weight.external_data.add(key="location", value="w.bin")
+    weight.external_data.add(key="length", value="0")
+    X.tofile(tmp_path / "w.bin")
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    session = tiercel.InferenceSession(tmp_path / "model.onnx")
+    np.testing.assert_array_equal(session.run(None, {"x": X})[0], 2 * X)
+
+
 def test_nodes_may_come_in_any_order():
     model = """g (float[2, 3] x, bool c) => (float[] y) {
         y = If<then_branch = a () => (float[] t) { t = Neg(u)  u = Add(late, x) },
@@ -170,6 +183,10 @@ def with_an_initializer_twice(model):
     model.graph.initializer.insert(0, numpy_helper.from_array(np.float32(7), "w"))
 
 
+def with_an_untyped_input_for_an_initializer(model):
+    model.graph.input.add(name="w")
+
+
 def with_a_node_without_outputs(model):
     model.graph.node.append(helper.make_node("Neg", ["x"], []))
 
@@ -184,6 +201,7 @@ def with_a_node_without_outputs(model):
         without_names_and_version,
         with_only_a_foreign_opset,
         with_an_initializer_twice,
+        with_an_untyped_input_for_an_initializer,
         with_a_node_without_outputs,
     ],
 )
