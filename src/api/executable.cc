@@ -25,7 +25,8 @@ void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<co
     request.value = Tensor::allocate(planned.dtype, to_shape(planned.shape));
   }
   const Tensor& tensor = request.value.tensor();
-  const bool is_read = std::any_of(inputs.begin(), inputs.end(),
+  const bool is_read = request.kind == Kind::kBound &&
+                       std::any_of(inputs.begin(), inputs.end(),
                                    [&](const Value& input) { return overlaps(tensor, input); });
   if (has_shape(tensor, planned.shape) && tensor.size() > 0 && !is_read) {
     frame.redirect(index, tensor.mutable_data());
