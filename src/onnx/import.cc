@@ -6,7 +6,9 @@
 #include "onnx/scope.h"
 #include "onnx/subgraphs.h"
 #include "onnx/support.h"
+#include "ops/control_flow.h"
 #include "ops/custom.h"
+#include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
@@ -42,6 +44,25 @@ size_t named_count(const std::vector<std::string_view>& names) {
     --count;
   }
   return count;
+}
+
+/// A branch may be meant for inputs of another rank, and never run with these. So where an
+/// expansion refuses its inputs, as where a shape rule does, the error waits for the node to run.
+Outputs add_or_defer_failure(Builder& builder, const OnnxNode& node) {
+  try {
+    return add_onnx_node(builder, node);
+  } catch (const Error& error) {
+    const Graph& graph = builder.graph();
+    const OpDef* definition = find_op(node.op);
+    const bool is_plain = node.input(0) != kAbsent && graph.type(node.inputs[0]).is_tensor() &&
+                          (definition == nullptr || !definition->has(kSizesItself));
+    if (!graph.is_subgraph() || error.code() != ErrorCode::kInvalidArgument || !is_plain) {
+      throw;
+    }
+    const Integers dtypes(node.output_count, static_cast<int64_t>(dtype_of_input(builder, node)));
+    const Attributes attributes{{"message", error.what()}, {"dtypes", dtypes}};
+    return builder.add_node({.op = kFailOp, .attributes = attributes}, node.output_count);
+  }
 }
 
 /// A call of a local function whose body is being imported.
@@ -203,7 +224,7 @@ class Importer {
     }
     // A function's default for an attribute is the one place that the survey does not look.
     require(is_importable(op), "there is no operator {}", op);
-    return add_onnx_node(builder, node);
+    return add_or_defer_failure(builder, node);
   }
 
   /// The body can see the caller's names, because a graph passed to it as an attribute may.

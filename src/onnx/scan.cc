@@ -120,6 +120,7 @@ Outputs import_scan(Builder& builder, OnnxNode& node, const NodeSite& site) {
   const size_t stacked = results - plan.states.size();
   plan.stacking = {{std::string(kStackAxes), list_of(node, "scan_output_axes", stacked)},
                    {std::string(kStackReversed), list_of(node, "scan_output_directions", stacked)}};
+  note_declared_shapes(site.graph("body"), plan.states.size(), plan.stacking);
   return add_scan(builder, site.scope, site, plan);
 }
 

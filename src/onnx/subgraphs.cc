@@ -4,6 +4,7 @@
 
 #include "ops/activation.h"
 #include "ops/control_flow.h"
+#include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
@@ -101,6 +102,18 @@ void fit_results(const LoopBody& body, Outputs& results) {
   }
 }
 
+/// Puts a scalar in place of each carried value that the body only hands on. Returns their flags.
+Integers withhold_unchanged(const LoopBody& body, Outputs& results) {
+  Integers unchanged(body.carried.size());
+  for (size_t i = 0; i < unchanged.size(); ++i) {
+    if (results[i + 1] == body.carried[i]) {
+      unchanged[i] = 1;
+      results[i + 1] = body.builder.scalar(0, DType::kBool);
+    }
+  }
+  return unchanged;
+}
+
 /// Empty if an iteration may break the assumption.
 std::optional<LoopDraft> draft_loop(const Node& loop, Scope& scope, Assumption assumption,
                                     FunctionRef<Outputs(const LoopBody&)> fill) {
@@ -129,6 +142,7 @@ std::optional<LoopDraft> draft_loop(const Node& loop, Scope& scope, Assumption a
       return std::nullopt;
     }
   }
+  draft.node.attributes.set(kUnchanged, withhold_unchanged(body, results));
   attach(draft.node, graph, inner, results);
   return draft;
 }
@@ -151,6 +165,7 @@ Outputs import_loop(Builder& builder, OnnxNode& node, const NodeSite& site) {
         declared[i].type.kind == ValueKind::kOptional && !is_optional(builder.graph(), initial);
     plan.carried.push_back(wraps ? builder.add("Optional", {initial}) : initial);
   }
+  note_declared_shapes(site.graph("body"), 1 + plan.carried.size(), plan.attributes);
   return add_loop(builder, site.scope, site.loop_retries, plan, [&](const LoopBody& body) {
     std::vector<ValueId> inputs{as_declared(body.builder, body.iteration, declared[0]),
                                 as_declared(body.builder, body.condition, declared[1])};
@@ -160,6 +175,19 @@ Outputs import_loop(Builder& builder, OnnxNode& node, const NodeSite& site) {
 }
 
 }  // namespace
+
+void note_declared_shapes(const GraphProto& body, size_t first_stacked, Attributes& attributes) {
+  for (size_t i = first_stacked; i < body.outputs.size(); ++i) {
+    const std::optional<std::vector<Dimension>>& shape = body.outputs[i].type.shape;
+    if (shape && shape->size() < kMaxRank) {
+      Integers sizes;
+      for (const Dimension& dimension : *shape) {
+        sizes.push_back(std::max<int64_t>(dimension.size, 0));
+      }
+      attributes.set(declared_shape_name(i - first_stacked), std::move(sizes));
+    }
+  }
+}
 
 Outputs add_loop(Builder& builder, Scope& scope, int& retries, const LoopPlan& plan,
                  FunctionRef<Outputs(const LoopBody&)> fill) {

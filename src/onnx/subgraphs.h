@@ -52,6 +52,9 @@ struct LoopPlan {
   Attributes attributes = {};
 };
 
+/// Gives a Loop's attributes the shapes that `body` declares from output `first_stacked` on.
+void note_declared_shapes(const GraphProto& body, size_t first_stacked, Attributes& attributes);
+
 /// The body of a Loop, while it is built.
 struct LoopBody {
   Scope& scope;

@@ -59,7 +59,9 @@ void infer_loop(ShapeContext& context) {
   for (size_t i = 0; i < context.output_count(); ++i) {
     const Type& step = output_type(body, i + 1);
     if (i < carried) {
-      context.output(i) = either(context, context.type(kFirstCarried + i), step);
+      const Type& initial = context.type(kFirstCarried + i);
+      const bool unchanged = context.attributes.integers(kUnchanged)[i] != 0;
+      context.output(i) = either(context, initial, unchanged ? initial : step);
       continue;
     }
     const Stacking stacking = Stacking::of(context.attributes, i - carried);

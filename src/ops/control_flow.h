@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "ir/attributes.h"
@@ -18,6 +19,17 @@ inline constexpr std::string_view kCarriedCount = "tiercel.carried";
 
 /// The flag of a Loop that was given a trip count but no condition, and so runs that many times.
 inline constexpr std::string_view kIgnoresCondition = "tiercel.ignores_condition";
+
+/// A list with a flag for each carried value, set if the body hands it on as it is. The body gives
+/// a scalar in place of such a value, so that no iteration has to copy it.
+inline constexpr std::string_view kUnchanged = "tiercel.unchanged";
+
+/// The list that holds the shape which the body declares for stacked output `index`, with 0 for
+/// sizes that it leaves open. It may be left out, and counts only if there is no iteration.
+/// The name is short enough that making it allocates nothing.
+inline std::string declared_shape_name(size_t index) {
+  return "tiercel.shape" + std::to_string(index);
+}
 
 /// Lists with an entry for each stacked output: the axis that the iterations become, and whether
 /// the last comes first. Both may be left out for zeros.

@@ -62,6 +62,7 @@ class LoopKernel final : public Kernel {
   void run(KernelContext& context) const override {
     const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
     const bool ignores_condition = context.attributes.flag(kIgnoresCondition);
+    const std::span<const int64_t> unchanged = context.attributes.integers(kUnchanged);
     auto& state = context.state<State>();
     Frame& frame = frame_for(state.frame, body_);
     state.stacks.resize(context.outputs.size() - carried);
@@ -90,7 +91,9 @@ class LoopKernel final : public Kernel {
       frame.execute(context.pool, context.strings);
       condition = read_condition(frame.output(0));
       for (size_t i = 0; i < carried; ++i) {
-        context.output(i).copy_from(frame.output(1 + i));
+        if (unchanged[i] == 0) {
+          context.output(i).copy_from(frame.output(1 + i));
+        }
       }
       for (size_t i = 0; i < state.stacks.size(); ++i) {
         state.stacks[i].push(frame.output(1 + carried + i));
@@ -99,7 +102,8 @@ class LoopKernel final : public Kernel {
     for (size_t i = 0; i < state.stacks.size(); ++i) {
       if (iteration == 0) {
         prepare();
-        state.stacks[i].assume_shape(expected_shape(frame, 1 + carried + i));
+        const auto declared = context.attributes.integers(declared_shape_name(i));
+        state.stacks[i].assume_shape(expected_shape(frame, 1 + carried + i, Sizes::from(declared)));
       }
       state.stacks[i].move_to(context.output(carried + i), context.pool);
     }
@@ -112,10 +116,22 @@ class LoopKernel final : public Kernel {
     std::vector<Stack> stacks;
   };
 
-  /// What is known of an output of the body without running it, with 0 for the other sizes.
-  Sizes expected_shape(const Frame& frame, size_t output) const {
+  /// What is known of an output of the body without running it. Other sizes are as declared, or 0.
+  Sizes expected_shape(const Frame& frame, size_t output, const Sizes& declared) const {
     const Type& type = body_.values[body_.outputs[output]].type;
-    return type.is_early() ? frame.output(output).shape : to_sizes(type.shape.value_or(Dims{}));
+    if (type.is_early()) {
+      return frame.output(output).shape;
+    }
+    if (!type.shape) {
+      return declared;
+    }
+    Sizes shape = type.has_rank(declared.size()) ? declared : Sizes(type.shape->size(), 0);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (const Dim dim = (*type.shape)[axis]; dim.is_number()) {
+        shape[axis] = dim.number();
+      }
+    }
+    return shape;
   }
 
   Program body_;

@@ -39,7 +39,8 @@ def test_scan_of_nothing_keeps_the_shape_of_a_step():
 
 def test_scan_refuses_inputs_of_unequal_length():
     model = """g (float[N] a, float[M] b) => (float[] y) {
-        y = Scan<num_scan_inputs=2, body = f (float p, float q) => (float r) { r = Add(p, q) }>(a, b)
+        y = Scan<num_scan_inputs=2,
+                 body = f (float p, float q) => (float r) { r = Add(p, q) }>(a, b)
     }"""
     check_model_error(model, {"a": X[0, 0], "b": X[:, 0, 0]}, "one length, found 2 and 3")
 
@@ -101,7 +102,8 @@ def test_loop_body_may_declare_its_counter_with_one_axis():
 def test_one_branch_may_give_an_optional_and_the_other_its_content(flag):
     model = """g (bool c, float[2] x) => (optional(float[]) y) {
         y = If<then_branch = a () => (float[] t) { t = Neg(x) },
-               else_branch = b () => (optional(float[]) e) { e = Optional<type: type_proto = float[2]>() }>(c)
+               else_branch = b () => (optional(float[]) e) {
+                   e = Optional<type: type_proto = float[2]>() }>(c)
     }"""
     check_model(model, {"c": np.array(flag), "x": X[0, 0]}, [-X[0, 0] if flag else None])
 
@@ -157,3 +159,45 @@ def test_known_sequences_give_what_unknown_ones_do():
         z = ConcatFromSequence<axis=-2, new_axis=1>(more) }"""
     check_model(model, {"x": X, "i": np.int64(-3)}, [X[:, 1], X[:, [0, 1, 2, 3, 1]]])
     check_model_error(model, {"x": X, "i": np.int64(4)}, "position from -4 to 3")
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("r = Gemm(x, x)", "matri|axes|rank"),
+        ('r = Einsum<equation="ab->a">(x)', "axes"),
+        ("s = SplitToSequence<axis=3>(x)  r = ConcatFromSequence<axis=0>(s)", "axis"),
+    ],
+)
+def test_a_branch_for_another_rank_fails_only_if_it_runs(nodes, message):
+    model = f"""g (float[3, 4, 2] x, bool c) => (y) {{
+        y = If<then_branch = a () => (r) {{ {nodes} }},
+               else_branch = b () => (r) {{ r = Neg(x) }}>(c) }}"""
+    check_model(model, {"x": X, "c": np.False_}, [-X])
+    check_model_error(model, {"x": X, "c": np.True_}, message, variants=["fixed"])
+
+
+@pytest.mark.parametrize("trips", [0, 3])
+def test_loop_hands_on_unchanged_values(trips):
+    model = """g (float[3, 4, 2] x, int64 n, string[2] t, seq(float[2]) q) => (a, b, u, p, z) {
+        first = Constant<value = float {0}>()
+        a, b, u, p, z = Loop<body = step (int64 i, bool c, all, sum, text, list)
+            => (c, same, more, text, list, float[4, 2] row) {
+            same = Identity(all)
+            row = Gather(all, i)
+            more = Add(sum, row) }>(n, "", x, first, t, q) }"""
+    texts = np.array(["one", "two"])
+    feeds = {"x": X, "n": np.int64(trips), "t": texts, "q": [X[0, 0]]}
+    total = X.sum(0) if trips else np.float32(0)
+    check_model(model, feeds, [X, total, texts, [X[0, 0]], X[:trips]])
+
+
+def test_stacks_of_no_iteration_have_the_declared_shape():
+    loop = """g (seq(float[4, 2]) q, int64 n) => (y) {
+        y = Loop<body = step (int64 i, bool c) => (c, float[4, M] r) {
+            r = SequenceAt(q, i) }>(n, "") }"""
+    check_model(loop, {"q": [], "n": np.int64(0)}, [np.zeros((0, 4, 0), np.float32)])
+    scan = """g (float[0, 4, 2] x) => (y) {
+        y = Scan<num_scan_inputs = 1, scan_output_axes = [2],
+                 body = step (e) => (float[4, 2] r) { r = Neg(e) }>(x) }"""
+    check_model(scan, {"x": X[:0]}, [np.zeros((4, 2, 0), np.float32)])

@@ -80,6 +80,10 @@ std::optional<Integers> known_lengths(const Graph& graph, const OnnxNode& node, 
   if (!given || given->size() != 1 || given->front() <= 0 || !shape) {
     return std::nullopt;
   }
+  // A wrong axis is left to the kernel, since the node may be in a branch that never runs.
+  if (axis < -std::ssize(*shape) || axis >= std::ssize(*shape)) {
+    return std::nullopt;
+  }
   const Dim total = (*shape)[normalize_axis(axis, shape->size())];
   if (!total.is_number() || total.number() / given->front() > kMaxKnownElements) {
     return std::nullopt;
