@@ -28,3 +28,10 @@ target_link_libraries(example_custom_operator PRIVATE tiercel::tiercel)
 add_test(NAME Example.CustomOperator COMMAND example_custom_operator custom_operator.onnx
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
 set_tests_properties(Example.CustomOperator PROPERTIES PASS_REGULAR_EXPRESSION "^14\n77\n")
+
+add_executable(example_binding ${PROJECT_SOURCE_DIR}/examples/binding.cc)
+target_link_libraries(example_binding PRIVATE tiercel::tiercel)
+add_test(NAME Example.Binding COMMAND example_binding doubling.onnx
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
+set_tests_properties(Example.Binding PROPERTIES
+  PASS_REGULAR_EXPRESSION "^bound: 48\nempty: .3, 2.\nunbound: 96\n")

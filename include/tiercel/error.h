@@ -16,7 +16,8 @@ enum class ErrorCode {
   kInvalidModel = 5,     ///< The file is ONNX, but its graph makes no sense.
   kUnsupported = 6,      ///< The request is valid, but Tiercel cannot serve it.
   kOutOfMemory = 7,
-  kInternal = 8,  ///< A fault in Tiercel itself.
+  kInternal = 8,   ///< A fault in Tiercel itself.
+  kCancelled = 9,  ///< The caller stopped the run.
 };
 
 /// A failure. `what()` names the file, node or input at fault, what was expected and what was

@@ -21,8 +21,9 @@ namespace tiercel {
 
 /// One axis of a declared shape.
 struct Dimension {
-  int64_t size = -1;  ///< -1 where the size is free.
-  std::string name;   ///< The symbolic name of a free size, if it has one.
+  int64_t size = -1;            ///< -1 where the size is free.
+  std::string name;             ///< The symbolic name of a free size, if it has one.
+  std::string denotation = {};  ///< What the axis means, such as "DATA_BATCH".
 };
 
 /// A type as the model declares it.
@@ -31,6 +32,7 @@ struct TypeInfo {
   DType dtype = DType::kUndefined;              ///< A tensor's elements, or a map's keys.
   std::optional<std::vector<Dimension>> shape;  ///< Absent where even the rank is free.
   std::shared_ptr<const TypeInfo> element;      ///< What a sequence, map or optional holds.
+  std::string denotation = {};                  ///< What the value means, such as "IMAGE".
 };
 
 /// "float32[batch, 3, 224, 224]", "sequence<int64[?]>".
@@ -39,6 +41,14 @@ TIERCEL_API std::string to_string(const TypeInfo& type);
 struct ValueInfo {
   std::string name;
   TypeInfo type;
+};
+
+/// A node as the file has it. An input or output that it leaves out has an empty name.
+struct NodeInfo {
+  std::string name;
+  std::string op;  ///< With its domain in front, unless that is ONNX's own.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
 };
 
 struct ModelMetadata {
@@ -81,6 +91,9 @@ class TIERCEL_API Model {
   const std::vector<ValueInfo>& overridable_inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   const ModelMetadata& metadata() const;
+
+  /// The nodes of the main graph, each after those that it reads.
+  std::vector<NodeInfo> nodes() const;
 
   /// Counts operators, weights and work. `shapes` fixes the free sizes of inputs, by name; a free
   /// first axis otherwise counts as 1. `custom_operators` are those that a Session would be given.

@@ -1,9 +1,10 @@
-// A model compiled for a device, and the two ways to run it.
+// A model compiled for a device, and the ways to run it.
 #pragma once
 
 #include <cstddef>
 #include <filesystem>
 #include <functional>
+#include <future>
 #include <memory>
 #include <span>
 #include <string>
@@ -52,6 +53,12 @@ struct SessionOptions {
   std::vector<CustomOperator> custom_operators = {};
 };
 
+struct RunOptions {
+  /// Asked on the running thread before each step and each turn of a loop. Once it returns true,
+  /// the run throws an Error with the code kCancelled.
+  std::function<bool()> cancelled = {};
+};
+
 using NamedValue = std::pair<std::string, Value>;
 
 /// The outputs of a run, in the order asked for. They outlive the Session and own their memory,
@@ -91,43 +98,26 @@ class TIERCEL_API Session {
   const SessionOptions& options() const;
 
   /// Computes the named outputs, or all if none is named. Inputs are read in place and never
-  /// written to.
-  Results run(const std::vector<NamedValue>& inputs,
-              const std::vector<std::string>& outputs = {}) const;
+  /// written to. Any other value of the main graph may be named too; a run that names other such
+  /// values than the last one compiles the model again.
+  Results run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& outputs = {},
+              const RunOptions& options = {}) const;
 
-  /// Computes all outputs from the binding's inputs. Once warm, a run whose outputs are all bound
-  /// allocates nothing.
-  void run(Binding& binding) const;
+  /// Computes the binding's outputs from its inputs. Once warm, it allocates nothing. If it fails,
+  /// bound outputs that share no memory with an input may have been written in part.
+  void run(Binding& binding, const RunOptions& options = {}) const;
+
+  /// The same two on a thread of their own. The future keeps the Session and the values alive,
+  /// delivers any Error, and waits for the run when it is destroyed.
+  [[nodiscard]] std::future<Results> run_async(std::vector<NamedValue> inputs,
+                                               std::vector<std::string> outputs = {},
+                                               RunOptions options = {}) const;
+  [[nodiscard]] std::future<void> run_async(Binding& binding, RunOptions options = {}) const;
 
  private:
   struct State;
   friend class Binding;
   std::shared_ptr<State> state_;
-};
-
-/// Ties the inputs and outputs of a Session to values, for many runs. It keeps the Session and the
-/// values alive, and each run reads the buffers anew. One thread may use it at a time.
-class TIERCEL_API Binding {
- public:
-  explicit Binding(const Session& session);
-  Binding(Binding&&) noexcept;
-  Binding& operator=(Binding&&) noexcept;
-  ~Binding();
-
-  /// Binding a name again replaces its value. A refused value leaves the binding as it was.
-  void bind_input(std::string_view name, const Value& value);
-
-  /// The result lands in `tensor`, which must have exactly its type and shape. It may share memory
-  /// with an input.
-  void bind_output(std::string_view name, const Tensor& tensor);
-
-  /// The bound tensor or, for an output that is not bound, the last run's result.
-  const Value& output(std::string_view name) const;
-
- private:
-  struct State;
-  friend class Session;
-  std::unique_ptr<State> state_;
 };
 
 }  // namespace tiercel

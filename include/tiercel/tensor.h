@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "tiercel/allocator.h"
 #include "tiercel/dtype.h"
 #include "tiercel/export.h"
 
@@ -29,8 +30,14 @@ class TIERCEL_API Tensor {
   /// Owns new memory, filled with zeros or empty strings.
   static Tensor zeros(DType dtype, const Shape& shape);
 
-  /// Owns new memory, whose contents are unspecified until written.
-  static Tensor allocate(DType dtype, const Shape& shape);
+  /// Owns new memory, whose contents are unspecified until written. It comes from `allocator`,
+  /// if there is one.
+  static Tensor allocate(DType dtype, const Shape& shape,
+                         std::shared_ptr<Allocator> allocator = nullptr);
+
+  /// A tensor with no shape yet, to be bound to an output. Each run sizes and fills it, for all its
+  /// handles. A run that changes its shape gives it new memory, and so ends earlier spans.
+  static Tensor empty(DType dtype, std::shared_ptr<Allocator> allocator = nullptr);
 
   /// Views `bytes` bytes at `data`, which must be aligned for the element type and may be more
   /// than the shape needs, never fewer. The memory must outlive every copy of the tensor; `owner`,
@@ -54,6 +61,8 @@ class TIERCEL_API Tensor {
   }
 
   DType dtype() const;
+  /// False for an empty tensor that no run has filled, whose `shape` reads as [0].
+  bool has_shape() const;
   const Shape& shape() const;
   /// The number of elements.
   size_t size() const;
@@ -77,6 +86,12 @@ class TIERCEL_API Tensor {
     return {static_cast<T*>(mutable_data()), size()};
   }
 
+  /// Whether the two handles are copies of each other.
+  bool is(const Tensor& other) const { return state_ == other.state_; }
+
+  /// Another tensor over the same elements, which keeps them alive. Their number must not change.
+  Tensor reshaped(const Shape& shape) const;
+
   /// An owning copy with elements of type `dtype`, converted as ONNX's Cast does.
   Tensor to(DType dtype) const;
 
@@ -85,7 +100,7 @@ class TIERCEL_API Tensor {
   friend struct TensorAccess;
   void expect_dtype(DType expected) const;
 
-  std::shared_ptr<const State> state_;
+  std::shared_ptr<State> state_;
 };
 
 }  // namespace tiercel

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tiercel/allocator.h"
+#include "tiercel/binding.h"
 #include "tiercel/containers.h"
 #include "tiercel/custom_operator.h"
 #include "tiercel/device.h"

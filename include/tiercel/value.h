@@ -29,7 +29,7 @@ class TIERCEL_API Value {
   static Value sequence(std::vector<Value> elements);
   /// `keys` has one axis of distinct int64s or strings. `values` is a tensor with one axis, whose
   /// elements are the keys' scalars, or else a sequence with an element for each key.
-  static Value map(Tensor keys, Value values);
+  static Value map(const Tensor& keys, Value values);
 
   ValueKind kind() const { return kind_; }
 
@@ -45,7 +45,7 @@ class TIERCEL_API Value {
   /// Throws unless the value is a sequence. The span lasts as long as the value.
   std::span<const Value> elements() const;
 
-  /// What `map` was given. Both throw unless the value is a map.
+  /// The keys and values that `map` was given. Both throw unless the value is a map.
   const Tensor& keys() const;
   const Value& values() const;
 

@@ -1,59 +1,247 @@
+#include "tiercel/binding.h"
+
+#include <atomic>
+
 #include "api/session_state.h"
 #include "api/signature.h"
 
 namespace tiercel {
+namespace {
+
+using Kind = OutputRequest::Kind;
+
+/// The shape in which an input takes `count` plain elements.
+Shape shape_for(const ValueInfo& input, int64_t count) {
+  const bool is_optional = input.type.kind == ValueKind::kOptional;
+  const std::optional<std::vector<Dimension>>& declared =
+      is_optional ? input.type.element->shape : input.type.shape;
+  Shape shape;
+  std::vector<size_t> free_axes;
+  for (const Dimension& dimension : declared.value_or(std::vector<Dimension>(1))) {
+    if (dimension.size < 0) {
+      free_axes.push_back(shape.size());
+    }
+    shape.push_back(dimension.size < 0 ? 1 : dimension.size);
+  }
+  require(free_axes.size() <= 2, "the shape of input '{}', {}, does not follow from {} elements",
+          input.name, to_string(input.type), count);
+  if (!free_axes.empty() && element_count(shape) > 0) {
+    shape[free_axes.back()] = count / element_count(shape);
+  }
+  require(element_count(shape) == count,
+          "input '{}' has the wrong size: expected the elements of {}, found {}", input.name,
+          to_string(input.type), count);
+  return shape;
+}
+
+}  // namespace
 
 struct Binding::State {
-  std::shared_ptr<Session::State> session;
+  explicit State(const Session& session)
+      : session(session),
+        inputs(session.state_->input_count()),
+        sources(inputs.size()),
+        outputs(session.outputs().size()),
+        sinks(outputs.size()) {}
+
+  /// The binding counts as running while the result is held.
+  auto claim() {
+    require(!running.exchange(true), "the binding is in use by a run");
+    const auto release = [](std::atomic<bool>* flag) { *flag = false; };
+    return std::unique_ptr<std::atomic<bool>, decltype(release)>(&running, release);
+  }
+
+  size_t output_index(std::string_view name) const {
+    return find_name(session.outputs(), name, "output");
+  }
+
+  void set_output(size_t index, OutputRequest request,
+                  std::function<void(const Value&)> sink = {}) {
+    if (!is_bound(index)) {
+      bound.push_back(index);
+    }
+    outputs[index] = std::move(request);
+    sinks[index] = std::move(sink);
+  }
+
+  bool is_bound(size_t index) const { return std::count(bound.begin(), bound.end(), index) > 0; }
+
+  void reset_unbound_outputs() {
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      if (!is_bound(index)) {
+        outputs[index] = {computes_unbound ? Kind::kFresh : Kind::kUnwanted};
+        sinks[index] = nullptr;
+      }
+    }
+  }
+
+  void run(const RunOptions& options) {
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (sources[index]) {
+        inputs[index] = sources[index]();
+      }
+      // A tensor that began empty may have another shape than when it was bound.
+      if (inputs[index].kind() != ValueKind::kNone) {
+        check_input(session.state_->input(index), inputs[index]);
+      }
+    }
+    session.state_->run(inputs, outputs, options);
+    for (const size_t index : bound) {
+      if (sinks[index]) {
+        sinks[index](outputs[index].value);
+      }
+    }
+  }
+
+  const Session session;
   std::vector<Value> inputs;
+  std::vector<std::function<Value()>> sources;
   std::vector<OutputRequest> outputs;
+  std::vector<std::function<void(const Value&)>> sinks;
+  /// The outputs that are bound, in the order of their first binding.
+  std::vector<size_t> bound;
+  bool computes_unbound = true;
+  std::atomic<bool> running = false;
 };
 
-Binding::Binding(const Session& session)
-    : state_(std::make_unique<State>(
-          State{session.state_, std::vector<Value>(session.state_->input_count()),
-                std::vector<OutputRequest>(session.outputs().size())})) {}
+Binding::Binding(const Session& session) : state_(std::make_shared<State>(session)) {}
 
-Binding::Binding(Binding&&) noexcept = default;
-Binding& Binding::operator=(Binding&&) noexcept = default;
-Binding::~Binding() = default;
+Binding::State& Binding::idle_state() const {
+  require(state_ != nullptr, "the binding was moved from");
+  require(!state_->running, "the binding is in use by a run");
+  return *state_;
+}
+
+const Session& Binding::session() const { return idle_state().session; }
 
 void Binding::bind_input(std::string_view name, const Value& value) {
-  state_->inputs[state_->session->accept_input(name, value)] = value;
+  State& state = idle_state();
+  const size_t index = state.session.state_->input_index(name);
+  check_input(state.session.state_->input(index), value);
+  state.inputs[index] = value;
+  state.sources[index] = nullptr;
+}
+
+void Binding::bind_flat_input(std::string_view name, const Tensor& elements) {
+  const Session::State& owner = *session().state_;
+  const ValueInfo& input = owner.input(owner.input_index(name));
+  bind_input(name, elements.reshaped(shape_for(input, static_cast<int64_t>(elements.size()))));
+}
+
+void Binding::bind_input_source(std::string_view name, std::function<Value()> source) {
+  State& state = idle_state();
+  const size_t index = state.session.state_->input_index(name);
+  require(source != nullptr, "input '{}': expected a source, found an empty function", name);
+  state.inputs[index] = {};
+  state.sources[index] = std::move(source);
 }
 
 void Binding::bind_output(std::string_view name, const Tensor& tensor) {
-  const std::vector<ValueInfo>& declared = state_->session->model.outputs();
-  const size_t index = find_name(declared, name, "output");
-  const Program& program = state_->session->plain->program();
+  State& state = idle_state();
+  const size_t index = state.output_index(name);
+  const Program& program = state.session.state_->plain->program();
   const Type& computed = program.values[program.outputs[index]].type;
   const Sizes shape = Sizes::from(tensor.shape());
   require(computed.is_tensor() && computed.dtype == tensor.dtype(),
           "output '{}' is bound to the wrong type: expected {}, found {}{}", name, computed,
           tensor.dtype(), shape);
+  // An overridden initializer may give the output another shape than the plain program's.
+  if (computed.shape && !TensorAccess::is_resizable(tensor) &&
+      state.session.model().overridable_inputs().empty()) {
+    require(std::equal(computed.shape->begin(), computed.shape->end(), shape.begin(), shape.end(),
+                       may_equal),
+            "output '{}' is bound to the wrong shape: expected {}, found {}", name, *computed.shape,
+            shape);
+  }
   require(!tensor.is_read_only(), "output '{}' needs a writable tensor, found a read-only one",
           name);
-  for (size_t other = 0; other < declared.size(); ++other) {
-    const OutputRequest& request = state_->outputs[other];
-    require(other == index || request.kind != OutputRequest::Kind::kBound ||
-                !overlaps(tensor, request.value),
-            "outputs '{}' and '{}' cannot share memory", name, declared[other].name);
+  for (const size_t other : state.bound) {
+    const OutputRequest& request = state.outputs[other];
+    require(other == index || request.kind != Kind::kBound ||
+                !(tensor.is(request.value.tensor()) || overlaps(tensor, request.value)),
+            "outputs '{}' and '{}' cannot share memory", name, state.session.outputs()[other].name);
   }
-  state_->outputs[index] = {OutputRequest::Kind::kBound, tensor};
+  state.set_output(index, {Kind::kBound, tensor});
+}
+
+void Binding::bind_output(std::string_view name, Device device,
+                          std::shared_ptr<Allocator> allocator) {
+  State& state = idle_state();
+  const size_t index = state.output_index(name);
+  require(device == Device{}, "output '{}': expected the session's device, 'cpu', found '{}'", name,
+          to_string(device));
+  state.set_output(index, {Kind::kFresh, {}, std::move(allocator)});
+}
+
+void Binding::bind_output_sink(std::string_view name, std::function<void(const Value&)> sink) {
+  State& state = idle_state();
+  state.set_output(state.output_index(name), {Kind::kFresh}, std::move(sink));
 }
 
 const Value& Binding::output(std::string_view name) const {
-  const OutputRequest& request =
-      state_->outputs[find_name(state_->session->model.outputs(), name, "output")];
-  require(request.kind == OutputRequest::Kind::kBound || request.computed,
-          "output '{}' is not bound, and no run has computed it", name);
+  const State& state = idle_state();
+  const OutputRequest& request = state.outputs[state.output_index(name)];
+  require(request.kind == Kind::kBound || request.computed,
+          "output '{}' is not bound to a tensor, and no run has computed it", name);
   return request.value;
 }
 
-void Session::run(Binding& binding) const {
-  require(binding.state_ && binding.state_->session == state_,
+std::vector<std::string> Binding::bound_output_names() const {
+  std::vector<std::string> names;
+  for (const size_t index : idle_state().bound) {
+    names.push_back(state_->session.outputs()[index].name);
+  }
+  return names;
+}
+
+std::vector<Value> Binding::bound_outputs() const {
+  std::vector<Value> values;
+  for (const size_t index : idle_state().bound) {
+    values.push_back(state_->outputs[index].value);
+  }
+  return values;
+}
+
+void Binding::compute_unbound_outputs(bool enabled) {
+  State& state = idle_state();
+  if (std::exchange(state.computes_unbound, enabled) != enabled) {
+    state.reset_unbound_outputs();
+  }
+}
+
+void Binding::clear_inputs() {
+  State& state = idle_state();
+  std::fill(state.inputs.begin(), state.inputs.end(), Value());
+  std::fill(state.sources.begin(), state.sources.end(), nullptr);
+}
+
+void Binding::clear_outputs() {
+  State& state = idle_state();
+  state.bound.clear();
+  state.reset_unbound_outputs();
+}
+
+void Binding::synchronize_inputs() const { idle_state(); }
+
+void Binding::synchronize_outputs() const { idle_state(); }
+
+void Session::run(Binding& binding, const RunOptions& options) const {
+  require(binding.session().state_ == state_,
           "expected a binding made for this session, found one of another");
-  state_->run(binding.state_->inputs, binding.state_->outputs);
+  const auto claim = binding.state_->claim();
+  binding.state_->run(options);
+}
+
+std::future<void> Session::run_async(Binding& binding, RunOptions options) const {
+  require(binding.session().state_ == state_,
+          "expected a binding made for this session, found one of another");
+  return std::async(std::launch::async, [state = binding.state_, claim = binding.state_->claim(),
+                                         options = std::move(options)]() mutable {
+    // The future may keep this function, and the binding must be free once it is ready.
+    const std::shared_ptr<Binding::State> kept = std::move(state);
+    const auto held = std::move(claim);
+    kept->run(options);
+  });
 }
 
 }  // namespace tiercel

@@ -7,29 +7,101 @@ namespace {
 
 using Kind = OutputRequest::Kind;
 
-bool has_shape(const Tensor& tensor, const Sizes& shape) {
-  return std::equal(shape.begin(), shape.end(), tensor.shape().begin(), tensor.shape().end());
+bool fits(const Tensor& tensor, const Operand& result) {
+  const Shape& shape = tensor.shape();
+  return tensor.dtype() == result.dtype && tensor.has_shape() &&
+         std::equal(shape.begin(), shape.end(), result.shape.begin(), result.shape.end());
+}
+
+/// Unset if the request's tensor has another shape, and must keep it.
+Tensor target_for(const OutputRequest& request, const Operand& result) {
+  if (request.kind == Kind::kFresh) {
+    const bool reusable = request.value.kind() == ValueKind::kTensor &&
+                          TensorAccess::is_only_handle(request.value.tensor()) &&
+                          fits(request.value.tensor(), result);
+    return reusable ? request.value.tensor()
+                    : Tensor::allocate(result.dtype, to_shape(result.shape), request.allocator);
+  }
+  const Tensor& bound = request.value.tensor();
+  if (fits(bound, result)) {
+    return bound;
+  }
+  return TensorAccess::is_resizable(bound)
+             ? TensorAccess::allocate_like(bound, to_shape(result.shape))
+             : Tensor();
 }
 
 /// Has the steps write straight into the caller's tensor, where that is possible and safe.
 void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<const Value> inputs) {
   frame.want(index, request.kind != Kind::kUnwanted);
-  if (request.kind == Kind::kFresh) {
-    request.value = {};
-  }
   if (request.kind == Kind::kUnwanted || !frame.can_redirect(index)) {
     return;
   }
-  const Operand& planned = frame.output(index);
-  if (request.kind == Kind::kFresh) {
-    request.value = Tensor::allocate(planned.dtype, to_shape(planned.shape));
+  const Tensor& target = request.target = target_for(request, frame.output(index));
+  const bool is_read = std::any_of(inputs.begin(), inputs.end(),
+                                   [&](const Value& input) { return overlaps(target, input); });
+  if (target.size() > 0 && !is_read) {
+    frame.redirect(index, target.mutable_data());
   }
-  const Tensor& tensor = request.value.tensor();
-  const bool is_read = request.kind == Kind::kBound &&
-                       std::any_of(inputs.begin(), inputs.end(),
-                                   [&](const Value& input) { return overlaps(tensor, input); });
-  if (has_shape(tensor, planned.shape) && tensor.size() > 0 && !is_read) {
-    frame.redirect(index, tensor.mutable_data());
+}
+
+Value deep_copy(const Value& value) {
+  if (value.kind() == ValueKind::kSequence) {
+    std::vector<Value> elements;
+    for (const Value& element : value.elements()) {
+      elements.push_back(deep_copy(element));
+    }
+    return Value::sequence(std::move(elements));
+  }
+  if (value.kind() == ValueKind::kMap) {
+    return Value::map(deep_copy(value.keys()).tensor(), deep_copy(value.values()));
+  }
+  return value.kind() == ValueKind::kTensor ? value.tensor().to(value.tensor().dtype()) : value;
+}
+
+/// Strings, and the tensors in a structured result, may still be those of an input, which a bound
+/// output is about to overwrite. So they are taken first.
+std::vector<Value> take_shared_results(const Frame& frame, std::span<OutputRequest> outputs) {
+  std::vector<Value> strings;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Operand& result = frame.output(i);
+    if (outputs[i].kind == Kind::kUnwanted) {
+      continue;
+    }
+    if (result.dtype == DType::kString) {
+      strings.push_back(result.to_value());
+    } else if (!result.is_tensor()) {
+      const bool endangered = std::any_of(outputs.begin(), outputs.end(), [&](const auto& other) {
+        return other.kind == Kind::kBound && overlaps(other.value.tensor(), result.structured);
+      });
+      outputs[i].value = endangered ? deep_copy(result.structured) : result.structured;
+    }
+  }
+  return strings;
+}
+
+void deliver(const Frame& frame, std::span<OutputRequest> outputs) {
+  const std::vector<Value> strings = take_shared_results(frame, outputs);
+  auto next_strings = strings.begin();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const Operand& result = frame.output(i);
+    OutputRequest& request = outputs[i];
+    request.computed = request.kind != Kind::kUnwanted;
+    if (!request.computed || !result.is_tensor()) {
+      continue;
+    }
+    Tensor target = std::exchange(request.target, {});
+    if (result.dtype == DType::kString) {
+      const std::span<std::string> texts = next_strings++->tensor().mutable_span<std::string>();
+      std::move(texts.begin(), texts.end(), target.mutable_span<std::string>().begin());
+    } else if (target.data() != result.data) {
+      convert(result.dtype, result.data, result.dtype, target.mutable_data(), result.size());
+    }
+    if (request.kind == Kind::kFresh) {
+      request.value = std::move(target);
+    } else if (!target.is(request.value.tensor())) {
+      TensorAccess::refill(request.value.tensor(), target);
+    }
   }
 }
 
@@ -50,42 +122,26 @@ void Executable::give_back(std::unique_ptr<Frame> frame) {
   idle_frames_.push_back(std::move(frame));
 }
 
-void Executable::deliver(const Frame& frame, std::span<OutputRequest> outputs) const {
+// All that can fail comes before the first copy, so a failed run leaves its inputs as they were.
+void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Operand& result = frame.output(i);
-    if (outputs[i].kind == Kind::kBound && !has_shape(outputs[i].value.tensor(), result.shape)) {
-      fail(ErrorCode::kInvalidArgument,
-           "output '{}' is bound to the wrong shape: expected {} for these inputs, found {}",
-           outputs_[i].name, result.shape, to_string(outputs[i].value.tensor().shape()));
-    }
-  }
-  // Results may refer to the strings of an input, which a bound output may be about to replace.
-  std::vector<std::pair<Tensor, Value>> bound_strings;
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    const Operand& result = frame.output(i);
-    Value& value = outputs[i].value;
-    outputs[i].computed = outputs[i].kind != Kind::kUnwanted;
-    if (!outputs[i].computed) {
+    OutputRequest& request = outputs[i];
+    if (request.kind == Kind::kUnwanted || !result.is_tensor() || fits(request.target, result)) {
       continue;
     }
-    if (value.kind() == ValueKind::kNone) {
-      value = result.to_value();
-    } else if (result.dtype == DType::kString) {
-      bound_strings.emplace_back(value.tensor(), result.to_value());
-    } else if (value.tensor().data() != result.data) {
-      convert(result.dtype, result.data, result.dtype, value.tensor().mutable_data(),
-              result.size());
+    request.target = target_for(request, result);
+    if (request.target.dtype() == DType::kUndefined) {
+      fail(ErrorCode::kInvalidArgument,
+           "output '{}' is bound to the wrong shape: expected {} for these inputs, found {}",
+           output_names_[i], result.shape, to_string(request.value.tensor().shape()));
     }
-  }
-  for (const auto& [target, copy] : bound_strings) {
-    const std::span<std::string> texts = copy.tensor().mutable_span<std::string>();
-    std::move(texts.begin(), texts.end(), target.mutable_span<std::string>().begin());
   }
 }
 
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
 void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                     ThreadPool& pool, size_t required) {
+                     RunContext& context, size_t required) {
   std::unique_ptr<Frame> frame = take_frame();
   size_t next_input = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -95,17 +151,18 @@ void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> out
                                                : Operand{.structured = inputs[i]});
     }
   }
-  StringPool strings;
   try {
     frame->prepare();
     for (size_t i = 0; i < outputs.size(); ++i) {
       aim_output(*frame, i, outputs[i], inputs);
     }
-    frame->execute(pool, strings);
+    frame->execute(context);
+    choose_targets(*frame, outputs);
     deliver(*frame, outputs);
   } catch (...) {
     for (OutputRequest& output : outputs) {
       output.value = output.kind == Kind::kBound ? output.value : Value();
+      output.target = {};
       output.computed = false;
     }
     throw;

@@ -4,47 +4,53 @@
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "runtime/frame.h"
-#include "tiercel/model.h"
+#include "tiercel/allocator.h"
 
 namespace tiercel {
 
 struct OutputRequest {
   enum class Kind {
     kUnwanted,
-    kFresh,  ///< The run sets `value` to one that owns its memory.
-    kBound,  ///< The run writes into the tensor that `value` holds.
+    /// The run sets `value` to one that owns its memory: the last one's, if nobody else holds that.
+    kFresh,
+    /// The run writes into the tensor that `value` holds, and may resize one that began empty.
+    kBound,
   };
 
   Kind kind = Kind::kFresh;
-  Value value;
+  Value value = {};
+  /// For a fresh tensor. Null for our own.
+  std::shared_ptr<Allocator> allocator = {};
   /// Whether the last run set `value`, which for an optional may be to nothing.
   bool computed = false;
+  /// During a run, the tensor into which the result goes.
+  Tensor target = {};
 };
 
 /// Safe to run from many threads at once: each run takes a frame of its own.
 class Executable {
  public:
-  /// `outputs` names the program's outputs, and must outlive this object.
-  Executable(Program program, const std::vector<ValueInfo>& outputs)
-      : program_(std::move(program)), outputs_(outputs) {}
+  Executable(Program program, std::vector<std::string> output_names)
+      : program_(std::move(program)), output_names_(std::move(output_names)) {}
 
   const Program& program() const { return program_; }
 
   /// `inputs` have been checked. The first `required` are the program's; of the rest, which
   /// override initializers, those that hold nothing are skipped.
-  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs, ThreadPool& pool,
+  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs, RunContext& context,
            size_t required = SIZE_MAX);
 
  private:
   std::unique_ptr<Frame> take_frame();
   void give_back(std::unique_ptr<Frame> frame);
-  void deliver(const Frame& frame, std::span<OutputRequest> outputs) const;
+  void choose_targets(const Frame& frame, std::span<OutputRequest> outputs) const;
 
   const Program program_;
-  const std::vector<ValueInfo>& outputs_;
+  const std::vector<std::string> output_names_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Frame>> idle_frames_;
 };

@@ -24,19 +24,26 @@ void Model::State::parse() {
   } catch (const Error& error) {
     blame(error);
   }
-  std::set<std::string_view> initializers;
   for (const TensorProto& initializer : proto.graph.initializers) {
-    initializers.insert(initializer.name);
+    value_names.insert(initializer.name);
   }
   for (const ValueInfo& input : proto.graph.inputs) {
-    (initializers.contains(input.name) ? overridable_inputs : inputs).push_back(input);
+    (value_names.contains(input.name) ? overridable_inputs : inputs).push_back(input);
   }
+  for (const ValueInfo& input : inputs) {
+    value_names.insert(input.name);
+  }
+  for (const NodeProto& node : proto.graph.nodes) {
+    value_names.insert(node.outputs.begin(), node.outputs.end());
+  }
+  value_names.erase("");
 }
 
 Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs,
-                           std::span<const CustomOperator> custom_operators) const {
+                           std::span<const CustomOperator> custom_operators,
+                           std::span<const std::string> intermediates) const {
   TensorReader tensors(file ? std::shared_ptr<const void>(file) : copy, data_folder);
-  return import_model(proto, graph_inputs, tensors, custom_operators);
+  return import_model(proto, graph_inputs, tensors, custom_operators, intermediates);
 }
 
 void Model::State::blame(const Error& error) const {
@@ -68,6 +75,13 @@ const std::vector<ValueInfo>& Model::overridable_inputs() const {
   return state_->overridable_inputs;
 }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->proto.graph.outputs; }
+std::vector<NodeInfo> Model::nodes() const {
+  const std::vector<NodeProto>& protos = state_->proto.graph.nodes;
+  std::vector<NodeInfo> nodes(protos.size());
+  std::transform(protos.begin(), protos.end(), nodes.begin(), node_info);
+  return nodes;
+}
+
 const ModelMetadata& Model::metadata() const { return state_->proto.metadata; }
 
 }  // namespace tiercel

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <memory>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "base/file.h"
@@ -24,11 +25,16 @@ struct Model::State {
   ModelProto proto;
   std::vector<ValueInfo> inputs;
   std::vector<ValueInfo> overridable_inputs;
+  std::unordered_set<std::string_view> value_names;
 
   void parse();
   /// See `import_model`.
   Graph import(const std::vector<ValueInfo>& graph_inputs,
-               std::span<const CustomOperator> custom_operators = {}) const;
+               std::span<const CustomOperator> custom_operators = {},
+               std::span<const std::string> intermediates = {}) const;
+
+  /// Whether the main graph has a value of this name.
+  bool has_value(std::string_view name) const { return value_names.contains(name); }
   /// Throws an error of reading or compiling again, as a fault of this model.
   [[noreturn]] void blame(const Error& error) const;
 };

@@ -41,7 +41,7 @@ std::string describe_steps(const Program& program) {
   for (const Step& step : program.steps) {
     text += fmt::format("\n  {} [{}] -> {}, for {}", step.definition->name,
                         step.kernel ? step.kernel->name() : "view",
-                        program.values[step.outputs[0]].type, step.origin);
+                        program.values[step.outputs[0]].type, step.origin.text);
   }
   return text;
 }
@@ -74,14 +74,14 @@ void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const 
   std::fputs(line.c_str(), stderr);
 }
 
-std::unique_ptr<Executable> Session::State::compile_with(std::span<const size_t> overridden) const {
+std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant) const {
   const auto& source = ModelAccess::state(model);
   std::vector<ValueInfo> inputs = model.inputs();
-  for (const size_t index : overridden) {
+  for (const size_t index : variant.overridden) {
     inputs.push_back(model.overridable_inputs()[index]);
   }
   try {
-    Graph graph = source.import(inputs, options.custom_operators);
+    Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
     Program program = compile(graph, {options.optimization, backend.get()});
     if (source.file) {
       source.file->release_pages();
@@ -91,48 +91,61 @@ std::unique_ptr<Executable> Session::State::compile_with(std::span<const size_t>
       return fmt::format("compiled {} to {} steps, for {} on {} threads", source.label,
                          program.steps.size(), options.instruction_set, options.threads);
     });
-    return std::make_unique<Executable>(std::move(program), model.outputs());
+    std::vector<std::string> names;
+    for (const ValueInfo& output : model.outputs()) {
+      names.push_back(output.name);
+    }
+    names.insert(names.end(), variant.intermediates.begin(), variant.intermediates.end());
+    return std::make_shared<Executable>(std::move(program), std::move(names));
   } catch (const Error& error) {
     source.blame(error);
   }
 }
 
-Executable& Session::State::executable_for(std::span<const Value> inputs) {
+std::shared_ptr<Executable> Session::State::executable_for(
+    std::span<const Value> inputs, std::span<const std::string> intermediates) {
   const std::span<const Value> overrides = inputs.subspan(model.inputs().size());
   const auto is_given = [](const Value& value) { return value.kind() != ValueKind::kNone; };
   const auto count = std::count_if(overrides.begin(), overrides.end(), is_given);
-  if (count == 0) {
-    return *plain;
+  if (count == 0 && intermediates.empty()) {
+    return plain;
   }
   const std::lock_guard lock(variants_mutex_);
   for (const Variant& variant : variants_) {
     if (std::ssize(variant.overridden) == count &&
+        std::ranges::equal(variant.intermediates, intermediates) &&
         std::all_of(variant.overridden.begin(), variant.overridden.end(),
                     [&](size_t index) { return is_given(overrides[index]); })) {
-      return *variant.executable;
+      return variant.executable;
     }
   }
-  Variant variant;
+  // Each program has its own weights, and a debugger may ask for one value after another.
+  if (!intermediates.empty()) {
+    std::erase_if(variants_, [](const Variant& old) { return !old.intermediates.empty(); });
+  }
+  Variant variant{.intermediates = {intermediates.begin(), intermediates.end()}};
   for (size_t index = 0; index < overrides.size(); ++index) {
     if (is_given(overrides[index])) {
       variant.overridden.push_back(index);
     }
   }
-  variant.executable = compile_with(variant.overridden);
-  return *variants_.emplace_back(std::move(variant)).executable;
+  variant.executable = compile_with(variant);
+  return variants_.emplace_back(std::move(variant)).executable;
 }
 
-size_t Session::State::accept_input(std::string_view name, const Value& value) const {
-  if (const std::optional<size_t> index = try_find_name(model.overridable_inputs(), name)) {
-    check_input(model.overridable_inputs()[*index], value);
-    return model.inputs().size() + *index;
-  }
-  const size_t index = find_name(model.inputs(), name, "input");
-  check_input(model.inputs()[index], value);
-  return index;
+const ValueInfo& Session::State::input(size_t index) const {
+  const size_t required = model.inputs().size();
+  return index < required ? model.inputs()[index] : model.overridable_inputs()[index - required];
 }
 
-void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs) {
+size_t Session::State::input_index(std::string_view name) const {
+  const std::optional<size_t> index = try_find_name(model.overridable_inputs(), name);
+  return index ? model.inputs().size() + *index : find_name(model.inputs(), name, "input");
+}
+
+void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                         const RunOptions& run_options,
+                         std::span<const std::string> intermediates) {
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     if (inputs[i].kind() == ValueKind::kNone &&
         model.inputs()[i].type.kind != ValueKind::kOptional) {
@@ -140,7 +153,8 @@ void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest>
            model.inputs()[i].name, to_string(model.inputs()[i].type));
     }
   }
-  executable_for(inputs).run(inputs, outputs, pool, model.inputs().size());
+  RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
+  executable_for(inputs, intermediates)->run(inputs, outputs, context, model.inputs().size());
 }
 
 Session::Session(const Model& model, const SessionOptions& options)
@@ -155,30 +169,51 @@ Session::Session(std::span<const std::byte> bytes, const SessionOptions& options
 const Model& Session::model() const { return state_->model; }
 const SessionOptions& Session::options() const { return state_->options; }
 
-Results Session::run(const std::vector<NamedValue>& inputs,
-                     const std::vector<std::string>& outputs) const {
+Results Session::run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& outputs,
+                     const RunOptions& options) const {
   std::vector<Value> values(state_->input_count());
   for (const auto& [name, value] : inputs) {
-    Value& slot = values[state_->accept_input(name, value)];
+    const size_t index = state_->input_index(name);
+    check_input(state_->input(index), value);
+    Value& slot = values[index];
     require(slot.kind() == ValueKind::kNone, "input '{}' is given twice", name);
     slot = value;
   }
   const std::vector<ValueInfo>& declared = model().outputs();
   std::vector<size_t> order;
+  std::vector<std::string> intermediates;
   for (size_t i = 0; i < (outputs.empty() ? declared.size() : outputs.size()); ++i) {
-    order.push_back(outputs.empty() ? i : find_name(declared, outputs[i], "output"));
+    if (outputs.empty()) {
+      order.push_back(i);
+    } else if (try_find_name(declared, outputs[i]) ||
+               !ModelAccess::state(model()).has_value(outputs[i])) {
+      order.push_back(find_name(declared, outputs[i], "output"));
+    } else {
+      order.push_back(declared.size() + intermediates.size());
+      intermediates.push_back(outputs[i]);
+    }
   }
-  std::vector<OutputRequest> requests(declared.size(), {OutputRequest::Kind::kUnwanted, {}});
+  std::vector<OutputRequest> requests(declared.size() + intermediates.size(),
+                                      {OutputRequest::Kind::kUnwanted});
   for (const size_t index : order) {
     requests[index].kind = OutputRequest::Kind::kFresh;
   }
-  state_->run(values, requests);
+  state_->run(values, requests, options, intermediates);
   std::vector<NamedValue> results;
   results.reserve(order.size());
-  for (const size_t index : order) {
-    results.emplace_back(declared[index].name, requests[index].value);
+  for (size_t i = 0; i < order.size(); ++i) {
+    results.emplace_back(outputs.empty() ? declared[i].name : outputs[i], requests[order[i]].value);
   }
   return Results(std::move(results));
+}
+
+std::future<Results> Session::run_async(std::vector<NamedValue> inputs,
+                                        std::vector<std::string> outputs,
+                                        RunOptions options) const {
+  return std::async(
+      std::launch::async,
+      [session = *this, inputs = std::move(inputs), outputs = std::move(outputs),
+       options = std::move(options)] { return session.run(inputs, outputs, options); });
 }
 
 const Value& Results::operator[](std::string_view name) const {

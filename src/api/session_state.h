@@ -1,10 +1,10 @@
 // What lies behind a Session handle.
 #pragma once
 
-#include <map>
 #include <memory>
 #include <mutex>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "api/executable.h"
@@ -18,27 +18,36 @@ struct Session::State {
   State(Model source, const SessionOptions& requested);
 
   size_t input_count() const { return model.inputs().size() + model.overridable_inputs().size(); }
-  /// Checks the name and the value, and returns the input's number.
-  size_t accept_input(std::string_view name, const Value& value) const;
-  /// `inputs` holds nothing for each input that the caller left out.
-  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs);
+  const ValueInfo& input(size_t index) const;
+
+  /// Throws if there is no such input.
+  size_t input_index(std::string_view name) const;
+
+  /// `inputs` have been checked, and hold nothing where the caller left one out. `outputs` are the
+  /// model's, followed by one for each of the `intermediates`.
+  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+           const RunOptions& run_options, std::span<const std::string> intermediates = {});
 
   const Model model;
   SessionOptions options;
   const std::unique_ptr<Backend> backend;
   ThreadPool pool;
-  /// For runs that override nothing.
-  std::unique_ptr<Executable> plain;
+  /// For runs that override nothing and ask for no intermediate value.
+  std::shared_ptr<Executable> plain;
 
  private:
-  void log(LogLevel level, FunctionRef<std::string()> text) const;
-  std::unique_ptr<Executable> compile_with(std::span<const size_t> overridden) const;
-  Executable& executable_for(std::span<const Value> inputs);
-
+  /// A program for other runs.
   struct Variant {
     std::vector<size_t> overridden;
-    std::unique_ptr<Executable> executable;
+    std::vector<std::string> intermediates;
+    std::shared_ptr<Executable> executable;
   };
+
+  void log(LogLevel level, FunctionRef<std::string()> text) const;
+  std::shared_ptr<Executable> compile_with(const Variant& variant) const;
+  std::shared_ptr<Executable> executable_for(std::span<const Value> inputs,
+                                             std::span<const std::string> intermediates);
+
   std::mutex variants_mutex_;
   std::vector<Variant> variants_;
 };

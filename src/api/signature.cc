@@ -60,6 +60,8 @@ class InputCheck {
     } else if (value.tensor().dtype() != type.dtype) {
       const bool in_map = path != nullptr && path->container->kind() == ValueKind::kMap;
       refuse(path, in_map ? "map value type" : "element type", to_string(type), describe(value));
+    } else if (!value.tensor().has_shape()) {
+      refuse(path, "shape", to_string(type), "an empty tensor that no run has filled");
     } else if (path == nullptr) {
       // The shapes of tensors in containers go unchecked: models often declare that of only one.
       if (type.shape && !fits(*type.shape, value.tensor().shape())) {

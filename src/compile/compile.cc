@@ -42,7 +42,7 @@ void copy_passed_inputs(Graph& graph) {
     }
     if (graph.value(root).producer == kAbsent && graph.constant(root) == nullptr &&
         graph.type(root).is_tensor()) {
-      Builder builder(graph, fmt::format("output {}", i));
+      Builder builder(graph, {fmt::format("output {}", i)});
       graph.set_output(i, builder.add(kCopyOp, {graph.outputs()[i]}));
     }
   }
@@ -71,7 +71,7 @@ class Emitter {
       try {
         add_step(graph_.node(id));
       } catch (const Error& error) {
-        rethrow_in(graph_.node(id).origin, error);
+        rethrow_in(graph_.node(id).origin.text, error);
       }
     }
     for (const ValueId output : graph_.outputs()) {

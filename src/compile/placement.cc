@@ -10,7 +10,7 @@ namespace tiercel {
 
 void place_nodes(Graph& graph, FunctionRef<Place(const Node&)> choose) {
   std::unordered_map<ValueId, ValueId> twins;
-  const auto value_at = [&](Place place, ValueId id, const std::string& origin) {
+  const auto value_at = [&](Place place, ValueId id, const Origin& origin) {
     if (graph.value(id).place == place) {
       return id;
     }
@@ -38,7 +38,7 @@ void place_nodes(Graph& graph, FunctionRef<Place(const Node&)> choose) {
     }
   }
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    graph.set_output(i, value_at(Place::kHost, graph.outputs()[i], fmt::format("output {}", i)));
+    graph.set_output(i, value_at(Place::kHost, graph.outputs()[i], {fmt::format("output {}", i)}));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ir/attributes.h"
+#include "ir/origin.h"
 #include "ir/type.h"
 #include "tiercel/tensor.h"
 
@@ -30,8 +31,7 @@ class Graph;
 struct Node {
   const OpDef* definition = nullptr;
   std::string_view op;
-  /// How messages speak of the user's node that this one comes from: "node 'stem' (Conv)".
-  std::string origin;
+  Origin origin;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   Attributes attributes;

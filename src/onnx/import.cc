@@ -212,7 +212,8 @@ class Importer {
         opset_of(proto, call),
         count,
         &site};
-    node.origin = origin_of(proto) + (call != nullptr ? " in " + origin_of(call->node) : "");
+    node.origin = {origin_of(proto) + (call != nullptr ? " in " + origin_of(call->node) : ""),
+                   {std::make_shared<NodeInfo>(node_info(proto))}};
     Builder builder(scope.graph(), node.origin);
     if (custom != nullptr) {
       node.op = kCustomOp;
@@ -281,7 +282,8 @@ class Importer {
 }  // namespace
 
 Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs,
-                   TensorReader& tensors, std::span<const CustomOperator> custom_operators) {
+                   TensorReader& tensors, std::span<const CustomOperator> custom_operators,
+                   std::span<const std::string> intermediates) {
   const std::vector<std::string> unsupported = find_unsupported(model, custom_operators);
   if (!unsupported.empty()) {
     fail(ErrorCode::kUnsupported, "expected only supported operators and types, found {}",
@@ -298,6 +300,9 @@ Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs
   for (size_t i = 0; i < outputs.size(); ++i) {
     check_output(model.graph.outputs[i], graph.type(outputs[i]));
     graph.add_output(outputs[i]);
+  }
+  for (const std::string& name : intermediates) {
+    graph.add_output(scope.find(name));
   }
   graph.remove_unused();
   return graph;

@@ -12,8 +12,9 @@
 namespace tiercel {
 
 /// The graph's inputs are `inputs`, in that order. Initializers that they do not name are
-/// constants. Local functions are inlined.
+/// constants. Its outputs are the model's, followed by the values that `intermediates` names.
 Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs,
-                   TensorReader& tensors, std::span<const CustomOperator> custom_operators);
+                   TensorReader& tensors, std::span<const CustomOperator> custom_operators,
+                   std::span<const std::string> intermediates);
 
 }  // namespace tiercel

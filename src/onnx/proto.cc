@@ -109,7 +109,8 @@ std::vector<Dimension> read_shape(std::string_view message) {
   for (const std::string_view axis : axes) {
     Dimension& dimension = shape.emplace_back();
     for_each_field(axis, [&](Reader& reader, uint32_t) {
-      return take_number(reader, 1, dimension.size) || take(reader, 2, dimension.name);
+      return take_number(reader, 1, dimension.size) || take(reader, 2, dimension.name) ||
+             take(reader, 3, dimension.denotation);
     });
     dimension.size = std::max<int64_t>(dimension.size, -1);
   }
@@ -134,7 +135,7 @@ TypeInfo read_type(std::string_view message, int depth) {
         return true;
       }
     }
-    return false;
+    return take(reader, 6, type.denotation);
   });
   // The second field is a tensor's shape or a map's value; other containers have only a first.
   std::optional<std::string_view> inner;
@@ -411,6 +412,13 @@ TensorProto parse_tensor(std::string_view bytes) {
 
 std::string qualified_name(const NodeProto& node) {
   return fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op);
+}
+
+NodeInfo node_info(const NodeProto& node) {
+  return {std::string(node.name),
+          qualified_name(node),
+          {node.inputs.begin(), node.inputs.end()},
+          {node.outputs.begin(), node.outputs.end()}};
 }
 
 std::string origin_of(const NodeProto& node) {

@@ -92,6 +92,8 @@ TensorProto parse_tensor(std::string_view bytes);
 /// The operator, with its domain in front unless that is ONNX's own.
 std::string qualified_name(const NodeProto& node);
 
+NodeInfo node_info(const NodeProto& node);
+
 /// How messages speak of the node.
 std::string origin_of(const NodeProto& node);
 

@@ -8,7 +8,7 @@ namespace {
 using Values = std::vector<ValueId>;
 
 struct ScanPlan {
-  std::string origin;
+  Origin origin;
   Values states;
   Values inputs;
   /// One for each input.

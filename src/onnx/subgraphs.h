@@ -44,7 +44,7 @@ SubgraphImport find_subgraph_import(std::string_view op);
 
 /// A Loop that is to be built. "ops/control_flow.h" has its attributes.
 struct LoopPlan {
-  std::string origin;
+  Origin origin;
   /// Either may be kAbsent.
   ValueId trips;
   ValueId condition;

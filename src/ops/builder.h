@@ -12,7 +12,7 @@ namespace tiercel {
 class Builder {
  public:
   /// New nodes carry `origin`, so that their errors name the user's node.
-  Builder(Graph& graph, std::string origin) : graph_(graph), origin_(std::move(origin)) {}
+  Builder(Graph& graph, Origin origin) : graph_(graph), origin_(std::move(origin)) {}
 
   Graph& graph() const { return graph_; }
 
@@ -30,7 +30,7 @@ class Builder {
 
  private:
   Graph& graph_;
-  std::string origin_;
+  Origin origin_;
 };
 
 /// Sets the types of a node's outputs from those of its inputs.

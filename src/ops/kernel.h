@@ -32,6 +32,8 @@ class Workspace {
   size_t taken_ = 0;
 };
 
+struct RunContext;
+
 struct KernelContext {
   const Attributes& attributes;
   /// Null for an input that was left out.
@@ -46,6 +48,8 @@ struct KernelContext {
   StringPool& strings;
   /// The values of the graph's size expressions in this run.
   std::span<const int64_t> dim_values = {};
+  /// For the executor's own kernels. Null while constants are folded.
+  RunContext* run = nullptr;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input] != nullptr; }
   const Operand& input(size_t index) const { return *inputs[index]; }

@@ -165,7 +165,7 @@ void fold_constants(Graph& graph) {
     } catch (const Error& error) {
       // In a subgraph the node stays, and fails only if it is ever run.
       if (!graph.is_subgraph()) {
-        rethrow_in(node.origin, error);
+        rethrow_in(node.origin.text, error);
       }
     }
   }

@@ -229,7 +229,9 @@ Replacement fuse_zero_pad(const Match& match, Builder& builder) {
   conv.inputs[kConvImage] = match["x"];
   conv.attributes.erase("auto_pad");
   conv.attributes.set("pads", pads);
-  return Builder(builder.graph(), conv.origin).add_node(conv, 1).front();
+  Origin origin{conv.origin.text, pad.origin.nodes};
+  origin.merge(conv.origin);
+  return Builder(builder.graph(), origin).add_node(conv, 1).front();
 }
 
 /// PyTorch writes a global average pool as a mean over the spatial axes.

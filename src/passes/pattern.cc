@@ -80,13 +80,22 @@ bool is_exclusive(const Match& match) {
   });
 }
 
+/// Messages name the innermost node, which does the main work.
+Origin origin_of(const Match& match) {
+  Origin origin = match.graph->node(match.nodes.back()).origin;
+  for (auto id = match.nodes.rbegin(); id != match.nodes.rend(); ++id) {
+    origin.merge(match.graph->node(*id).origin);
+  }
+  return origin;
+}
+
 Replacement try_rule(Graph& graph, const Rule& rule, ValueId value) {
   for (const Match& match : extend({&graph}, rule.pattern, value)) {
     if (rule.sharing == Sharing::kExclusive && !is_exclusive(match)) {
       continue;
     }
     const size_t first_new = graph.node_count();
-    Builder builder(graph, graph.node(match.nodes.back()).origin);
+    Builder builder(graph, origin_of(match));
     const Replacement replacement = rule.rewrite(match, builder);
     if (replacement && graph.type(*replacement).is_same_tensor_type(graph.type(value))) {
       return replacement;

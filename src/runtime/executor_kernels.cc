@@ -41,7 +41,7 @@ class IfKernel final : public Kernel {
       frame.set_input(i, context.input(first_capture + i));
     }
     frame.prepare();
-    frame.execute(context.pool, context.strings);
+    frame.execute(*context.run);
     for (size_t i = 0; i < context.outputs.size(); ++i) {
       context.output(i).copy_from(frame.output(i));
     }
@@ -88,7 +88,7 @@ class LoopKernel final : public Kernel {
     };
     for (; iteration < trips && (condition || ignores_condition); ++iteration) {
       prepare();
-      frame.execute(context.pool, context.strings);
+      frame.execute(*context.run);
       condition = read_condition(frame.output(0));
       for (size_t i = 0; i < carried; ++i) {
         if (unchanged[i] == 0) {

@@ -152,22 +152,25 @@ void Frame::mark_needed_steps() {
   wanted_changed_ = false;
 }
 
-void Frame::execute(ThreadPool& pool, StringPool& strings) {
+void Frame::execute(RunContext& run) {
+  // A loop may turn for ever round a body that has no steps.
+  run.check_cancelled();
   if (wanted_changed_) {
     mark_needed_steps();
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     try {
       if (steps_[i].needed) {
-        run_step(program_.steps[i], steps_[i], pool, strings);
+        run.check_cancelled();
+        run_step(program_.steps[i], steps_[i], run);
       }
     } catch (const Error& error) {
-      rethrow_in(program_.steps[i].origin, error);
+      rethrow_in(program_.steps[i].origin.text, error);
     }
   }
 }
 
-void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool, StringPool& strings) {
+void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
   for (const ValueId output : step.outputs) {
     const ValuePlan& plan = program_.values[output];
     if (plan.slot != kAbsent && operands_[output].growable == nullptr) {
@@ -186,8 +189,8 @@ void Frame::run_step(const Step& step, StepState& state, ThreadPool& pool, Strin
   if (!step.kernel) {
     state.outputs[0]->data = state.inputs[0]->data;
   } else if (!empty) {
-    KernelContext context{step.attributes, state.inputs, state.outputs, pool,
-                          workspace_,      state.kept,   strings,       dim_values_};
+    KernelContext context{step.attributes, state.inputs, state.outputs, run.pool, workspace_,
+                          state.kept,      run.strings,  dim_values_,   &run};
     workspace_.release_all();
     if (stale) {
       step.kernel->plan(context);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/program.h"
+#include "runtime/run_context.h"
 
 namespace tiercel {
 
@@ -32,8 +33,8 @@ class Frame {
   /// Steps that only unwanted outputs need are skipped. At first all are wanted.
   void want(size_t output, bool wanted);
 
-  /// Strings among the outputs may lie in `strings`.
-  void execute(ThreadPool& pool, StringPool& strings);
+  /// Strings among the outputs may lie in `run`.
+  void execute(RunContext& run);
 
   /// Valid until the next `prepare`.
   const Operand& output(size_t index) const { return operands_[program_.outputs[index]]; }
@@ -53,7 +54,7 @@ class Frame {
   bool read_input_sizes();
   void lay_out_arenas();
   void mark_needed_steps();
-  void run_step(const Step& step, StepState& state, ThreadPool& pool, StringPool& strings);
+  void run_step(const Step& step, StepState& state, RunContext& run);
   void apply_shape_rule(const Step& step, const StepState& state);
 
   const Program& program_;

@@ -36,7 +36,7 @@ struct Slot {
 
 struct Step {
   const OpDef* definition;
-  std::string origin;
+  Origin origin;
   Attributes attributes;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;

@@ -1,5 +1,6 @@
 #include "tiercel/tensor.h"
 
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -27,6 +28,19 @@ void require_aligned(DType dtype, const void* data) {
           data);
 }
 
+std::shared_ptr<void> allocate_block(size_t bytes, std::shared_ptr<Allocator> allocator) {
+  if (!allocator || bytes == 0) {
+    const auto buffer = std::make_shared<Buffer>();
+    return {buffer, buffer->reserve(static_cast<int64_t>(bytes))};
+  }
+  void* block = allocator->allocate(bytes, kAlignment);
+  if (block == nullptr) {
+    fail(ErrorCode::kOutOfMemory, "the allocator cannot supply {} bytes", bytes);
+  }
+  return {block,
+          [bytes, allocator = std::move(allocator)](void* own) { allocator->free(own, bytes); }};
+}
+
 }  // namespace
 
 struct Tensor::State {
@@ -38,6 +52,10 @@ struct Tensor::State {
   std::shared_ptr<const void> owner;
   /// One for each string.
   std::vector<StringRef> references;
+  // For a tensor that began empty.
+  bool resizable = false;
+  bool has_shape = true;
+  std::shared_ptr<Allocator> allocator = {};
 
   /// A tensor over `bytes` bytes at `data`, whose alignment is the caller's concern.
   static Tensor view(DType dtype, const void* data, size_t bytes, const Shape& shape,
@@ -63,19 +81,55 @@ std::string to_string(const Shape& shape) { return "[" + join(shape) + "]"; }
 
 Tensor::Tensor() = default;
 
-Tensor Tensor::allocate(DType dtype, const Shape& shape) {
+Tensor Tensor::allocate(DType dtype, const Shape& shape, std::shared_ptr<Allocator> allocator) {
   const int64_t count = element_count(shape);
-  Buffer buffer;
-  buffer.reserve(static_cast<int64_t>(stored_bytes(dtype, count)));
+  const size_t bytes = stored_bytes(dtype, count);
+  std::shared_ptr<void> block = allocate_block(bytes, std::move(allocator));
+  void* data = block.get();
   if (dtype == DType::kString) {
-    auto* strings = reinterpret_cast<std::string*>(buffer.data());
+    require_aligned(dtype, data);
+    auto* strings = static_cast<std::string*>(data);
     std::uninitialized_default_construct_n(strings, count);
-    const auto destroy = [count, memory = std::make_shared<Buffer>(std::move(buffer))](
-                             std::string* first) { std::destroy_n(first, count); };
-    return borrow(dtype, strings, stored_bytes(dtype, count), shape,
-                  std::shared_ptr<std::string>(strings, destroy));
+    block = {strings,
+             [count, memory = block](std::string* first) { std::destroy_n(first, count); }};
   }
-  return TensorAccess::adopt(dtype, std::move(buffer), shape);
+  return borrow(dtype, data, bytes, shape, std::move(block));
+}
+
+Tensor Tensor::empty(DType dtype, std::shared_ptr<Allocator> allocator) {
+  Tensor tensor = allocate(dtype, {0});
+  tensor.state_->resizable = true;
+  tensor.state_->has_shape = false;
+  tensor.state_->allocator = std::move(allocator);
+  return tensor;
+}
+
+Tensor Tensor::reshaped(const Shape& shape) const {
+  require(state_ != nullptr && static_cast<size_t>(element_count(shape)) == size(),
+          "cannot reshape {} elements to {}", size(), to_string(shape));
+  return State::view(dtype(), data(), byte_size(), shape, is_read_only(), state_->owner);
+}
+
+bool TensorAccess::is_only_handle(const Tensor& tensor) {
+  const bool only = tensor.state_.use_count() == 1 && tensor.state_->owner.use_count() == 1;
+  // Whoever dropped the last other handle, on any thread, has then finished reading.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return only;
+}
+
+bool TensorAccess::is_resizable(const Tensor& tensor) {
+  return tensor.state_ && tensor.state_->resizable;
+}
+
+Tensor TensorAccess::allocate_like(const Tensor& resizable, const Shape& shape) {
+  return Tensor::allocate(resizable.dtype(), shape, resizable.state_->allocator);
+}
+
+void TensorAccess::refill(const Tensor& resizable, const Tensor& contents) {
+  Tensor::State state = *contents.state_;
+  state.resizable = true;
+  state.allocator = resizable.state_->allocator;
+  *resizable.state_ = std::move(state);
 }
 
 Tensor Tensor::zeros(DType dtype, const Shape& shape) {
@@ -127,6 +181,7 @@ Tensor TensorAccess::copy_of(DType dtype, const void* elements, const Shape& sha
 }
 
 DType Tensor::dtype() const { return state_ ? state_->dtype : DType::kUndefined; }
+bool Tensor::has_shape() const { return state_ && state_->has_shape; }
 size_t Tensor::size() const { return state_ ? state_->size : 0; }
 size_t Tensor::byte_size() const {
   return state_ ? stored_bytes(dtype(), static_cast<int64_t>(size())) : 0;

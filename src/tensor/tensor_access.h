@@ -18,6 +18,16 @@ struct TensorAccess {
   /// Takes over a host buffer. Not for strings.
   static Tensor adopt(DType dtype, Buffer buffer, const Shape& shape);
 
+  /// Whether nothing else refers to the tensor or to its memory.
+  static bool is_only_handle(const Tensor& tensor);
+
+  /// Whether it comes from `Tensor::empty`. The next two are for such a tensor.
+  static bool is_resizable(const Tensor& tensor);
+  /// A new tensor of its element type, from its allocator.
+  static Tensor allocate_like(const Tensor& resizable, const Shape& shape);
+  /// Gives it the shape and the memory of `contents`.
+  static void refill(const Tensor& resizable, const Tensor& contents);
+
   /// The elements as kernels and `convert` take them: `data()`, or for strings their StringRefs.
   static const void* elements(const Tensor& tensor);
 

@@ -51,7 +51,7 @@ Value Value::sequence(std::vector<Value> elements) {
   return value;
 }
 
-Value Value::map(Tensor keys, Value values) {
+Value Value::map(const Tensor& keys, Value values) {
   const DType key_type = keys.dtype();
   require((key_type == DType::kInt64 || key_type == DType::kString) && keys.shape().size() == 1,
           "expected the keys of a map to be one axis of int64 or string, found {}{}", key_type,
@@ -67,7 +67,11 @@ Value Value::map(Tensor keys, Value values) {
   }
   key_type == DType::kInt64 ? require_distinct<int64_t>(keys)
                             : require_distinct<std::string, std::string_view>(keys);
-  return ValueAccess::map_unchecked(std::move(keys), std::move(values));
+  // A tensor that began empty could later change its length, but a view of it cannot.
+  return ValueAccess::map_unchecked(keys.reshaped(keys.shape()),
+                                    values.kind() == ValueKind::kTensor
+                                        ? values.tensor().reshaped(keys.shape())
+                                        : std::move(values));
 }
 
 Value ValueAccess::map_unchecked(Tensor keys, Value values) {

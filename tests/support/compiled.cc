@@ -19,8 +19,12 @@ Compiled::Compiled(std::string_view text, const Target& target)
     : model_(onnx_from_text(text)),
       host_(make_cpu_backend(choose_instruction_set(target.instruction_set))) {
   Graph graph = ModelAccess::state(model_).import(model_.inputs());
+  std::vector<std::string> names;
+  for (const ValueInfo& output : model_.outputs()) {
+    names.push_back(output.name);
+  }
   executable_ = std::make_unique<Executable>(
-      compile(graph, {target.optimization, host_.get(), target.device}), model_.outputs());
+      compile(graph, {target.optimization, host_.get(), target.device}), names);
   text_ = to_text(graph);
 }
 
@@ -41,7 +45,8 @@ Results Compiled::run(const std::vector<NamedValue>& inputs, ThreadPool& pool) {
     values.push_back(value);
   }
   std::vector<OutputRequest> requests(model_.outputs().size());
-  executable_->run(values, requests, pool);
+  RunContext context{pool};
+  executable_->run(values, requests, context);
   std::vector<NamedValue> results;
   for (size_t i = 0; i < requests.size(); ++i) {
     results.emplace_back(model_.outputs()[i].name, requests[i].value);

@@ -1,0 +1,25 @@
+// What all the frames of one run share, those of branches and loop bodies included.
+#pragma once
+
+#include <functional>
+
+#include "base/error.h"
+#include "base/thread_pool.h"
+#include "tensor/strings.h"
+
+namespace tiercel {
+
+struct RunContext {
+  ThreadPool& pool;
+  /// Null if nothing can cancel the run.
+  const std::function<bool()>* cancelled = nullptr;
+  StringPool strings = {};
+
+  void check_cancelled() const {
+    if (cancelled != nullptr && (*cancelled)()) {
+      fail(ErrorCode::kCancelled, "the run was cancelled");
+    }
+  }
+};
+
+}  // namespace tiercel
