@@ -2,14 +2,16 @@
 
 PYTHON ?= python3
 CLANG_FORMAT ?= clang-format-14
-RUN_CLANG_TIDY ?= run-clang-tidy-14
+RUN_CLANG_TIDY ?= run-clang-tidy-22
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev libpng-dev libturbojpeg0-dev libre2-dev libutf8proc-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
-LINT_PACKAGES := clang-format-14 clang-tidy-14
+LINT_PACKAGES := clang-format-14 clang-tidy-22
 
 BUILD := build/release
+EVERYTHING := -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD_BENCH=ON \
+  -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 CXX_FOLDERS := include src cli python tests bench examples
@@ -50,13 +52,15 @@ bench:
 	@$(PIP_INSTALL) --upgrade --no-deps openvino >&2
 	@$(WITH_MODULE) .venv/bin/python -m bench $(ARGS)
 
-lint: configure lint-tools
+# Clang cannot read GCC's precompiled headers, and without them it also finds missing includes.
+lint: .venv/test.installed lint-tools
+	cmake --preset release -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON $(EVERYTHING)
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/python scripts/check_layers.py
-	$(RUN_CLANG_TIDY) -quiet -p $(BUILD) -extra-arg=-Wno-unknown-warning-option '\.cc$$'
+	$(RUN_CLANG_TIDY) -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option '\.cc$$'
 
 format: lint-tools
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
@@ -79,8 +83,7 @@ operator-table: configure
 	.venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel > docs/operator-table.md
 
 configure: .venv/test.installed
-	cmake --preset release -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON \
-	  -DTIERCEL_BUILD_BENCH=ON -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+	cmake --preset release $(EVERYTHING)
 
 build-packages:
 	@scripts/install_packages.sh $(BUILD_PACKAGES)

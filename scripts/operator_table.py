@@ -7,10 +7,10 @@ from collections import defaultdict
 
 import onnx
 
-HEADER = f"""# Table of operators
+HEADER = """# Table of operators
 
-`make operator-table` writes this page from `tiercel operators` and the schemas of onnx
-{".".join(onnx.__version__.split(".")[:2])}. The numbers are the opsets in which an operator was added or changed; Tiercel reads them all.
+`make operator-table` writes this page from `tiercel operators` and ONNX's schemas. The numbers are
+the opsets in which an operator was added or changed; Tiercel reads them all.
 [operators.md](operators.md) has the limits.
 """
 

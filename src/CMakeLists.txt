@@ -11,30 +11,23 @@ target_link_libraries(tiercel_engine PUBLIC ${engine_libraries})
 # A product and a sum that the compiler fuses in one loop but not in its remainder would make a
 # result depend on how the work is split between threads.
 target_compile_options(tiercel_engine PRIVATE -ffp-contract=off)
-set_property(SOURCE api/model.cc PROPERTY COMPILE_DEFINITIONS TIERCEL_VERSION="${PROJECT_VERSION}")
+# Clamps and roots vectorise only if they need not trap or set errno. No result changes.
+target_compile_options(tiercel_engine PRIVATE -fno-trapping-math -fno-math-errno)
+target_precompile_headers(tiercel_engine PRIVATE <cmath> <numeric> <unordered_map> ops/op_def.h)
+target_compile_definitions(tiercel_engine PRIVATE TIERCEL_VERSION="${PROJECT_VERSION}")
 
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
+set_property(SOURCE ${loop_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+
+# The files with loops that the compiler should vectorise.
 set_property(
-  SOURCE ${loop_sources} cpu/winograd_conv.cc ops/binary.cc ops/elementwise.cc ops/resize.cc
-         ops/arg_extreme.cc ops/cumulative.cc ops/fold_axes.cc ops/matrices.cc ops/bitwise.cc
-         ops/unary.cc tensor/convert.cc
-         ops/ml/features.cc ops/ml/svm_machine.cc
+  SOURCE ${loop_sources} cpu/winograd_conv.cc ops/arg_extreme.cc ops/attention_blocks.cc
+         ops/batch_norm.cc ops/binary.cc ops/bitwise.cc ops/causal_conv.cc ops/cumulative.cc
+         ops/dense_math.cc ops/elementwise.cc ops/fold_axes.cc ops/linear_attention.cc
+         ops/matmul.cc ops/matrices.cc ops/ml/features.cc ops/ml/svm_machine.cc
+         ops/quantized/integer_product.cc ops/quantized/quantize.cc ops/recurrent_steps.cc
+         ops/resize.cc ops/rotary_embedding.cc ops/standardize.cc ops/unary.cc tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
-
-# Norms, gates and masks are plain loops over rows.
-set_property(
-  SOURCE ops/attention_blocks.cc ops/batch_norm.cc ops/causal_conv.cc ops/dense_math.cc
-         ops/linear_attention.cc ops/recurrent_steps.cc ops/rotary_embedding.cc ops/standardize.cc
-  PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
-
-# Their clamps vectorise only if the compiler may assume that comparisons do not trap.
-set_property(
-  SOURCE microkernels/integer.cc ops/matmul.cc ops/quantized/integer_product.cc
-         ops/quantized/quantize.cc
-  APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize> -fno-trapping-math)
-
-# A square root that may set errno cannot become a vector.
-set_property(SOURCE ops/unary.cc APPEND PROPERTY COMPILE_OPTIONS -fno-math-errno)
 
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
 set_property(SOURCE ${loop_sources}

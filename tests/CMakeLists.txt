@@ -1,12 +1,13 @@
 find_package(GTest REQUIRED)
 
 # Tests spend their time in the library, so they are built for a quick compile.
-add_compile_options($<$<CONFIG:Release>:-O0>)
+add_compile_options(-O0)
 
 file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cc support/*.cc)
 add_executable(engine_tests ${engine_tests})
 target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(engine_tests PRIVATE tiercel_engine GTest::gmock_main)
+target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> support/tensors.h)
 
 file(GLOB picture_tests CONFIGURE_DEPENDS image/*.cc)
 add_executable(picture_tests ${picture_tests})

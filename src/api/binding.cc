@@ -34,6 +34,14 @@ Shape shape_for(const ValueInfo& input, int64_t count) {
   return shape;
 }
 
+/// Whether the inputs that are bound may call for another program, with other shapes.
+bool may_need_variant(const Model& model) {
+  return !model.overridable_inputs().empty() ||
+         std::any_of(model.inputs().begin(), model.inputs().end(), [](const ValueInfo& input) {
+           return input.type.shape && input.type.shape->empty();
+         });
+}
+
 }  // namespace
 
 struct Binding::State {
@@ -145,9 +153,9 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
   require(computed.is_tensor() && computed.dtype == tensor.dtype(),
           "output '{}' is bound to the wrong type: expected {}, found {}{}", name, computed,
           tensor.dtype(), shape);
-  // An overridden initializer may give the output another shape than the plain program's.
+  // Only the plain program's shape is known yet.
   if (computed.shape && !TensorAccess::is_resizable(tensor) &&
-      state.session.model().overridable_inputs().empty()) {
+      !may_need_variant(state.session.model())) {
     require(std::equal(computed.shape->begin(), computed.shape->end(), shape.begin(), shape.end(),
                        may_equal),
             "output '{}' is bound to the wrong shape: expected {}, found {}", name, *computed.shape,

@@ -38,9 +38,14 @@ void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<co
     return;
   }
   const Tensor& target = request.target = target_for(request, frame.output(index));
-  const bool is_read = std::any_of(inputs.begin(), inputs.end(),
-                                   [&](const Value& input) { return overlaps(target, input); });
-  if (target.size() > 0 && !is_read) {
+  if (target.size() == 0) {
+    return;
+  }
+  const bool is_new = TensorAccess::is_only_handle(target);
+  const bool is_read =
+      !is_new && std::any_of(inputs.begin(), inputs.end(),
+                             [&](const Value& input) { return overlaps(target, input); });
+  if (!is_read) {
     frame.redirect(index, target.mutable_data());
   }
 }

@@ -80,6 +80,9 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
   for (const size_t index : variant.overridden) {
     inputs.push_back(model.overridable_inputs()[index]);
   }
+  for (const size_t index : variant.unranked) {
+    inputs[index].type.shape.reset();
+  }
   try {
     Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
     Program program = compile(graph, {options.optimization, backend.get()});
@@ -107,12 +110,21 @@ std::shared_ptr<Executable> Session::State::executable_for(
   const std::span<const Value> overrides = inputs.subspan(model.inputs().size());
   const auto is_given = [](const Value& value) { return value.kind() != ValueKind::kNone; };
   const auto count = std::count_if(overrides.begin(), overrides.end(), is_given);
-  if (count == 0 && intermediates.empty()) {
+  std::vector<size_t> unranked;
+  for (size_t index = 0, number = 0; index < inputs.size(); ++index) {
+    const std::optional<std::vector<Dimension>>& declared = input(index).type.shape;
+    const bool given = is_given(inputs[index]);
+    if (given && declared && declared->empty() && !inputs[index].tensor().shape().empty()) {
+      unranked.push_back(number);
+    }
+    number += given || index < model.inputs().size() ? 1 : 0;
+  }
+  if (count == 0 && unranked.empty() && intermediates.empty()) {
     return plain;
   }
   const std::lock_guard lock(variants_mutex_);
   for (const Variant& variant : variants_) {
-    if (std::ssize(variant.overridden) == count &&
+    if (std::ssize(variant.overridden) == count && variant.unranked == unranked &&
         std::ranges::equal(variant.intermediates, intermediates) &&
         std::all_of(variant.overridden.begin(), variant.overridden.end(),
                     [&](size_t index) { return is_given(overrides[index]); })) {
@@ -123,7 +135,8 @@ std::shared_ptr<Executable> Session::State::executable_for(
   if (!intermediates.empty()) {
     std::erase_if(variants_, [](const Variant& old) { return !old.intermediates.empty(); });
   }
-  Variant variant{.intermediates = {intermediates.begin(), intermediates.end()}};
+  Variant variant{.unranked = unranked,
+                  .intermediates = {intermediates.begin(), intermediates.end()}};
   for (size_t index = 0; index < overrides.size(); ++index) {
     if (is_given(overrides[index])) {
       variant.overridden.push_back(index);

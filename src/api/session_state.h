@@ -32,13 +32,16 @@ struct Session::State {
   SessionOptions options;
   const std::unique_ptr<Backend> backend;
   ThreadPool pool;
-  /// For runs that override nothing and ask for no intermediate value.
+  /// For runs that need no Variant.
   std::shared_ptr<Executable> plain;
 
  private:
   /// A program for other runs.
   struct Variant {
     std::vector<size_t> overridden;
+    /// Inputs that are declared as scalars, but whose one element comes with axes. They are
+    /// numbered among the inputs of the program.
+    std::vector<size_t> unranked;
     std::vector<std::string> intermediates;
     std::shared_ptr<Executable> executable;
   };

@@ -64,7 +64,9 @@ class InputCheck {
       refuse(path, "shape", to_string(type), "an empty tensor that no run has filled");
     } else if (path == nullptr) {
       // The shapes of tensors in containers go unchecked: models often declare that of only one.
-      if (type.shape && !fits(*type.shape, value.tensor().shape())) {
+      // Programs written for ONNX Runtime often give a scalar as a list of one.
+      const bool is_scalar = type.shape && type.shape->empty() && value.tensor().size() == 1;
+      if (type.shape && !is_scalar && !fits(*type.shape, value.tensor().shape())) {
         refuse(path, "shape", to_string(type), describe(value));
       }
     }

@@ -6,6 +6,7 @@
 #include "onnx/scope.h"
 #include "onnx/subgraphs.h"
 #include "onnx/support.h"
+#include "ops/activation.h"
 #include "ops/control_flow.h"
 #include "ops/custom.h"
 #include "ops/op_def.h"
@@ -25,6 +26,25 @@ Type input_type(const TypeInfo& declared, DimPool& pool) {
     }
   }
   return type;
+}
+
+/// Converters declare float64 for the results of ai.onnx.ml operators, which are always float32.
+ValueId with_declared_floats(Graph& graph, const ValueInfo& declared, ValueId output) {
+  const bool widens = declared.type.kind == ValueKind::kTensor &&
+                      declared.type.dtype == DType::kFloat64 &&
+                      graph.type(output).dtype == DType::kFloat32;
+  return widens ? Builder(graph, {fmt::format("output '{}'", declared.name)})
+                      .cast(output, DType::kFloat64)
+                : output;
+}
+
+/// PyTorch writes `unbind` as a split into parts of 1 with keepdims=0, which the specification
+/// ignores once the parts' length is given.
+void mend_unbind(const Graph& graph, OnnxNode& node) {
+  if (node.inputs.size() == 2 && !node.attributes.flag("keepdims", true) &&
+      scalar_constant(graph, node.inputs[1]) == 1.0 && graph.type(node.inputs[1]).has_rank(0)) {
+    node.inputs.pop_back();
+  }
 }
 
 /// Shapes are not compared: what exporters note about them is often wrong.
@@ -220,6 +240,9 @@ class Importer {
       node.attributes = custom_attributes(*custom, node.attributes);
       return builder.add_node(node, count);
     }
+    if (op == "SplitToSequence" && model_.metadata.producer_name == "pytorch") {
+      mend_unbind(scope.graph(), node);
+    }
     if (const SubgraphImport import = find_subgraph_import(op)) {
       return import(builder, node, site);
     }
@@ -298,8 +321,9 @@ Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs
   const Outputs outputs =
       Importer(model, tensors, custom_operators).import_body(model.graph, scope, nullptr);
   for (size_t i = 0; i < outputs.size(); ++i) {
-    check_output(model.graph.outputs[i], graph.type(outputs[i]));
-    graph.add_output(outputs[i]);
+    const ValueId output = with_declared_floats(graph, model.graph.outputs[i], outputs[i]);
+    check_output(model.graph.outputs[i], graph.type(output));
+    graph.add_output(output);
   }
   for (const std::string& name : intermediates) {
     graph.add_output(scope.find(name));

@@ -33,7 +33,7 @@ TEST(FreeSizes, OneProgramServesEveryBatchAndPictureSize) {
 TEST(FreeSizes, AreAllKnownWhenARunStarts) {
   const Compiled compiled(kPictureNetwork);
   for (const Step& step : compiled.program().steps) {
-    EXPECT_FALSE(step.late) << step.origin;
+    EXPECT_FALSE(step.late) << step.origin.text;
   }
   EXPECT_THAT(compiled.text(), Not(HasSubstr("Shape(")));
 }

@@ -219,3 +219,25 @@ def test_newer_versions_are_a_warning(capfd):
     warnings = capfd.readouterr().err
     assert "IR version is 99" in warnings
     assert "opset is 99" in warnings
+
+
+def test_a_float32_result_that_is_declared_float64_is_widened():
+    check_model("g (float[2, 3] x) => (double[] y) { y = Neg(x) }", {"x": X}, -np.float64(X))
+    check_model_error("g (float[2, 3] x) => (int64[] y) { y = Neg(x) }", {"x": X}, "declared as")
+
+
+def test_a_scalar_may_be_given_with_axes():
+    session = make_session(parse_model("g (float x) => (float y) { y = Neg(x) }"))
+    for shape in [(), (1,), (1, 1), ()]:
+        (y,) = session.run(None, {"x": np.ones(shape, np.float32)})
+        np.testing.assert_array_equal(y, -np.ones(shape, np.float32), strict=True)
+    with pytest.raises(tiercel.InvalidArgumentError, match="wrong shape"):
+        session.run(None, {"x": X})
+
+
+@pytest.mark.parametrize(("producer", "expected"), [("pytorch", X), ("", X[:, None])])
+def test_pytorchs_unbind_drops_the_axis(producer, expected):
+    model = parse_model("""g (float[2, 3] x) => (seq(float[]) y) <int64 one = {1}> {
+        y = SplitToSequence<keepdims=0>(x, one) }""")
+    model.producer_name = producer
+    check_model(model, {"x": X}, [list(expected)])
