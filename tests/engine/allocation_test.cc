@@ -30,7 +30,8 @@ TEST(Allocation, IsCounted) {
   Binding binding(session);
   binding.bind_input("x", floats({1}, {1}));
   session.run(binding);
-  EXPECT_GT(allocations_of_run(session, binding), 0);  // The output is not bound.
+  const Value held = binding.output("y");  // So the next result needs memory of its own.
+  EXPECT_GT(allocations_of_run(session, binding), 0);
 }
 
 TEST(Allocation, NoneInAWarmBoundRunEvenWhenSizesAlternate) {

@@ -129,7 +129,7 @@ class TestUsage:
         assert "Exit codes" in text
 
     def test_no_subcommand(self) -> None:
-        assert_refused(code=BAD_ARGUMENT, words=["run, inspect, bench or test"])
+        assert_refused(code=BAD_ARGUMENT, words=["expected a subcommand"])
 
     def test_version(self) -> None:
         assert tiercel("--version").stdout.split()[1].count(".") == 2
