@@ -18,9 +18,10 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "compile": ("passes", "runtime"),
     "microkernels": ("base",),
     "cpu": ("ops", "microkernels"),
+    "profile": ("runtime", "microkernels"),
     "cuda": ("ops",),
     "image": ("tensor", "microkernels"),
-    "api": ("onnx", "compile", "cpu", "cuda", "image"),
+    "api": ("onnx", "compile", "cpu", "profile", "cuda", "image"),
 }
 
 # These see no layer at all: only their own files and the public headers.

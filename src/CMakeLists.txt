@@ -1,8 +1,9 @@
 # The engine's objects, which the library and the tests of its insides both link.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   api/*.cc base/*.cc compile/*.cc cpu/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc passes/*.cc
-  runtime/*.cc tensor/*.cc)
-set(engine_libraries fmt::fmt hwy::hwy PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads)
+  profile/*.cc runtime/*.cc tensor/*.cc)
+set(engine_libraries
+  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads)
 add_library(tiercel_engine OBJECT ${engine_sources})
 target_include_directories(tiercel_engine
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -15,6 +16,11 @@ target_compile_options(tiercel_engine PRIVATE -ffp-contract=off)
 target_compile_options(tiercel_engine PRIVATE -fno-trapping-math -fno-math-errno)
 target_precompile_headers(tiercel_engine PRIVATE <cmath> <numeric> <unordered_map> ops/op_def.h)
 target_compile_definitions(tiercel_engine PRIVATE TIERCEL_VERSION="${PROJECT_VERSION}")
+
+include(profile/page/embed.cmake)
+embed_profile_page(${CMAKE_CURRENT_BINARY_DIR}/generated/profile_page.inc)
+set_property(SOURCE profile/json_reports.cc
+  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
 set_property(SOURCE ${loop_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)

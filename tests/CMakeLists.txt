@@ -36,3 +36,10 @@ add_test(NAME Example.Binding COMMAND example_binding doubling.onnx
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
 set_tests_properties(Example.Binding PROPERTIES
   PASS_REGULAR_EXPRESSION "^bound: 48\nempty: .3, 2.\nunbound: 96\n")
+
+add_executable(example_profile ${PROJECT_SOURCE_DIR}/examples/profile.cc)
+target_link_libraries(example_profile PRIVATE tiercel::tiercel)
+add_test(NAME Example.Profile COMMAND example_profile doubling.onnx
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
+set_tests_properties(Example.Profile PROPERTIES
+  PASS_REGULAR_EXPRESSION "\nAdd .*\nlater runs +9 .*\nprepare +10 ")

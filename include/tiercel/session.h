@@ -6,6 +6,7 @@
 #include <functional>
 #include <future>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 #include "tiercel/device.h"
 #include "tiercel/export.h"
 #include "tiercel/model.h"
+#include "tiercel/profiler.h"
 #include "tiercel/value.h"
 
 namespace tiercel {
@@ -51,6 +53,8 @@ struct SessionOptions {
   std::function<void(const LogMessage&)> log_sink = {};
 
   std::vector<CustomOperator> custom_operators = {};
+  /// Records the Session's phases and steps.
+  std::optional<Profiler> profiler = {};
 };
 
 struct RunOptions {

@@ -14,6 +14,7 @@
 #include "tiercel/error.h"
 #include "tiercel/export.h"
 #include "tiercel/model.h"
+#include "tiercel/profiler.h"
 #include "tiercel/session.h"
 #include "tiercel/tensor.h"
 #include "tiercel/tensor_file.h"

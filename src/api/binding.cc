@@ -59,6 +59,8 @@ struct Binding::State {
     return std::unique_ptr<std::atomic<bool>, decltype(release)>(&running, release);
   }
 
+  Measurement measure() const { return {session.state_->recorder, kBindPhase}; }
+
   size_t output_index(std::string_view name) const {
     return find_name(session.outputs(), name, "output");
   }
@@ -86,7 +88,9 @@ struct Binding::State {
   void run(const RunOptions& options) {
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (sources[index]) {
+        const Measurement binding = measure();
         inputs[index] = sources[index]();
+        binding.finish();
       }
       // A tensor that began empty may have another shape than when it was bound.
       if (inputs[index].kind() != ValueKind::kNone) {
@@ -96,7 +100,9 @@ struct Binding::State {
     session.state_->run(inputs, outputs, options);
     for (const size_t index : bound) {
       if (sinks[index]) {
+        const Measurement binding = measure();
         sinks[index](outputs[index].value);
+        binding.finish();
       }
     }
   }
@@ -124,10 +130,12 @@ const Session& Binding::session() const { return idle_state().session; }
 
 void Binding::bind_input(std::string_view name, const Value& value) {
   State& state = idle_state();
+  const Measurement binding = state.measure();
   const size_t index = state.session.state_->input_index(name);
   check_input(state.session.state_->input(index), value);
   state.inputs[index] = value;
   state.sources[index] = nullptr;
+  binding.finish();
 }
 
 void Binding::bind_flat_input(std::string_view name, const Tensor& elements) {
@@ -146,6 +154,7 @@ void Binding::bind_input_source(std::string_view name, std::function<Value()> so
 
 void Binding::bind_output(std::string_view name, const Tensor& tensor) {
   State& state = idle_state();
+  const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
   const Program& program = state.session.state_->plain->program();
   const Type& computed = program.values[program.outputs[index]].type;
@@ -170,15 +179,18 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
             "outputs '{}' and '{}' cannot share memory", name, state.session.outputs()[other].name);
   }
   state.set_output(index, {Kind::kBound, tensor});
+  binding.finish();
 }
 
 void Binding::bind_output(std::string_view name, Device device,
                           std::shared_ptr<Allocator> allocator) {
   State& state = idle_state();
+  const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
   require(device == Device{}, "output '{}': expected the session's device, 'cpu', found '{}'", name,
           to_string(device));
   state.set_output(index, {Kind::kFresh, {}, std::move(allocator)});
+  binding.finish();
 }
 
 void Binding::bind_output_sink(std::string_view name, std::function<void(const Value&)> sink) {

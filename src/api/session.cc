@@ -46,15 +46,34 @@ std::string describe_steps(const Program& program) {
   return text;
 }
 
+template <class Source>
+Model load(const Source& source, const SessionOptions& options) {
+  const Measurement loading(ProfilerAccess::recorder(options.profiler), kLoadPhase);
+  Model model(source);
+  loading.finish();
+  return model;
+}
+
+/// A report may be passed on, so it does not have the whole path. Many files are "model.onnx".
+std::string short_name(const std::filesystem::path& path) {
+  return path.stem() == "model" ? path.parent_path().filename() / path.filename() : path.filename();
+}
+
 }  // namespace
 
-Session::State::State(Model source, const SessionOptions& requested)
+Session::State::State(Model source, const SessionOptions& requested, std::string name)
     : model(std::move(source)),
       options(resolve(requested)),
+      recorder(ProfilerAccess::recorder(options.profiler)),
       backend(make_cpu_backend(options.instruction_set)),
       pool(options.threads) {
   for (const std::string& warning : version_warnings(model.metadata())) {
     log(LogLevel::kWarning, [&] { return warning; });
+  }
+  if (recorder != nullptr) {
+    number_ = recorder->add_session(
+        {std::move(name), to_string(options.device), options.instruction_set, options.threads},
+        std::dynamic_pointer_cast<DeviceCounters>(backend));
   }
   plain = compile_with({});
 }
@@ -84,11 +103,13 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
     inputs[index].type.shape.reset();
   }
   try {
+    const Measurement compiling(recorder, kCompilePhase);
     Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
     Program program = compile(graph, {options.optimization, backend.get()});
     if (source.file) {
       source.file->release_pages();
     }
+    compiling.finish();
     log(LogLevel::kVerbose, [&] { return "graph:\n" + to_text(graph) + describe_steps(program); });
     log(LogLevel::kInfo, [&] {
       return fmt::format("compiled {} to {} steps, for {} on {} threads", source.label,
@@ -167,17 +188,42 @@ void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest>
     }
   }
   RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
-  executable_for(inputs, intermediates)->run(inputs, outputs, context, model.inputs().size());
+  const std::shared_ptr<Executable> executable = executable_for(inputs, intermediates);
+  const auto execute = [&] { executable->run(inputs, outputs, context, model.inputs().size()); };
+  if (recorder == nullptr) {
+    execute();
+  } else {
+    run_profiled(context, execute);
+  }
+}
+
+void Session::State::run_profiled(RunContext& context, FunctionRef<void()> execute) {
+  const bool is_first = !has_run_.exchange(true);
+  std::optional<StepTimer> timer;
+  if (recorder->is_enabled(CounterGroup::kCpu)) {
+    context.observer = &timer.emplace(*recorder, number_, is_first);
+  }
+  const Measurement running(recorder, is_first ? kFirstRunPhase : kLaterRunsPhase);
+  try {
+    execute();
+  } catch (...) {
+    // The failed run drops its frame, so the next starts as cold.
+    if (is_first) {
+      has_run_ = false;
+    }
+    throw;
+  }
+  running.finish();
 }
 
 Session::Session(const Model& model, const SessionOptions& options)
-    : state_(std::make_shared<State>(model, options)) {}
+    : state_(std::make_shared<State>(model, options, model.metadata().graph_name)) {}
 
 Session::Session(const std::filesystem::path& path, const SessionOptions& options)
-    : Session(Model(path), options) {}
+    : state_(std::make_shared<State>(load(path, options), options, short_name(path))) {}
 
 Session::Session(std::span<const std::byte> bytes, const SessionOptions& options)
-    : Session(Model(bytes), options) {}
+    : Session(load(bytes, options), options) {}
 
 const Model& Session::model() const { return state_->model; }
 const SessionOptions& Session::options() const { return state_->options; }

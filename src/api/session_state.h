@@ -1,6 +1,7 @@
 // What lies behind a Session handle.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -9,13 +10,15 @@
 
 #include "api/executable.h"
 #include "ops/backend.h"
+#include "profile/measurement.h"
 #include "tiercel/session.h"
 
 namespace tiercel {
 
 /// Inputs are numbered as the model's required inputs, followed by its overridable ones.
 struct Session::State {
-  State(Model source, const SessionOptions& requested);
+  /// `name` is what a profile calls the model.
+  State(Model source, const SessionOptions& requested, std::string name);
 
   size_t input_count() const { return model.inputs().size() + model.overridable_inputs().size(); }
   const ValueInfo& input(size_t index) const;
@@ -30,7 +33,9 @@ struct Session::State {
 
   const Model model;
   SessionOptions options;
-  const std::unique_ptr<Backend> backend;
+  /// Null without a profiler.
+  Recorder* const recorder;
+  const std::shared_ptr<Backend> backend;
   ThreadPool pool;
   /// For runs that need no Variant.
   std::shared_ptr<Executable> plain;
@@ -50,7 +55,12 @@ struct Session::State {
   std::shared_ptr<Executable> compile_with(const Variant& variant) const;
   std::shared_ptr<Executable> executable_for(std::span<const Value> inputs,
                                              std::span<const std::string> intermediates);
+  void run_profiled(RunContext& context, FunctionRef<void()> execute);
 
+  /// The recorder's number for this Session.
+  size_t number_ = 0;
+  /// Kept only with a profiler.
+  std::atomic<bool> has_run_ = false;
   std::mutex variants_mutex_;
   std::vector<Variant> variants_;
 };

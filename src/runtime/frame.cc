@@ -160,9 +160,16 @@ void Frame::execute(RunContext& run) {
   }
   for (size_t i = 0; i < steps_.size(); ++i) {
     try {
-      if (steps_[i].needed) {
-        run.check_cancelled();
+      if (!steps_[i].needed) {
+        continue;
+      }
+      run.check_cancelled();
+      if (run.observer == nullptr) [[likely]] {
         run_step(program_.steps[i], steps_[i], run);
+      } else {
+        run.observer->begin(program_, i);
+        run_step(program_.steps[i], steps_[i], run);
+        run.observer->end({steps_[i].inputs, steps_[i].outputs});
       }
     } catch (const Error& error) {
       rethrow_in(program_.steps[i].origin.text, error);

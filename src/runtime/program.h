@@ -2,6 +2,7 @@
 // and shared by all runs.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 #include <vector>
@@ -46,7 +47,14 @@ struct Step {
   bool late;
 };
 
+inline uint64_t next_program_serial() {
+  static std::atomic<uint64_t> count = 0;
+  return count++;
+}
+
 struct Program {
+  /// Tells it from every other, which its address does not once it is freed.
+  uint64_t serial = next_program_serial();
   std::shared_ptr<const DimPool> dims;
   std::shared_ptr<const WeightStore> weights;
   /// Null if everything is on the host.

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "runtime/step_observer.h"
 #include "tensor/strings.h"
 
 namespace tiercel {
@@ -13,6 +14,8 @@ struct RunContext {
   ThreadPool& pool;
   /// Null if nothing can cancel the run.
   const std::function<bool()>* cancelled = nullptr;
+  /// Null unless the run is profiled.
+  StepObserver* observer = nullptr;
   StringPool strings = {};
 
   void check_cancelled() const {
