@@ -10,7 +10,14 @@ find_package(nanobind CONFIG REQUIRED)
 
 set(package_folder "${CMAKE_BINARY_DIR}/python/tiercel")
 
-nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS arrays.cc module.cc text.cc values.cc)
+nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
+  arrays.cc
+  binding.cc
+  dlpack.cc
+  interpreter.cc
+  module.cc
+  text.cc
+  values.cc)
 target_link_libraries(tiercel_python PRIVATE tiercel::picture)
 set_target_properties(tiercel_python PROPERTIES
   OUTPUT_NAME _core

@@ -112,14 +112,39 @@ nb::list list_of(std::span<const T> elements, const Convert& convert) {
 
 }  // namespace
 
-Tensor to_tensor(const Array& array, DType dtype) {
+std::optional<nb::dlpack::dtype> to_dlpack(DType dtype) {
+  using Code = nb::dlpack::dtype_code;
+  switch (dtype) {
+    case DType::kBFloat16:
+      return coded(Code::Bfloat, 16);
+    case DType::kFloat8E4M3FN:
+      return coded(Code::Float8_E4M3FN, 8);
+    case DType::kFloat8E4M3FNUZ:
+      return coded(Code::Float8_E4M3FNUZ, 8);
+    case DType::kFloat8E5M2:
+      return coded(Code::Float8_E5M2, 8);
+    case DType::kFloat8E5M2FNUZ:
+      return coded(Code::Float8_E5M2FNUZ, 8);
+    case DType::kFloat8E8M0:
+      return coded(Code::Float8_E8M0FNU, 8);
+    default:
+      return to_numpy(dtype);
+  }
+}
+
+nb::dlpack::dtype to_carrier(DType dtype) {
+  return to_numpy(dtype).value_or(dtype == DType::kBFloat16 ? nb::dtype<uint16_t>()
+                                                            : nb::dtype<uint8_t>());
+}
+
+Tensor to_tensor(const Array& array, DType dtype, std::shared_ptr<const void> owner) {
   const Shape shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
   // NumPy calls every empty array aligned, wherever it points.
   const void* data = array.size() == 0 ? nullptr : array.data();
   if (packed_bits(dtype) != 0) {
     return pack({static_cast<const uint8_t*>(data), array.size()}, dtype, shape);
   }
-  return Tensor::borrow(dtype, data, array.nbytes(), shape);
+  return Tensor::borrow(dtype, data, array.nbytes(), shape, std::move(owner));
 }
 
 std::variant<Tensor, size_t> encode_strings(const nb::list& items, const Shape& shape) {
@@ -146,8 +171,7 @@ nb::object to_array(const Tensor& tensor) {
     return flat.attr("reshape")(tensor.shape());
   }
   const nb::object bits =
-      share(packed_bits(dtype) != 0 ? unpack(tensor) : tensor,
-            dtype == DType::kBFloat16 ? nb::dtype<uint16_t>() : nb::dtype<uint8_t>());
+      share(packed_bits(dtype) != 0 ? unpack(tensor) : tensor, to_carrier(dtype));
   const nb::object number_type = nb::module_::import_("tiercel._dtypes").attr("number_type");
   return bits.attr("view")(number_type(to_string(dtype)).attr("dtype"));
 }

@@ -4,6 +4,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <memory>
+#include <optional>
 #include <variant>
 
 #include "tiercel/tensor.h"
@@ -12,9 +14,15 @@ namespace tiercel::python {
 
 using Array = nanobind::ndarray<nanobind::ro, nanobind::c_contig, nanobind::device::cpu>;
 
+/// Nothing for strings and the packed types.
+std::optional<nanobind::dlpack::dtype> to_dlpack(DType dtype);
+
+/// The type of the NumPy array in which numbers cross over.
+nanobind::dlpack::dtype to_carrier(DType dtype);
+
 /// Reads an array that is dense, aligned and in native byte order as elements of `dtype`. The
 /// result is a read-only view, except for the 4- and 2-bit types, which must be packed.
-Tensor to_tensor(const Array& array, DType dtype);
+Tensor to_tensor(const Array& array, DType dtype, std::shared_ptr<const void> owner = nullptr);
 
 /// A tensor of `items`, or the index of the first that is neither bytes nor an encodable str.
 std::variant<Tensor, size_t> encode_strings(const nanobind::list& items, const Shape& shape);

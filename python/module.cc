@@ -15,6 +15,8 @@
 #include <vector>
 
 #include "arrays.h"
+#include "interpreter.h"
+#include "parts.h"
 #include "text.h"
 #include "tiercel/picture.h"
 #include "tiercel/tiercel.h"
@@ -37,6 +39,8 @@ const char* exception_name(ErrorCode code) {
       return "InvalidModelError";
     case ErrorCode::kUnsupported:
       return "UnsupportedError";
+    case ErrorCode::kCancelled:
+      return "CancelledError";
     default:
       return "Error";
   }
@@ -102,13 +106,13 @@ void bind_options(nb::module_& module) {
 
 Session load_path(const nb::bytes& path, const SessionOptions& options) {
   const std::filesystem::path file(std::string(path.c_str(), path.size()));
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   return Session(file, options);
 }
 
 Session load_bytes(const nb::bytes& model, const SessionOptions& options) {
   const auto bytes = std::as_bytes(std::span(model.c_str(), model.size()));
-  const nb::gil_scoped_release unlocked;
+  const Unlocked unlocked;
   return Session(bytes, options);
 }
 
@@ -130,35 +134,30 @@ nb::dict metadata_of(const Session& session) {
   return fields;
 }
 
-NamedValue borrow_input(BorrowedArrays& arrays, const ValueInfo& input, nb::handle prepared) {
-  try {
-    return {input.name, arrays.borrow(prepared, input.type)};
-  } catch (const Error& error) {
-    throw Error(error.code(), "input '" + input.name + "': " + error.what());
-  }
-}
+using Feed = std::vector<std::pair<const ValueInfo*, nb::object>>;
 
-nb::list run(const Session& session,
-             const std::vector<std::pair<const ValueInfo*, nb::object>>& feed,
-             const std::vector<nb::str>& output_names) {
-  BorrowedArrays arrays;
+/// Gives Python's own objects, or else Values.
+template <bool kAsValues>
+nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str>& output_names,
+             const StopFlag* flag) {
+  // A sequence among the results may hold an input's tensors.
+  BorrowedArrays arrays(kAsValues ? BorrowedArrays::Keeper::kValues
+                                  : BorrowedArrays::Keeper::kThis);
   std::vector<NamedValue> inputs;
   inputs.reserve(feed.size());
   for (const auto& [input, prepared] : feed) {
-    inputs.push_back(borrow_input(arrays, *input, prepared));
+    inputs.emplace_back(input->name, arrays.borrow_input(*input, prepared));
   }
   std::vector<std::string> outputs;
   outputs.reserve(output_names.size());
   for (const nb::str& name : output_names) {
     outputs.push_back(encode(name));
   }
-  const Results results = [&] {
-    const nb::gil_scoped_release unlocked;
-    return session.run(inputs, outputs);
-  }();
+  const Results results = RunWatch(flag).run(
+      [&](const RunOptions& options) { return session.run(inputs, outputs, options); });
   nb::list objects;
   for (const NamedValue& result : results) {
-    objects.append(to_python(result.second));
+    objects.append(kAsValues ? nb::cast(Value(result.second)) : to_python(result.second));
   }
   return objects;
 }
@@ -172,7 +171,8 @@ void bind_session(nb::module_& module) {
       .def("overridable_inputs",
            [](const Session& session) { return session.model().overridable_inputs(); })
       .def("metadata", &metadata_of)
-      .def("run", &run);
+      .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none())
+      .def("run_to_values", &run<true>, nb::arg(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace
@@ -181,11 +181,14 @@ NB_MODULE(_core, module) {
   // A session that is still alive when its program ends is no fault, and worth no warning.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(&translate_error);
+  RunWatch::find_main_thread();
   module.def("version", &version);
   module.def("encode_strings", &encode_strings);
   bind_types(module);
   bind_options(module);
   bind_session(module);
+  bind_binding(module);
+  bind_dlpack(module);
 }
 
 }  // namespace tiercel::python

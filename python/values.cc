@@ -3,6 +3,8 @@
 
 #include <utility>
 
+#include "interpreter.h"
+
 namespace tiercel::python {
 namespace {
 
@@ -70,6 +72,17 @@ class ResultConverter {
 
 }  // namespace
 
+Value BorrowedArrays::borrow_input(const ValueInfo& input, nb::handle prepared) {
+  if (nb::inst_check(prepared) && nb::isinstance<Value>(prepared)) {
+    return nb::cast<Value>(prepared);
+  }
+  try {
+    return borrow(prepared, input.type);
+  } catch (const Error& error) {
+    throw Error(error.code(), "input '" + input.name + "': " + error.what());
+  }
+}
+
 Value BorrowedArrays::borrow(nb::handle prepared, const TypeInfo& type) {
   switch (type.kind) {
     case ValueKind::kOptional:
@@ -93,7 +106,8 @@ Tensor BorrowedArrays::borrow_tensor(nb::handle prepared, DType dtype) {
   if (dtype == DType::kString) {
     return nb::cast<Tensor>(prepared);
   }
-  return to_tensor(arrays_.emplace_back(nb::cast<Array>(prepared, /*convert=*/false)), dtype);
+  return to_tensor(arrays_.emplace_back(nb::cast<Array>(prepared, /*convert=*/false)), dtype,
+                   keeper_ == Keeper::kValues ? keep_alive(prepared) : nullptr);
 }
 
 Value BorrowedArrays::borrow_sequence(nb::handle prepared, const TypeInfo& element) {

@@ -1,28 +1,37 @@
 """Runs ONNX models, with onnxruntime's API: `import tiercel as ort`."""
 
 from tiercel import _core
+from tiercel._binding import IOBinding
 from tiercel._description import ModelMetadata, NodeArg, TypeInfo
 from tiercel._errors import (
+    CancelledError,
     Error,
     InvalidArgumentError,
     InvalidModelError,
     NoSuchFileError,
     UnsupportedError,
 )
-from tiercel._options import ExecutionMode, GraphOptimizationLevel, SessionOptions
+from tiercel._memory import Allocator
+from tiercel._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
+from tiercel._ortvalue import OrtValue
 from tiercel._providers import get_available_providers, get_device
 from tiercel._session import InferenceSession
 
 __all__ = [
+    "Allocator",
+    "CancelledError",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgumentError",
     "InvalidModelError",
     "ModelMetadata",
     "NoSuchFileError",
     "NodeArg",
+    "OrtValue",
+    "RunOptions",
     "SessionOptions",
     "TypeInfo",
     "UnsupportedError",

@@ -59,7 +59,7 @@ class ModelMetadata:
 def describe(value: _core.ValueInfo) -> NodeArg:
     info = _type_info(value.type)
     shaped = info.element if info.kind == "optional" and info.element else info
-    return NodeArg(value.name, _type_name(info), list(shaped.shape or []), info)
+    return NodeArg(value.name, type_name(info), list(shaped.shape or []), info)
 
 
 def _type_info(declared: _core.TypeInfo) -> TypeInfo:
@@ -76,16 +76,16 @@ def _size(axis: _core.Dimension) -> int | str | None:
     return axis.size if axis.size >= 0 else axis.name or None
 
 
-def _type_name(info: TypeInfo | None) -> str:
+def type_name(info: TypeInfo | None) -> str:
     if info is None or info.kind == "undefined":
         return "undefined"
     dtype = _ONNX_NAMES.get(info.dtype, info.dtype) if info.dtype else "undefined"
     match info.kind:
         case "sequence":
-            return f"seq({_type_name(info.element)})"
+            return f"seq({type_name(info.element)})"
         case "map":
-            return f"map({dtype},{_type_name(info.element)})"
+            return f"map({dtype},{type_name(info.element)})"
         case "optional":
-            return f"optional({_type_name(info.element)})"
+            return f"optional({type_name(info.element)})"
         case _:
             return f"{info.kind}({dtype})"

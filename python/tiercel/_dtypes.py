@@ -1,11 +1,23 @@
 """NumPy's types for the engine's, including those that only ml_dtypes has."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike, NDArray
 
+from tiercel import _core
+from tiercel._errors import InvalidArgumentError
+
+# A type of NumPy's, or a number of ONNX's.
+ElementType = DTypeLike | int
+
+# ONNX's number for each of the engine's names.
+ELEMENT_TYPES = _core.element_types()
+PACKED = ("int4", "uint4", "int2", "uint2", "float4_e2m1fn")
+
+_NAMES = {number: name for name, number in ELEMENT_TYPES.items()}
 _LOW_PRECISION = ("bfloat16", "float8_", "float4_", "int4", "uint4", "int2", "uint2")
 
 
@@ -42,3 +54,34 @@ def number_type(name: str) -> NumberType:
         return NumberType(dtype, "i", limits.iinfo(dtype).min, limits.iinfo(dtype).max, bits_dtype)
     highest = float(limits.finfo(dtype).max) * (1 + float(limits.finfo(dtype).eps) / 4)
     return NumberType(dtype, "c" if "complex" in name else "f", -highest, highest, bits_dtype)
+
+
+# NumPy works out a type's name slowly, and each length of string is another type.
+@lru_cache(maxsize=256)
+def name_of(dtype: np.dtype[Any]) -> str:
+    """The engine's name for a type of NumPy's."""
+    if dtype.kind in "OSTU":
+        return "string"
+    if dtype.name not in ELEMENT_TYPES:
+        raise InvalidArgumentError(f"expected an element type that ONNX has, found {dtype}")
+    return dtype.name
+
+
+def element_name(element_type: ElementType) -> str:
+    """The engine's name for a type as a caller gives it."""
+    try:
+        if isinstance(element_type, int | np.integer):
+            return _NAMES[int(element_type)]
+        if element_type is not None:
+            return name_of(np.dtype(element_type))
+    except (KeyError, TypeError):
+        pass
+    raise InvalidArgumentError(
+        f"element_type: expected a NumPy type or ONNX's number for one, found {element_type!r}"
+    )
+
+
+def to_bits(array: NDArray[Any]) -> NDArray[Any]:
+    """An array of numbers in the form in which the engine is shown it."""
+    bits_dtype = number_type(name_of(array.dtype)).bits_dtype
+    return array if bits_dtype is None else array.view(bits_dtype)

@@ -30,3 +30,9 @@ class UnsupportedError(Error):
     """The request is valid, but Tiercel cannot serve it."""
 
     __module__ = "tiercel"
+
+
+class CancelledError(Error):
+    """`RunOptions.terminate` stopped the run."""
+
+    __module__ = "tiercel"

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tiercel import _tensors
+from tiercel import _dlpack, _tensors
 from tiercel._core import TypeInfo, ValueKind
 from tiercel._dtypes import number_type
 from tiercel._errors import UnsupportedError
@@ -98,6 +98,12 @@ class _TensorPreparer:
     def prepare(self, value: object) -> object:
         if type(value) is np.ndarray:
             return self.from_array(value)
+        if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            # First, because PyTorch's `__array__` refuses the types that NumPy lacks.
+            if (array := _dlpack.to_array(value)) is not None:
+                return self.from_array(array)
+            if not hasattr(value, "__array__"):
+                raise MismatchError(self._place.kind, _dlpack.EXPECTED, brief(value))
         if hasattr(value, "__array__") or isinstance(value, memoryview):
             return self.from_array(np.asarray(value))
         if isinstance(value, _LITERALS):

@@ -1,10 +1,10 @@
-"""onnxruntime's session options, and their translation to the engine's."""
+"""onnxruntime's options for sessions and runs, and their translation to the engine's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from numbers import Integral
 
-from tiercel._core import LogLevel, OptimizationLevel, Options
+from tiercel._core import LogLevel, OptimizationLevel, Options, StopFlag
 from tiercel._errors import InvalidArgumentError
 
 
@@ -48,6 +48,47 @@ class SessionOptions:
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Ignores the entry, which would tune onnxruntime's internals."""
+
+
+@dataclass(slots=True, kw_only=True, eq=False)
+class RunOptions:
+    """Settings of runs. Any number of runs may share one, and `terminate` then stops them all."""
+
+    # These are accepted and ignored: a run logs nothing of its own.
+    logid: str = ""
+    log_severity_level: int = -1
+    log_verbosity_level: int = 0
+    only_execute_path_to_fetches: bool = False
+
+    _flag: StopFlag = field(default_factory=StopFlag, init=False, repr=False)
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
+    @property
+    def terminate(self) -> bool:
+        """While it is true, runs raise CancelledError at their next step. Any thread may set it."""
+        return self._flag.is_set
+
+    @terminate.setter
+    def terminate(self, value: bool) -> None:
+        self._flag.is_set = bool(value)
+
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        """Only records the entry, which would tune onnxruntime's internals."""
+        self._entries[key] = value
+
+    def get_run_config_entry(self, key: str) -> str:
+        if key not in self._entries:
+            raise InvalidArgumentError(f"expected a key among {list(self._entries)}, found {key!r}")
+        return self._entries[key]
+
+
+def to_stop_flag(options: RunOptions | None) -> StopFlag | None:
+    if options is None:
+        return None
+    if not isinstance(options, RunOptions):
+        found = f"{type(options).__module__}.{type(options).__name__}"
+        raise InvalidArgumentError(f"run_options: expected tiercel.RunOptions, found {found}")
+    return options._flag
 
 
 _OPTIMIZATION_LEVELS = {

@@ -1,15 +1,20 @@
 """The session: loads a model, describes it and runs it."""
 
 import os
-from collections.abc import Mapping, Sequence
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from tiercel import _core
+from tiercel._binding import IOBinding
 from tiercel._description import ModelMetadata, NodeArg, describe
-from tiercel._errors import InvalidArgumentError, UnsupportedError
-from tiercel._faults import MismatchError
-from tiercel._inputs import make_preparer
-from tiercel._options import SessionOptions, to_engine_options
+from tiercel._errors import InvalidArgumentError
+from tiercel._faults import brief
+from tiercel._feed import InputTable
+from tiercel._options import RunOptions, SessionOptions, to_engine_options, to_stop_flag
+from tiercel._ortvalue import OrtValue
 from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, check_providers
 
 
@@ -33,37 +38,79 @@ class InferenceSession:
         else:
             self._model_path = _checked_path(path_or_bytes)
             self._session = _core.Session.from_path(os.fsencode(self._model_path), options)
-        self._inputs = {
-            value.name: (value, make_preparer(value.type))
-            for value in self._session.inputs() + self._session.overridable_inputs()
-        }
+        self._input_table = InputTable(self._session)
+        self._output_types = {value.name: value.type_info for value in self.get_outputs()}
+        # It starts threads only when there is work for them, and they end with the session.
+        self._executor = ThreadPoolExecutor(thread_name_prefix="tiercel")
 
     def run(
         self,
         output_names: Sequence[str] | None,
         input_feed: Mapping[str, Any],
-        run_options: None = None,
+        run_options: RunOptions | None = None,
     ) -> list[Any]:
         """Computes the named outputs, or all if none is named, as arrays, lists, dicts or None.
 
-        Arrays are read in place while other threads run, so nothing may change them meanwhile.
+        Any other value of the main graph may be named too. Arrays are read in place while other
+        threads run, so nothing may change them meanwhile.
         """
-        if run_options is not None:
-            raise UnsupportedError(f"run_options: expected None, found {run_options!r}")
-        if not hasattr(input_feed, "items"):
-            found = type(input_feed).__name__
-            raise InvalidArgumentError(f"input_feed: expected a dict of inputs, found {found}")
-        feed = []
-        for name, value in input_feed.items():
-            if name not in self._inputs:
-                known = [value.name for value in self._session.inputs()]
-                raise InvalidArgumentError(f"expected an input among {known}, found {name!r}")
-            declared, prepare = self._inputs[name]
-            try:
-                feed.append((declared, prepare(value)))
-            except MismatchError as mismatch:
-                raise mismatch.for_input(name) from None
-        return self._session.run(feed, _checked_names(output_names))
+        feed = self._input_table.prepare(input_feed)
+        return self._session.run(feed, _checked_names(output_names), to_stop_flag(run_options))
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, Any],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        """As `run`, but the results are OrtValues."""
+        feed = self._input_table.prepare(input_dict_ort_values)
+        names = _checked_names(output_names) or [value.name for value in self._session.outputs()]
+        values = self._session.run_to_values(feed, names, to_stop_flag(run_options))
+        return [
+            OrtValue(value, self._output_types.get(name))
+            for name, value in zip(names, values, strict=True)
+        ]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object] | None = None,
+        user_data: object = None,
+        run_options: RunOptions | None = None,
+    ) -> Future[list[Any]]:
+        """Starts `run` on another thread, which ends with `callback(results, user_data, error)`.
+
+        `error` is a message, and empty on success. The future is done after the callback.
+        """
+        if callback is not None and not callable(callback):
+            raise InvalidArgumentError(f"callback: expected a function, found {brief(callback)}")
+        feed = self._input_table.prepare(input_feed)
+        names = _checked_names(output_names)
+        work = partial(self._session.run, feed, names, to_stop_flag(run_options))
+        if callback is None:
+            return self._executor.submit(work)
+        return self._executor.submit(_run_and_report, work, callback, user_data)
+
+    def io_binding(self) -> IOBinding:
+        """A new binding for this session, with nothing bound."""
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Computes the binding's outputs from its inputs."""
+        self._check_binding(iobinding)
+        with iobinding._guard:
+            iobinding._run(to_stop_flag(run_options))
+
+    def run_with_iobinding_async(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> Future[None]:
+        """Starts the same on another thread. Leave the bound memory alone until it is done."""
+        self._check_binding(iobinding)
+        return iobinding._start(self._executor, to_stop_flag(run_options))
 
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default. A run must supply all but the optional ones."""
@@ -84,6 +131,36 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         """The providers in use."""
         return [CPU_PROVIDER]
+
+    def _check_binding(self, binding: object) -> None:
+        if not isinstance(binding, IOBinding):
+            found = f"{type(binding).__module__}.{type(binding).__name__}"
+            raise InvalidArgumentError(f"iobinding: expected tiercel.IOBinding, found {found}")
+        if binding._session is not self._session:
+            raise InvalidArgumentError(
+                "expected a binding made for this session, found one of another"
+            )
+
+
+def _run_and_report(
+    work: Callable[[], list[Any]],
+    callback: Callable[[list[Any], Any, str], object],
+    user_data: object,
+) -> list[Any]:
+    def report(results: list[Any], message: str) -> None:
+        try:
+            callback(results, user_data, message)
+        except Exception:
+            # Programs for onnxruntime never look at the future, where this would be lost.
+            traceback.print_exc()
+
+    try:
+        results = work()
+    except Exception as error:
+        report([], str(error) or repr(error))
+        raise
+    report(results, "")
+    return results
 
 
 def _checked_path(path: object) -> str:

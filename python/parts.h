@@ -1,0 +1,11 @@
+// The parts of the extension that have files of their own. Each adds its names to the module.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+namespace tiercel::python {
+
+void bind_binding(nanobind::module_& module);
+void bind_dlpack(nanobind::module_& module);
+
+}  // namespace tiercel::python

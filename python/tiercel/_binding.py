@@ -1,0 +1,243 @@
+"""IOBinding: inputs and outputs that are tied to memory once, for many runs."""
+
+import copy
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor, Future
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tiercel import _core, _dlpack, _memory
+from tiercel._dtypes import ElementType, element_name
+from tiercel._errors import InvalidArgumentError
+from tiercel._faults import brief
+from tiercel._memory import Allocator
+from tiercel._ortvalue import OrtValue
+
+if TYPE_CHECKING:
+    from tiercel._session import InferenceSession
+
+
+class IOBinding:
+    """Keeps its session and its values alive, and each run reads them anew.
+
+    Binding a name again replaces its value, and a call that is refused changes nothing. One thread
+    may use it at a time; while it runs, its methods raise an error.
+    """
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._session = session._session
+        self._input_table = session._input_table
+        self._output_types = session._output_types
+        self._binding = _core.Binding(self._session)
+        self._guard = _core.Guard()
+        self._computes_unbound = True
+        # The inputs that cannot be read in place, and so are converted before each run.
+        self._readers: dict[str, Callable[[], _core.Value]] = {}
+        # The caller's own object for each bound output, or None, in the order of first binding.
+        self._outputs: dict[str, object] = {}
+        self._resizables: dict[str, OrtValue] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
+        """Binds anything that `run` takes. A flat list or array gets the input's own shape."""
+        value = arr_on_cpu
+        read = partial(self._input_table.keep, _checked_name(name), value)
+        first = read()
+        if isinstance(value, OrtValue):
+            is_steady = value._is_steady()
+        else:
+            is_steady = isinstance(value, np.ndarray) and _memory.obstacle(value) is None
+        self._set_input(name, first, None if is_steady else read)
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        self.bind_cpu_input(name, _checked_ortvalue(ortvalue))
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: ElementType,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        """Binds the memory at an address, which must be large enough and outlive the binding."""
+        _memory.check_device(device_type)
+        value = _memory.view_address(element_name(element_type), shape, buffer_ptr)
+        self._set_input(_checked_name(name), value, None)
+
+    def bind_cpu_output(self, name: str, array: object) -> None:
+        """The result lands in an array, or a DLPack tensor, of exactly its type and shape."""
+        if isinstance(array, OrtValue):
+            self.bind_ortvalue_output(name, array)
+            return
+        view = array if isinstance(array, np.ndarray) else _dlpack.to_array(array)
+        if view is None:
+            raise InvalidArgumentError(f"output {name!r}: expected an array, found {brief(array)}")
+        self._set_tensor_output(name, OrtValue.ortvalue_from_numpy(view), array)
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        """The result lands in a tensor of exactly its type and shape, or in `OrtValue.empty`."""
+        self._set_tensor_output(name, _checked_ortvalue(ortvalue), ortvalue)
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: ElementType | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+        *,
+        allocator: Allocator | None = None,
+    ) -> None:
+        """Binds the memory at an address, or else a device alone.
+
+        The result then has whatever shape each run gives it, in memory from `allocator` if there
+        is one, and a later run never changes a result that the caller still holds.
+        """
+        _memory.check_device(device_type)
+        if buffer_ptr is None:
+            with self._guard:
+                self._binding.bind_output_to_cpu(_checked_name(name), _memory.to_lease(allocator))
+                self._record_output(name, None)
+            return
+        if element_type is None or shape is None or allocator is not None:
+            raise InvalidArgumentError(
+                f"output {name!r}: buffer_ptr needs an element_type and a shape, and no allocator"
+            )
+        value = OrtValue(_memory.view_address(element_name(element_type), shape, buffer_ptr))
+        self._set_tensor_output(name, value, value)
+
+    @property
+    def compute_unbound_outputs(self) -> bool:
+        """Whether runs also compute the outputs that are not bound, for `get_output`."""
+        return self._computes_unbound
+
+    @compute_unbound_outputs.setter
+    def compute_unbound_outputs(self, enabled: bool) -> None:
+        with self._guard:
+            self._binding.compute_unbound_outputs(bool(enabled))
+            self._computes_unbound = bool(enabled)
+
+    def get_output(self, name: str) -> Any:
+        """The very object that was bound to an output, or else the last result as an OrtValue."""
+        with self._guard:
+            own = self._outputs.get(_checked_name(name))
+            if own is not None:
+                return own
+            return OrtValue(self._binding.output(name), self._output_types[name])
+
+    def get_output_names(self) -> list[str]:
+        """The bound outputs, in the order in which they were first bound."""
+        with self._guard:
+            return list(self._outputs)
+
+    def get_outputs(self) -> list[Any]:
+        """As `get_output`, for each bound output. Before a run, an OrtValue may have no value."""
+        with self._guard:
+            pairs = zip(self._outputs.items(), self._binding.bound_outputs(), strict=True)
+            return [
+                OrtValue(value, self._output_types[name]) if own is None else own
+                for (name, own), value in pairs
+            ]
+
+    def copy_outputs_to_cpu(self) -> list[Any]:
+        """A copy of each bound output, in the form in which `run` returns it."""
+        with self._guard:
+            values = [OrtValue(value) for value in self._binding.bound_outputs()]
+            return [copy.deepcopy(value.numpy()) if value.has_value() else None for value in values]
+
+    def clear_binding_inputs(self) -> None:
+        with self._guard:
+            self._binding.clear_inputs()
+            self._readers.clear()
+
+    def clear_binding_outputs(self) -> None:
+        with self._guard:
+            self._binding.clear_outputs()
+            self._outputs.clear()
+            self._resizables.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Waits until the device has finished with the inputs. The CPU always has."""
+        with self._guard:
+            self._binding.synchronize_inputs()
+
+    def synchronize_outputs(self) -> None:
+        """Waits until the device has finished with the outputs. The CPU always has."""
+        with self._guard:
+            self._binding.synchronize_outputs()
+
+    def _set_input(
+        self, name: str, value: _core.Value, read: Callable[[], _core.Value] | None
+    ) -> None:
+        with self._guard:
+            self._binding.bind_input(name, value)
+            self._readers.pop(name, None)
+            if read is not None:
+                self._readers[name] = read
+
+    def _set_tensor_output(self, name: str, tensor: OrtValue, own: object) -> None:
+        tensor._require_in_place(f"output {name!r}")
+        with self._guard:
+            self._binding.bind_output(_checked_name(name), tensor._resizable or tensor._filled())
+            self._record_output(name, own)
+            if tensor._resizable is not None:
+                self._resizables[name] = tensor
+
+    def _record_output(self, name: str, own: object) -> None:
+        self._outputs[name] = own
+        self._resizables.pop(name, None)
+
+    def _run(self, flag: _core.StopFlag | None) -> None:
+        """The caller holds the guard."""
+        for name, read in self._readers.items():
+            self._binding.bind_input(name, read())
+        try:
+            self._binding.run(flag)
+        finally:
+            for tensor in self._resizables.values():
+                if tensor._resizable is not None:
+                    tensor._value = tensor._resizable.pinned()
+
+    def _start(self, executor: Executor, flag: _core.StopFlag | None) -> Future[None]:
+        """The binding is in use from now until just before the future is done."""
+
+        def run_and_release() -> None:
+            try:
+                self._run(flag)
+            finally:
+                self._guard.__exit__()
+
+        # The executor's own future could be cancelled, and the guard would then stay held.
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()
+        self._guard.__enter__()
+        try:
+            executor.submit(run_and_release).add_done_callback(partial(_pass_on, future))
+        except RuntimeError:
+            self._guard.__exit__()
+            raise
+        return future
+
+
+def _pass_on(target: Future[None], source: Future[None]) -> None:
+    if error := source.exception():
+        target.set_exception(error)
+    else:
+        target.set_result(None)
+
+
+def _checked_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise InvalidArgumentError(f"name: expected a string, found {brief(name)}")
+    return name
+
+
+def _checked_ortvalue(value: object) -> OrtValue:
+    if not isinstance(value, OrtValue):
+        found = f"{type(value).__module__}.{type(value).__name__}"
+        raise InvalidArgumentError(f"ortvalue: expected tiercel.OrtValue, found {found}")
+    return value
