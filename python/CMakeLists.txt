@@ -16,6 +16,7 @@ nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   dlpack.cc
   interpreter.cc
   module.cc
+  profiler.cc
   text.cc
   values.cc)
 target_link_libraries(tiercel_python PRIVATE tiercel::picture)

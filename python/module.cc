@@ -189,6 +189,7 @@ NB_MODULE(_core, module) {
   bind_session(module);
   bind_binding(module);
   bind_dlpack(module);
+  bind_profiler(module);
 }
 
 }  // namespace tiercel::python

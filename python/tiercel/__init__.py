@@ -14,6 +14,7 @@ from tiercel._errors import (
 from tiercel._memory import Allocator
 from tiercel._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from tiercel._ortvalue import OrtValue
+from tiercel._profiler import Profiler
 from tiercel._providers import get_available_providers, get_device
 from tiercel._session import InferenceSession
 
@@ -31,6 +32,7 @@ __all__ = [
     "NoSuchFileError",
     "NodeArg",
     "OrtValue",
+    "Profiler",
     "RunOptions",
     "SessionOptions",
     "TypeInfo",

@@ -6,6 +6,7 @@ from numbers import Integral
 
 from tiercel._core import LogLevel, OptimizationLevel, Options, StopFlag
 from tiercel._errors import InvalidArgumentError
+from tiercel._profiler import Profiler
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -36,6 +37,11 @@ class SessionOptions:
     log_severity_level: int = -1
     """0 verbose, 1 information, 2 warnings, 3 errors, 4 nothing. -1 is the default: warnings."""
     logid: str = ""
+    profiler: Profiler | None = None
+    """Records the session's phases and steps."""
+    enable_profiling: bool = False
+    """Records a Chrome trace, which `InferenceSession.end_profiling` writes."""
+    profile_file_prefix: str = "onnxruntime_profile_"
 
     # These tune parts of onnxruntime that Tiercel does not have, and are ignored.
     inter_op_num_threads: int = 0

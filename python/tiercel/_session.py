@@ -15,6 +15,7 @@ from tiercel._faults import brief
 from tiercel._feed import InputTable
 from tiercel._options import RunOptions, SessionOptions, to_engine_options, to_stop_flag
 from tiercel._ortvalue import OrtValue
+from tiercel._profiler import SessionProfiling
 from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, check_providers
 
 
@@ -31,6 +32,7 @@ class InferenceSession:
         """Loads a file, which must not change while the session lives, or a model's bytes."""
         check_providers(providers, provider_options)
         options = to_engine_options(sess_options)
+        self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
         # Private in onnxruntime too, but some libraries read it.
         self._model_path: str | None = None
         if isinstance(path_or_bytes, bytes):
@@ -38,6 +40,7 @@ class InferenceSession:
         else:
             self._model_path = _checked_path(path_or_bytes)
             self._session = _core.Session.from_path(os.fsencode(self._model_path), options)
+        self._profiling.begin()
         self._input_table = InputTable(self._session)
         self._output_types = {value.name: value.type_info for value in self.get_outputs()}
         # It starts threads only when there is work for them, and they end with the session.
@@ -131,6 +134,14 @@ class InferenceSession:
     def get_providers(self) -> list[str]:
         """The providers in use."""
         return [CPU_PROVIDER]
+
+    def end_profiling(self) -> str:
+        """Writes the trace of `enable_profiling` and gives its name. Empty if there is none."""
+        return self._profiling.end()
+
+    def get_profiling_start_time_ns(self) -> int:
+        """When the trace began, in nanoseconds since 1970. 0 without `enable_profiling`."""
+        return self._profiling.start_time_ns
 
     def _check_binding(self, binding: object) -> None:
         if not isinstance(binding, IOBinding):

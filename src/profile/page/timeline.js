@@ -7,7 +7,7 @@ const AXIS_HEIGHT = 18;
 // Times are in milliseconds. A bar that holds others comes before them.
 const bars = data.events.map(([isStep, index, thread, start, length]) => ({
   step: isStep ? data.steps[index] : null,
-  name: isStep ? data.steps[index].name || data.steps[index].op
+  name: isStep ? `${data.steps[index].name} (${data.steps[index].op})`
     : printable(data.intervals[index].name),
   thread,
   start: start / 1e6,
