@@ -5,7 +5,7 @@ CLANG_FORMAT ?= clang-format-14
 RUN_CLANG_TIDY ?= run-clang-tidy-22
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev libpng-dev libturbojpeg0-dev libre2-dev libutf8proc-dev
+  nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format-14 clang-tidy-22
 

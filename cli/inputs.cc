@@ -158,27 +158,21 @@ void override_colours(std::array<float, 3>& colours, const std::vector<float>& n
   }
 }
 
-PictureFormat choose_format(const Model& model, const ValueInfo& input, const PictureFlags& flags) {
-  // A key that a flag overrides must not stop the run by holding an unknown value.
-  ModelMetadata metadata = model.metadata();
-  std::erase_if(metadata.properties, [&](const auto& property) {
-    const std::string key = to_lower(property.first);
-    return (flags.order && key == "image.bitmappixelformat") ||
-           (flags.range && key == "image.nominalpixelrange");
-  });
-  PictureFormat format = default_picture_format(input, metadata);
-  format.order = flags.order.value_or(format.order);
-  format.layout = flags.layout.value_or(format.layout);
-  format.range = flags.range.value_or(format.range);
-  override_colours(format.mean, flags.mean, "--mean");
-  override_colours(format.deviation, flags.deviation, "--deviation");
-  return format;
+PictureOptions choose_format(const Model& model, const ValueInfo& input,
+                             const PictureFlags& flags) {
+  PictureOptions options{flags.order, flags.layout, flags.range};
+  override_colours(options.mean, flags.mean, "--mean");
+  override_colours(options.deviation, flags.deviation, "--deviation");
+  options = resolve_picture_options(input, model.metadata(), options);
+  options.order = options.order.value_or(ChannelOrder::kBgr);
+  options.layout = options.layout.value_or(PictureLayout::kNchw);
+  return options;
 }
 
 Input load_input(const Model& model, const Assignment& assignment, const PictureFlags& flags) {
   const auto& [input, file] = assignment;
   if (is_picture_file(file)) {
-    const PictureFormat format = choose_format(model, *input, flags);
+    const PictureOptions format = choose_format(model, *input, flags);
     const Picture picture = load_picture(file);
     return {input->name, to_tensor(picture, *input, format), file,
             PictureSource{picture.width(), picture.height(), format}};

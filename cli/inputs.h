@@ -23,7 +23,7 @@ struct PictureFlags {
 struct PictureSource {
   int64_t width;
   int64_t height;
-  PictureFormat format;
+  PictureOptions format;
 };
 
 struct Input {

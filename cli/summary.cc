@@ -103,15 +103,15 @@ Json type_json(const std::string& name, const Value& value) {
 }
 
 void print_picture(const PictureSource& picture) {
-  const PictureFormat& format = picture.format;
-  const PictureFormat plain;
+  const PictureOptions& format = picture.format;
+  const PictureOptions plain;
   std::string normalization;
   if (format.mean != plain.mean || format.deviation != plain.deviation) {
     normalization = fmt::format(", mean {}, deviation {}", fmt::join(format.mean, ","),
                                 fmt::join(format.deviation, ","));
   }
   print_line("  a {}x{} picture, given as {}, {}, {}{}", picture.width, picture.height,
-             to_string(format.layout), to_string(format.order), to_string(format.range),
+             to_string(*format.layout), to_string(*format.order), to_string(*format.range),
              normalization);
 }
 
@@ -175,12 +175,14 @@ Json inputs_json(const std::vector<Input>& inputs) {
     Json json = type_json(input.name, input.value);
     json["file"] = input.file.empty() ? Json() : Json(input.file);
     if (input.picture) {
-      const PictureFormat& format = input.picture->format;
-      json["picture"] = {
-          {"width", input.picture->width},          {"height", input.picture->height},
-          {"layout", to_string(format.layout)},     {"channel_order", to_string(format.order)},
-          {"pixel_range", to_string(format.range)}, {"mean", format.mean},
-          {"deviation", format.deviation}};
+      const PictureOptions& format = input.picture->format;
+      json["picture"] = {{"width", input.picture->width},
+                         {"height", input.picture->height},
+                         {"layout", to_string(*format.layout)},
+                         {"channel_order", to_string(*format.order)},
+                         {"pixel_range", to_string(*format.range)},
+                         {"mean", format.mean},
+                         {"deviation", format.deviation}};
     }
     all.push_back(json);
   }

@@ -11,14 +11,12 @@ int main(int argc, char** argv) try {
     return 2;
   }
   const tiercel::Session session(argv[1]);
-  const tiercel::ValueInfo& input = session.inputs().at(0);
-  const tiercel::Tensor pixels =
-      tiercel::to_tensor(tiercel::load_picture(argv[2]), input,
-                         tiercel::default_picture_format(input, session.metadata()));
+  tiercel::Binding binding(session);
+  tiercel::bind_picture_input(binding, session.inputs().at(0).name, argv[2]);
 
-  const tiercel::Results results = session.run({{input.name, pixels}});
+  session.run(binding);
 
-  const std::span<const float> scores = results[0].span<float>();
+  const std::span<const float> scores = binding.output(session.outputs().at(0).name).span<float>();
   const auto best = std::max_element(scores.begin(), scores.end());
   std::cout << "class " << best - scores.begin() << ", score " << *best << "\n";
   return 0;

@@ -55,4 +55,6 @@ file(GLOB picture_sources CONFIGURE_DEPENDS image/*.cc)
 add_library(tiercel_picture ${picture_sources} base/error.cc base/file.cc)
 add_library(tiercel::picture ALIAS tiercel_picture)
 target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt PNG::PNG PkgConfig::TurboJpeg)
+target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG)
+# Gray is truncated, so a fused multiply-add would change it by a whole level.
+target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)

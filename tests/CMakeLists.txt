@@ -10,9 +10,13 @@ target_link_libraries(engine_tests PRIVATE tiercel_engine GTest::gmock_main)
 target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> support/tensors.h)
 
 file(GLOB picture_tests CONFIGURE_DEPENDS image/*.cc)
-add_executable(picture_tests ${picture_tests})
+add_executable(picture_tests ${picture_tests} support/allocation_count.cc)
+target_include_directories(picture_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_include_directories(picture_tests SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_compile_definitions(picture_tests
+  PRIVATE TIERCEL_SHARED_FOLDER="${PROJECT_SOURCE_DIR}/../shared")
 target_link_libraries(picture_tests
-  PRIVATE tiercel::picture GTest::gmock_main PNG::PNG PkgConfig::TurboJpeg)
+  PRIVATE tiercel::picture GTest::gmock_main hwy::hwy JPEG::JPEG PNG::PNG)
 
 include(GoogleTest)
 gtest_discover_tests(engine_tests DISCOVERY_TIMEOUT 60)
@@ -23,6 +27,13 @@ target_link_libraries(example_classify PRIVATE tiercel::picture)
 add_test(NAME Example.Classify COMMAND example_classify model.onnx sample.png
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
 set_tests_properties(Example.Classify PROPERTIES PASS_REGULAR_EXPRESSION "^class 9,")
+
+add_executable(example_frames ${PROJECT_SOURCE_DIR}/examples/frames.cc)
+target_link_libraries(example_frames PRIVATE tiercel::picture)
+add_test(NAME Example.Frames COMMAND example_frames model.onnx sample.png
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
+set_tests_properties(Example.Frames PROPERTIES
+  PASS_REGULAR_EXPRESSION "^class 9\nclass 9\n.* is .150, 75. in")
 
 add_executable(example_custom_operator ${PROJECT_SOURCE_DIR}/examples/custom_operator.cc)
 target_link_libraries(example_custom_operator PRIVATE tiercel::tiercel)

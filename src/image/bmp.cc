@@ -38,7 +38,7 @@ uint8_t channel_of(uint32_t colour, uint32_t mask) {
 
 }  // namespace
 
-Picture decode_bmp(std::string_view bytes) {
+DecodedPicture decode_bmp(std::string_view bytes) {
   const int64_t first_row = number_at(bytes, 10, 4);
   const int64_t info_size = number_at(bytes, kFileHeader, 4);
   const int64_t width = static_cast<int32_t>(number_at(bytes, 18, 4));
@@ -72,7 +72,7 @@ Picture decode_bmp(std::string_view bytes) {
       }
     }
   }
-  return {ChannelOrder::kRgb, width, height, std::move(pixels)};
+  return {Picture(PixelFormat::kRgb, width, height, std::move(pixels))};
 }
 
 }  // namespace tiercel

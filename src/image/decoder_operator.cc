@@ -51,13 +51,8 @@ void refuse_missing_codecs(std::string_view bytes) {
 std::optional<Picture> try_decode(std::string_view bytes) {
   refuse_missing_codecs(bytes);
   try {
-    if (bytes.starts_with("BM")) {
-      return decode_bmp(bytes);
-    }
-    if (bytes.size() > 2 && bytes[0] == 'P' && bytes[1] >= '1' && bytes[1] <= '6') {
-      return decode_pnm(bytes);
-    }
-    return decode_png_or_jpeg(bytes);
+    // As in the reference evaluator, the EXIF orientation is not applied.
+    return decode_picture(bytes).stored;
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kInvalidFile && error.code() != ErrorCode::kInvalidArgument) {
       throw;

@@ -1,3 +1,4 @@
+// PNG through libpng.
 #include <png.h>
 
 #include <array>
@@ -24,7 +25,7 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
   ~PngReader() { png_destroy_read_struct(&png_, &info_, nullptr); }
 
-  Picture read() {
+  DecodedPicture read() {
     if (info_ == nullptr) {
       fail(ErrorCode::kOutOfMemory, "cannot start the PNG decoder");
     }
@@ -39,7 +40,7 @@ class PngReader {
       rows[row] = &pixels[row * width * 3];
     }
     guarded([&] { read_as_rgb(rows.data()); });
-    return {ChannelOrder::kRgb, width, height, std::move(pixels)};
+    return {Picture(PixelFormat::kRgb, width, height, std::move(pixels)), exif()};
   }
 
  private:
@@ -59,6 +60,8 @@ class PngReader {
     png_set_user_limits(png_, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
     // Skips text, gamma and colour profiles: they are not used, and can inflate enormously.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+    png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                                reinterpret_cast<png_const_bytep>("eXIf"), 1);
     png_read_info(png_, info_);
   }
 
@@ -70,7 +73,14 @@ class PngReader {
     png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
     png_read_image(png_, rows);
-    png_read_end(png_, nullptr);
+    png_read_end(png_, info_);
+  }
+
+  std::string exif() const {
+    png_uint_32 size = 0;
+    png_bytep data = nullptr;
+    png_get_eXIf_1(png_, info_, &size, &data);
+    return {data, data + size};
   }
 
   static void on_read(png_structp png, png_bytep target, size_t count) {
@@ -99,6 +109,23 @@ class PngReader {
 
 }  // namespace
 
-Picture decode_png(std::string_view bytes) { return PngReader(bytes).read(); }
+DecodedPicture decode_png(std::string_view bytes) { return PngReader(bytes).read(); }
+
+std::string encode_png(const Picture& picture) {
+  png_image image{};
+  image.version = PNG_IMAGE_VERSION;
+  image.width = picture.width();
+  image.height = picture.height();
+  image.format = picture.format() == PixelFormat::kGray ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB;
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&image, bytes.data(), &size, /*convert_to_8_bit=*/0,
+                                picture.pixels().data(), /*row_stride=*/0, nullptr) == 0) {
+    fail(ErrorCode::kUnsupported, "cannot encode {}x{} pixels as PNG: {}", picture.width(),
+         picture.height(), static_cast<const char*>(image.message));
+  }
+  bytes.resize(size);
+  return bytes;
+}
 
 }  // namespace tiercel

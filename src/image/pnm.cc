@@ -39,7 +39,7 @@ class Cursor {
 
 }  // namespace
 
-Picture decode_pnm(std::string_view bytes) {
+DecodedPicture decode_pnm(std::string_view bytes) {
   const int format = bytes[1] - '1';
   const bool is_text = format < 3;
   const bool is_bilevel = format % 3 == 0;
@@ -66,7 +66,7 @@ Picture decode_pnm(std::string_view bytes) {
     const int64_t level = (std::min(sample(i % width), white) * 255 + white / 2) / white;
     pixels.insert(pixels.end(), 3 / channels, static_cast<uint8_t>(level));
   }
-  return {ChannelOrder::kRgb, width, height, std::move(pixels)};
+  return {Picture(PixelFormat::kRgb, width, height, std::move(pixels))};
 }
 
 }  // namespace tiercel

@@ -1,12 +1,7 @@
-#include <gmock/gmock.h>
-#include <gtest/gtest.h>
-
+// Which options apply, and where the pixels of a picture land in a tensor.
 #include <numeric>
-#include <string>
-#include <vector>
 
-#include "tiercel/error.h"
-#include "tiercel/picture.h"
+#include "helpers.h"
 
 namespace tiercel {
 namespace {
@@ -18,25 +13,16 @@ using testing::HasSubstr;
 using testing::Pointwise;
 using testing::ThrowsMessage;
 
-ValueInfo input_of(const Shape& shape, DType dtype = DType::kFloat32) {
-  std::vector<Dimension> dimensions;
-  for (const int64_t size : shape) {
-    dimensions.push_back({size, ""});
-  }
-  return {"x", {ValueKind::kTensor, dtype, dimensions, nullptr}};
-}
-
-PictureFormat format_of(const ValueInfo& input,
-                        const std::map<std::string, std::string>& properties = {}) {
+PictureOptions format_of(const ValueInfo& input,
+                         const std::map<std::string, std::string>& properties = {}) {
   ModelMetadata metadata;
   metadata.properties = properties;
-  return default_picture_format(input, metadata);
+  return resolve_picture_options(input, metadata);
 }
 
 std::vector<float> values_of(const Picture& picture, const ValueInfo& input,
-                             const PictureFormat& format = {}) {
-  const Tensor tensor = to_tensor(picture, input, format).to(DType::kFloat32);
-  return {tensor.span<float>().begin(), tensor.span<float>().end()};
+                             const PictureOptions& format = {}) {
+  return floats_of(to_tensor(picture, input, format));
 }
 
 // One channel of a gray picture, fitted to the size.
@@ -46,24 +32,30 @@ std::vector<float> fitted(const Picture& picture, int64_t width, int64_t height)
   return values;
 }
 
-Picture two_pixels() { return {ChannelOrder::kRgb, 2, 1, {0, 51, 102, 153, 204, 255}}; }
+Picture two_pixels() { return {PixelFormat::kRgb, 2, 1, {0, 51, 102, 153, 204, 255}}; }
 
-TEST(PictureFormat, DefaultsToPlanarBgrUpTo255) {
-  const PictureFormat format = format_of(input_of({1, 3, 8, 8}));
+TEST(PictureOptions, DefaultsToPlanarBgrUpTo255) {
+  const PictureOptions format = format_of(input_of({1, 3, 8, 8}));
   EXPECT_EQ(format.order, ChannelOrder::kBgr);
   EXPECT_EQ(format.layout, PictureLayout::kNchw);
   EXPECT_EQ(format.range, PixelRange::kZeroTo255);
 }
 
-TEST(PictureFormat, ReadsMetadataInAnyCase) {
-  const PictureFormat format = format_of(
+TEST(PictureOptions, ReadsMetadataInAnyCase) {
+  const PictureOptions format = format_of(
       input_of({1, 3, 8, 8}),
       {{"image.bitmappixelformat", "RGB8"}, {"IMAGE.NominalPixelRange", "normalized_1_1"}});
   EXPECT_EQ(format.order, ChannelOrder::kRgb);
   EXPECT_EQ(format.range, PixelRange::kMinusOneToOne);
 }
 
-TEST(PictureFormat, TheInputsTypeComesFirst) {
+TEST(PictureOptions, MetadataNeedsTheDenotation) {
+  ValueInfo input = input_of({1, 3, 8, 8});
+  input.type.denotation.clear();
+  EXPECT_EQ(format_of(input, {{"Image.BitmapPixelFormat", "Rgb8"}}).order, ChannelOrder::kBgr);
+}
+
+TEST(PictureOptions, TheInputsTypeComesFirst) {
   EXPECT_EQ(format_of(input_of({1, 1, 8, 8}), {{"Image.BitmapPixelFormat", "Rgb8"}}).order,
             ChannelOrder::kGray);
   EXPECT_EQ(format_of(input_of({1, 8, 8, 1})).order, ChannelOrder::kGray);
@@ -74,7 +66,7 @@ TEST(PictureFormat, TheInputsTypeComesFirst) {
             PixelRange::kZeroTo255);
 }
 
-TEST(PictureFormat, RefusesMetadataThatItCannotHonour) {
+TEST(PictureOptions, RefusesMetadataThatItCannotHonour) {
   for (const char* key : {"Image.BitmapPixelFormat", "Image.ColorSpaceGamma"}) {
     const auto derive = [&] { format_of(input_of({1, 3, 8, 8}), {{key, "Linear"}}); };
     EXPECT_THAT(derive, ThrowsMessage<Error>(HasSubstr(key)));
@@ -88,7 +80,7 @@ TEST(PictureToTensor, OrdersAndLaysOutChannels) {
               ElementsAre(0, 153, 51, 204, 102, 255));
   EXPECT_THAT(values_of(two_pixels(), free, {.layout = PictureLayout::kNhwc}),
               ElementsAre(102, 51, 0, 255, 204, 153));
-  EXPECT_THAT(values_of({ChannelOrder::kBgr, 1, 1, {1, 2, 3}}, free), ElementsAre(1, 2, 3));
+  EXPECT_THAT(values_of({PixelFormat::kBgr, 1, 1, {1, 2, 3}}, free), ElementsAre(1, 2, 3));
   EXPECT_EQ(to_tensor(two_pixels(), free, {}).shape(), (Shape{1, 3, 1, 2}));
 }
 
@@ -101,7 +93,7 @@ TEST(PictureToTensor, AppliesRangeThenMeanAndDeviationByColour) {
               near({-0.2, 1, -0.6, 0.6, -1, 0.2}));
   EXPECT_THAT(values_of(two_pixels(), input, {.range = PixelRange::kSixteenTo235}),
               near({103.6, 235, 59.8, 191.2, 16, 147.4}));
-  const PictureFormat format{
+  const PictureOptions format{
       .range = PixelRange::kZeroToOne, .mean = {1, 0, 0}, .deviation = {1, 1, 2}};
   EXPECT_THAT(values_of(two_pixels(), input, format), near({0.2, 0.5, 0.2, 0.8, -1, -0.4}));
 }
@@ -116,12 +108,12 @@ TEST(PictureToTensor, GivesTheInputsElementType) {
 
 TEST(PictureToTensor, GrayIsTruncatedAsInWindowsMl) {
   const ValueInfo input = input_of({1, 1, 1, -1});
-  const PictureFormat gray{.order = ChannelOrder::kGray};
+  const PictureOptions gray{.order = ChannelOrder::kGray};
   EXPECT_THAT(values_of(two_pixels(), input, gray), ElementsAre(43, 196));
 
   std::vector<uint8_t> levels(256);
   std::iota(levels.begin(), levels.end(), 0);
-  const std::vector<float> values = values_of({ChannelOrder::kGray, 256, 1, levels}, input, gray);
+  const std::vector<float> values = values_of({PixelFormat::kGray, 256, 1, levels}, input, gray);
   int lowered = 0;
   for (const uint8_t level : levels) {
     lowered += static_cast<int>(values[level] == static_cast<float>(level - 1));
@@ -130,13 +122,13 @@ TEST(PictureToTensor, GrayIsTruncatedAsInWindowsMl) {
 }
 
 TEST(PictureToTensor, CropsAroundTheCentreWithExactPixels) {
-  EXPECT_THAT(fitted({ChannelOrder::kGray, 5, 1, {1, 90, 3, 70, 5}}, 2, 1), ElementsAre(90, 3));
-  EXPECT_THAT(fitted({ChannelOrder::kGray, 1, 5, {1, 90, 3, 70, 5}}, 1, 3), ElementsAre(90, 3, 70));
-  EXPECT_THAT(fitted({ChannelOrder::kGray, 1, 1, {9}}, 50, 2), Each(9));
+  EXPECT_THAT(fitted({PixelFormat::kGray, 5, 1, {1, 90, 3, 70, 5}}, 2, 1), ElementsAre(90, 3));
+  EXPECT_THAT(fitted({PixelFormat::kGray, 1, 5, {1, 90, 3, 70, 5}}, 1, 3), ElementsAre(90, 3, 70));
+  EXPECT_THAT(fitted({PixelFormat::kGray, 1, 1, {9}}, 50, 2), Each(9));
 }
 
 TEST(PictureToTensor, EnlargesLinearly) {
-  EXPECT_THAT(fitted({ChannelOrder::kGray, 2, 1, {0, 200}}, 4, 2),
+  EXPECT_THAT(fitted({PixelFormat::kGray, 2, 1, {0, 200}}, 4, 2),
               ElementsAre(0, 50, 150, 200, 0, 50, 150, 200));
 }
 
@@ -146,20 +138,22 @@ TEST(PictureToTensor, ShrinksWithoutAliasing) {
   for (size_t index = 0; index < board.size(); index += 2) {
     board[index] = 255;
   }
-  EXPECT_THAT(fitted({ChannelOrder::kGray, 45, 45, board}, 5, 5), Each(FloatNear(127.5, 1)));
+  EXPECT_THAT(fitted({PixelFormat::kGray, 45, 45, board}, 5, 5), Each(FloatNear(127.5, 1)));
 }
 
 TEST(PictureToTensor, SaysWhyAnInputCannotTakeAPicture) {
   struct Case {
     ValueInfo input;
-    PictureFormat format;
+    PictureOptions format;
     std::string message;
   };
   const std::vector<Case> cases = {
       {input_of({3, 2}), {}, "input 'x': a picture needs a tensor of rank 4, found rank 2"},
       {input_of({1, 3, 2, 2}, DType::kInt64), {}, "found int64"},
       {input_of({4, 3, 2, 2}), {}, "expected a batch of 4"},
-      {input_of({1, 5, 2, 2}), {}, "expected 5 channels"},
+      {input_of({1, 5, 2, 2}), {}, "1 or 3 channels, found 5"},
+      {input_of({1, 1, 2, 2}), {.order = ChannelOrder::kRgb}, "expected 1 channels"},
+      {input_of({1, 3, 2, 2}), {.region = PictureRegion{1, 0, INT64_MAX, 1}}, "region inside"},
       {input_of({1, 3, 0, 2}), {}, "found 2x0"},
       {input_of({1, 3, 1LL << 40, 1LL << 40}), {}, "expected at most"},
       {input_of({1, 3, 2, 2}), {.deviation = {1, 0, 1}}, "deviation above 0"},
@@ -172,9 +166,47 @@ TEST(PictureToTensor, SaysWhyAnInputCannotTakeAPicture) {
   }
 }
 
-TEST(Picture, RefusesTheWrongNumberOfBytes) {
-  const auto make = [] { return Picture(ChannelOrder::kRgb, 2, 2, {1, 2, 3}); };
-  EXPECT_THAT(make, ThrowsMessage<Error>(HasSubstr("expected 12 bytes")));
+TEST(PictureToTensor, ARegionIsStretchedUnlessAFitIsGiven) {
+  const Picture picture(PixelFormat::kGray, 6, 1, {9, 0, 40, 80, 200, 9});
+  PictureOptions options{.region = PictureRegion{1, 0, 4, 1}};
+  EXPECT_EQ(to_tensor(picture, input_of({1, 3, -1, -1}), options).shape(), (Shape{1, 3, 1, 4}));
+  // The weights are 5, 7, 7 and 5 in 24.
+  EXPECT_THAT(values_of(picture, input_of({1, 3, 1, 1}), options), Each(77));
+  options.fit = PictureFit::kCrop;
+  EXPECT_THAT(values_of(picture, input_of({1, 3, 1, 1}), options), Each(40));
+}
+
+TEST(PictureToTensor, ALetterboxHasBarsOfTheFill) {
+  const PictureOptions options{.fit = PictureFit::kLetterbox, .fill = {1, 2, 3}};
+  const Picture tall(PixelFormat::kGray, 1, 2, {50, 60});
+  const Picture wide(PixelFormat::kGray, 3, 1, {70, 80, 90});
+  const std::vector<float> values =
+      floats_of(to_tensor({wide, tall}, input_of({2, 3, 2, 3}), options));
+  EXPECT_THAT(std::vector(&values[0], &values[6]), ElementsAre(70, 80, 90, 3, 3, 3));
+  EXPECT_THAT(std::vector(values.end() - 6, values.end()), ElementsAre(1, 50, 1, 1, 60, 1));
+}
+
+TEST(PictureToTensor, PointsMapBackToThePicture) {
+  const Picture picture = Picture::zeros(PixelFormat::kGray, 200, 100);
+  const auto corner = [&](PictureFit fit) {
+    return place_picture(picture, input_of({1, 3, 20, 20}), {.fit = fit}).to_picture(20, 15);
+  };
+  EXPECT_THAT(corner(PictureFit::kCrop), ElementsAre(150, 75));
+  EXPECT_THAT(corner(PictureFit::kStretch), ElementsAre(200, 75));
+  EXPECT_THAT(corner(PictureFit::kLetterbox), ElementsAre(200, 100));
+}
+
+TEST(PictureToTensor, ABatchMayMixSizesOnlyWhereTheyAreFixed) {
+  const std::vector pictures = {two_pixels(), Picture(PixelFormat::kGray, 1, 1, {7})};
+  const Tensor tensor = Tensor::zeros(DType::kUint8, {2, 1, 1, 3});
+  fill_tensor(tensor, pictures, {.layout = PictureLayout::kNhwc});
+  EXPECT_THAT(floats_of(tensor), ElementsAre(102, 51, 0, 7, 7, 7));
+  EXPECT_THAT(
+      [&] {
+        to_tensor(pictures, input_of({-1, 3, -1, -1}));
+      },
+      is_refused_with("found 2x1 and 1x1"));
+  EXPECT_THAT([&] { fill_tensor(tensor, {}); }, is_refused_with("found none"));
 }
 
 }  // namespace

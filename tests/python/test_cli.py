@@ -59,6 +59,7 @@ def write_model(graph: str, path: str = "model.onnx", **metadata: str) -> str:
     model = parse(graph)
     for key, value in metadata.items():
         model.metadata_props.add(key=f"Image.{key}", value=value)
+        model.graph.input[0].type.denotation = "IMAGE"
     onnx.save(model, path)
     return path
 
