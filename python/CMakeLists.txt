@@ -16,6 +16,7 @@ nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   dlpack.cc
   interpreter.cc
   module.cc
+  picture.cc
   profiler.cc
   text.cc
   values.cc)

@@ -190,6 +190,7 @@ NB_MODULE(_core, module) {
   bind_binding(module);
   bind_dlpack(module);
   bind_profiler(module);
+  bind_pictures(module);
 }
 
 }  // namespace tiercel::python

@@ -8,5 +8,6 @@ namespace tiercel::python {
 void bind_binding(nanobind::module_& module);
 void bind_dlpack(nanobind::module_& module);
 void bind_profiler(nanobind::module_& module);
+void bind_pictures(nanobind::module_& module);
 
 }  // namespace tiercel::python

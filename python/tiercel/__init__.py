@@ -14,6 +14,9 @@ from tiercel._errors import (
 from tiercel._memory import Allocator
 from tiercel._options import ExecutionMode, GraphOptimizationLevel, RunOptions, SessionOptions
 from tiercel._ortvalue import OrtValue
+from tiercel._picture import Picture
+from tiercel._picture_options import PictureOptions
+from tiercel._picture_tensors import PicturePlacement, fill_tensor, to_pictures
 from tiercel._profiler import Profiler
 from tiercel._providers import get_available_providers, get_device
 from tiercel._session import InferenceSession
@@ -32,14 +35,19 @@ __all__ = [
     "NoSuchFileError",
     "NodeArg",
     "OrtValue",
+    "Picture",
+    "PictureOptions",
+    "PicturePlacement",
     "Profiler",
     "RunOptions",
     "SessionOptions",
     "TypeInfo",
     "UnsupportedError",
     "disable_telemetry_events",
+    "fill_tensor",
     "get_available_providers",
     "get_device",
+    "to_pictures",
 ]
 
 __version__: str = _core.version()

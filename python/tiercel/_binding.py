@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -12,8 +12,12 @@ from tiercel import _core, _dlpack, _memory
 from tiercel._dtypes import ElementType, element_name
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import brief
+from tiercel._feed import InputTable
 from tiercel._memory import Allocator
 from tiercel._ortvalue import OrtValue
+from tiercel._picture import Picture
+from tiercel._picture_options import PictureOptions, to_engine_options
+from tiercel._picture_tensors import Batch, Pictures, as_list
 
 if TYPE_CHECKING:
     from tiercel._session import InferenceSession
@@ -33,8 +37,8 @@ class IOBinding:
         self._binding = _core.Binding(self._session)
         self._guard = _core.Guard()
         self._computes_unbound = True
-        # The inputs that cannot be read in place, and so are converted before each run.
-        self._readers: dict[str, Callable[[], _core.Value]] = {}
+        # The inputs that cannot be read in place, and so are bound again before each run.
+        self._rebinders: dict[str, Callable[[], None]] = {}
         # The caller's own object for each bound output, or None, in the order of first binding.
         self._outputs: dict[str, object] = {}
         self._resizables: dict[str, OrtValue] = {}
@@ -42,13 +46,12 @@ class IOBinding:
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
         """Binds anything that `run` takes. A flat list or array gets the input's own shape."""
         value = arr_on_cpu
-        read = partial(self._input_table.keep, _checked_name(name), value)
-        first = read()
+        bind = partial(_bind_value, self._binding, self._input_table, _checked_name(name), value)
         if isinstance(value, OrtValue):
             is_steady = value._is_steady()
         else:
             is_steady = isinstance(value, np.ndarray) and _memory.obstacle(value) is None
-        self._set_input(name, first, None if is_steady else read)
+        self._set_input(name, bind, is_steady)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
         self.bind_cpu_input(name, _checked_ortvalue(ortvalue))
@@ -65,7 +68,35 @@ class IOBinding:
         """Binds the memory at an address, which must be large enough and outlive the binding."""
         _memory.check_device(device_type)
         value = _memory.view_address(element_name(element_type), shape, buffer_ptr)
-        self._set_input(_checked_name(name), value, None)
+        self.bind_cpu_input(name, OrtValue(value))
+
+    def bind_picture_input(
+        self, name: str, pictures: Pictures, **options: Unpack[PictureOptions]
+    ) -> None:
+        """Binds a Picture, a PIL image or a file, or a list of them as a batch.
+
+        Each run converts the pixels anew; a file is read once. Options override the model's.
+        """
+        batch = Batch(pictures)
+        converted = to_engine_options(options)
+        bind = partial(_bind_batch, self._binding, _checked_name(name), batch, converted)
+        self._set_input(name, bind, batch.is_steady)
+
+    def bind_picture_output(
+        self, name: str, pictures: Picture | Sequence[Picture], **options: Unpack[PictureOptions]
+    ) -> None:
+        """Each run fills this very frame, or one for each batch entry, stretched to its size."""
+        frames = []
+        for frame in as_list(pictures):
+            if not isinstance(frame, Picture):
+                raise InvalidArgumentError(
+                    f"output {name!r}: expected a Picture, found {brief(frame)}"
+                )
+            frames.append(frame._picture)
+        converted = to_engine_options(options)
+        with self._guard:
+            _core.bind_picture_output(self._binding, _checked_name(name), frames, converted)
+            self._record_output(name, pictures)
 
     def bind_cpu_output(self, name: str, array: object) -> None:
         """The result lands in an array, or a DLPack tensor, of exactly its type and shape."""
@@ -152,7 +183,7 @@ class IOBinding:
     def clear_binding_inputs(self) -> None:
         with self._guard:
             self._binding.clear_inputs()
-            self._readers.clear()
+            self._rebinders.clear()
 
     def clear_binding_outputs(self) -> None:
         with self._guard:
@@ -170,14 +201,12 @@ class IOBinding:
         with self._guard:
             self._binding.synchronize_outputs()
 
-    def _set_input(
-        self, name: str, value: _core.Value, read: Callable[[], _core.Value] | None
-    ) -> None:
+    def _set_input(self, name: str, bind: Callable[[], None], is_steady: bool) -> None:
         with self._guard:
-            self._binding.bind_input(name, value)
-            self._readers.pop(name, None)
-            if read is not None:
-                self._readers[name] = read
+            bind()
+            self._rebinders.pop(name, None)
+            if not is_steady:
+                self._rebinders[name] = bind
 
     def _set_tensor_output(self, name: str, tensor: OrtValue, own: object) -> None:
         tensor._require_in_place(f"output {name!r}")
@@ -193,8 +222,8 @@ class IOBinding:
 
     def _run(self, flag: _core.StopFlag | None) -> None:
         """The caller holds the guard."""
-        for name, read in self._readers.items():
-            self._binding.bind_input(name, read())
+        for bind in self._rebinders.values():
+            bind()
         try:
             self._binding.run(flag)
         finally:
@@ -221,6 +250,16 @@ class IOBinding:
             self._guard.__exit__()
             raise
         return future
+
+
+def _bind_value(binding: _core.Binding, inputs: InputTable, name: str, value: object) -> None:
+    binding.bind_input(name, inputs.keep(name, value))
+
+
+def _bind_batch(
+    binding: _core.Binding, name: str, batch: Batch, options: _core.PictureOptions
+) -> None:
+    _core.bind_picture_input(binding, name, batch.read(), options)
 
 
 def _pass_on(target: Future[None], source: Future[None]) -> None:

@@ -155,3 +155,91 @@ class Binding:
     def synchronize_inputs(self) -> None: ...
     def synchronize_outputs(self) -> None: ...
     def run(self, flag: StopFlag | None, /) -> None: ...
+
+class PixelFormat(Enum):
+    BGRA = 0
+    RGBA = 1
+    BGR = 2
+    RGB = 3
+    GRAY = 4
+    NV12 = 5
+
+class ChannelOrder(Enum):
+    BGR = 0
+    RGB = 1
+    GRAY = 2
+
+class PictureLayout(Enum):
+    NCHW = 0
+    NHWC = 1
+
+class PixelRange(Enum):
+    ZERO_TO_255 = 0
+    ZERO_TO_ONE = 1
+    MINUS_ONE_TO_ONE = 2
+    SIXTEEN_TO_235 = 3
+
+class PictureFit(Enum):
+    CROP = 0
+    STRETCH = 1
+    LETTERBOX = 2
+
+class PictureInfo:
+    def __init__(self, format: PixelFormat, width: int, height: int, stride: int, /) -> None: ...
+
+class PictureRegion:
+    def __init__(self, left: int, top: int, width: int, height: int, /) -> None: ...
+
+class PictureOptions:
+    order: ChannelOrder | None
+    layout: PictureLayout | None
+    range: PixelRange | None
+    mean: list[float]
+    deviation: list[float]
+    region: PictureRegion | None
+    fit: PictureFit | None
+    fill: list[int]
+
+class Picture:
+    @staticmethod
+    def view(info: PictureInfo, memory: NDArray[Any], writable: bool, /) -> Picture: ...
+    @staticmethod
+    def zeros(format: PixelFormat, width: int, height: int, /) -> Picture: ...
+    @staticmethod
+    def nv12(luma: Picture, chroma: Picture, /) -> Picture: ...
+    @staticmethod
+    def load_path(path: bytes, /) -> Picture: ...
+    @staticmethod
+    def load_bytes(contents: bytes, /) -> Picture: ...
+    @property
+    def format(self) -> PixelFormat: ...
+    @property
+    def width(self) -> int: ...
+    @property
+    def height(self) -> int: ...
+    @property
+    def stride(self) -> int: ...
+    @property
+    def is_read_only(self) -> bool: ...
+    def pixels(self) -> NDArray[Any]: ...
+    def chroma(self) -> Picture: ...
+    def to(self, format: PixelFormat, /) -> Picture: ...
+    def save(self, path: bytes, quality: int, /) -> None: ...
+
+def resolve_picture_options(
+    session: Session, value: ValueInfo, options: PictureOptions, /
+) -> PictureOptions: ...
+def pictures_to_tensor(
+    pictures: list[Picture], input: ValueInfo, options: PictureOptions, /
+) -> Value: ...
+def fill_tensor(tensor: Value, pictures: list[Picture], options: PictureOptions, /) -> None: ...
+def to_pictures(tensor: Value, options: PictureOptions, /) -> list[Picture]: ...
+def place_picture(
+    picture: Picture, input: ValueInfo, options: PictureOptions, /
+) -> list[list[int]]: ...
+def bind_picture_input(
+    binding: Binding, name: str, pictures: list[Picture], options: PictureOptions, /
+) -> None: ...
+def bind_picture_output(
+    binding: Binding, name: str, pictures: list[Picture], options: PictureOptions, /
+) -> None: ...

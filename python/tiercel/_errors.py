@@ -15,7 +15,7 @@ class InvalidArgumentError(Error, ValueError):
 
 
 class NoSuchFileError(Error, FileNotFoundError):
-    """The model's file, or a file of its weights, does not exist."""
+    """The file of a model, of its weights or of a picture does not exist."""
 
     __module__ = "tiercel"
 

@@ -1,5 +1,6 @@
 """What is wrong with an input, and where inside it."""
 
+import os
 import reprlib
 from collections.abc import Iterable
 
@@ -29,3 +30,13 @@ def brief(value: object) -> str:
     if isinstance(value, int | float | complex | str | bytes):
         return f"{name} {reprlib.repr(value)}"
     return name
+
+
+def checked_path(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgumentError(f"expected a path or bytes, found {type(path).__name__}")
+    text = os.fsdecode(path)
+    # The operating system would stop reading there, and open another file.
+    if "\0" in text:
+        raise InvalidArgumentError(f"expected a path without a null character, found {text!r}")
+    return text

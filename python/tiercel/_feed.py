@@ -4,7 +4,9 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from tiercel import _core
+import numpy as np
+
+from tiercel import _core, _picture_tensors
 from tiercel._core import ValueKind
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import MismatchError
@@ -16,6 +18,7 @@ Feed = list[tuple[_core.ValueInfo, object]]
 
 class InputTable:
     def __init__(self, session: _core.Session) -> None:
+        self._session = session
         self._required = [value.name for value in session.inputs()]
         self._inputs = {
             value.name: (value, make_preparer(value.type))
@@ -32,10 +35,15 @@ class InputTable:
             if name not in self._inputs:
                 raise self._unknown(name)
             declared, prepare = self._inputs[name]
-            try:
-                prepared = value._read() if type(value) is OrtValue else prepare(value)
-            except MismatchError as mismatch:
-                raise mismatch.for_input(name) from None
+            if type(value) is OrtValue:
+                prepared: object = value._read()
+            elif type(value) is not np.ndarray and _picture_tensors.are_in_memory(value):
+                prepared = _picture_tensors.convert(self._session, declared, value, {})
+            else:
+                try:
+                    prepared = prepare(value)
+                except MismatchError as mismatch:
+                    raise mismatch.for_input(name) from None
             feed.append((declared, prepared))
         return feed
 

@@ -5,16 +5,20 @@ import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
-from tiercel import _core
+from numpy.typing import NDArray
+
+from tiercel import _core, _picture_tensors
 from tiercel._binding import IOBinding
 from tiercel._description import ModelMetadata, NodeArg, describe
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import brief
+from tiercel._faults import brief, checked_path
 from tiercel._feed import InputTable
 from tiercel._options import RunOptions, SessionOptions, to_engine_options, to_stop_flag
 from tiercel._ortvalue import OrtValue
+from tiercel._picture_options import PictureOptions
+from tiercel._picture_tensors import PicturePlacement, Pictures
 from tiercel._profiler import SessionProfiling
 from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, check_providers
 
@@ -38,7 +42,7 @@ class InferenceSession:
         if isinstance(path_or_bytes, bytes):
             self._session = _core.Session.from_bytes(path_or_bytes, options)
         else:
-            self._model_path = _checked_path(path_or_bytes)
+            self._model_path = checked_path(path_or_bytes)
             self._session = _core.Session.from_path(os.fsencode(self._model_path), options)
         self._profiling.begin()
         self._input_table = InputTable(self._session)
@@ -115,6 +119,22 @@ class InferenceSession:
         self._check_binding(iobinding)
         return iobinding._start(self._executor, to_stop_flag(run_options))
 
+    def picture_to_tensor(
+        self, name: str, pictures: Pictures, **options: Unpack[PictureOptions]
+    ) -> NDArray[Any]:
+        """What an input would get if the pictures were bound to it."""
+        declared = self._input_table.declared(name)
+        tensor = _picture_tensors.convert(self._session, declared, pictures, options)
+        array: NDArray[Any] = tensor.to_python()
+        return array
+
+    def place_picture(
+        self, name: str, picture: Pictures, **options: Unpack[PictureOptions]
+    ) -> PicturePlacement:
+        """Where a picture lands in an input, to map a detector's boxes back."""
+        declared = self._input_table.declared(name)
+        return _picture_tensors.place(self._session, declared, picture, options)
+
     def get_inputs(self) -> list[NodeArg]:
         """The inputs that have no default. A run must supply all but the optional ones."""
         return [describe(value) for value in self._session.inputs()]
@@ -172,16 +192,6 @@ def _run_and_report(
         raise
     report(results, "")
     return results
-
-
-def _checked_path(path: object) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"expected a path or bytes, found {type(path).__name__}")
-    text = os.fsdecode(path)
-    # The operating system would stop reading there, and open another file.
-    if "\0" in text:
-        raise InvalidArgumentError(f"expected a path without a null character, found {text!r}")
-    return text
 
 
 def _checked_names(output_names: Sequence[str] | None) -> list[str]:
