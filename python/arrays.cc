@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <complex>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "text.h"
+#include "tiercel/error.h"
 
 namespace tiercel::python {
 namespace {
@@ -90,7 +92,23 @@ Tensor unpack(const Tensor& packed) {
   return tensor;
 }
 
+/// Past NumPy's limits, nanobind aborts or overflows.
+void require_numpy_shape(const Shape& shape, int64_t element_bytes) {
+  constexpr size_t kMaxRank = 64;
+  int64_t bytes = element_bytes;
+  bool fits = shape.size() <= kMaxRank;
+  for (const int64_t size : shape) {
+    fits = fits && !__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+  }
+  if (!fits) {
+    throw Error(ErrorCode::kUnsupported,
+                "expected a shape that NumPy can describe, with at most 64 axes, found " +
+                    to_string(shape));
+  }
+}
+
 nb::object share(const Tensor& result, nb::dlpack::dtype dtype) {
+  require_numpy_shape(result.shape(), dtype.bits / 8);
   // A read-only result views an input or a weight, and Python must be free to write to its own.
   const Tensor tensor = result.is_read_only() ? result.to(result.dtype()) : result;
   const nb::capsule owner(new Tensor(tensor),
