@@ -25,7 +25,7 @@ CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc')
 help:
 	@echo 'make demo      Build the command and classify a sample picture'
 	@echo 'make test      Build everything and run the C++ and Python tests'
-	@echo 'make bench     Compare with ONNX Runtime and OpenVINO; ARGS=--help lists the options'
+	@echo 'make bench     Compare with ONNX Runtime, OpenVINO and OpenCV; ARGS=--help lists the options'
 	@echo 'make lint      Check formatting, types and layers, and run the static analysers'
 	@echo 'make format    Format the C++ and Python sources'
 	@echo 'make sanitize  Run all tests under AddressSanitizer and UndefinedBehaviorSanitizer'
@@ -49,7 +49,7 @@ bench:
 	@$(MAKE) --no-print-directory configure >&2
 	@cmake --build $(BUILD) --target tiercel_python tiercel_peak >&2
 	@$(PIP_INSTALL) --upgrade onnxruntime >&2
-	@$(PIP_INSTALL) --upgrade --no-deps openvino >&2
+	@$(PIP_INSTALL) --upgrade --no-deps openvino opencv-python-headless >&2
 	@$(WITH_MODULE) .venv/bin/python -m bench $(ARGS)
 
 # Clang cannot read GCC's precompiled headers, and without them it also finds missing includes.

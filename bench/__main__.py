@@ -8,6 +8,7 @@ from dataclasses import asdict
 from importlib.metadata import distributions
 from pathlib import Path
 
+from bench import pictures
 from bench.cases import BenchError, find_folder, read_case
 from bench.check import Case
 from bench.engines import ENGINES
@@ -40,7 +41,12 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     counts = sorted({1, len(os.sched_getaffinity(0))})
     peak = ROOT / "build/release/bin/tiercel_peak"
-    add("models", nargs="*", default=list(NETWORKS), help="ONNX test folders or built-in names")
+    add(
+        "models",
+        nargs="*",
+        default=[*NETWORKS, pictures.NAME],
+        help=f"ONNX test folders or built-in names; '{pictures.NAME}' times a frame's conversion",
+    )
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="those to compare")
     add("--threads", nargs="+", type=positive_integer, default=counts, help="thread counts")
     add(
@@ -70,15 +76,21 @@ def time_model(name: str, case: Case, arguments: argparse.Namespace) -> Timings:
 
 def run(arguments: argparse.Namespace) -> int:
     # A mistake in the last name should not cost the minutes that the first ones take.
-    cases = [(name, read_case(find_folder(name, arguments.cache))) for name in arguments.models]
+    models = [name for name in arguments.models if name != pictures.NAME]
+    cases = [(name, read_case(find_folder(name, arguments.cache))) for name in models]
     peaks = [measure_peak(arguments.peak)]
+    peers = [engine for engine in arguments.engines if engine != OURS and cases]
     timings = []
+    if pictures.NAME in arguments.models:
+        print(f"Timing {pictures.NAME}: threads 1, rounds {arguments.rounds}", file=sys.stderr)
+        schedule = pictures.Schedule(arguments.rounds, arguments.milliseconds / 1000)
+        timings += pictures.time_pictures(schedule)
+        peers.append(pictures.PEER_DISTRIBUTION)
     for name, case in cases:
         timings.append(time_model(name, case, arguments))
         peaks.append(measure_peak(arguments.peak))
     peak = max(peaks, key=lambda measured: measured.gflops)
     rows = [row for model in timings for row in make_rows(model, peak.gflops)]
-    peers = [engine for engine in arguments.engines if engine != OURS]
     versions = {peer: found.version for peer in peers for found in distributions(name=peer)}
     if arguments.json:
         report = {"peak": asdict(peak), "peers": versions, "rows": [asdict(row) for row in rows]}
@@ -95,7 +107,7 @@ def main(words: list[str] | None = None) -> int:
     """Returns 1 if Tiercel failed on a model, and 2 if nothing could be measured."""
     try:
         return run(make_parser().parse_args(words))
-    except (BenchError, OSError) as error:
+    except (BenchError, ImportError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
 

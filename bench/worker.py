@@ -4,11 +4,12 @@ import math
 import pickle
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from bench.check import Case, find_mismatch
-from bench.engines import ENGINES, Run
+from bench.engines import ENGINES
 
 # Even a slow model needs a few runs, of which the first may still be warming up.
 FEWEST_RUNS = 3
@@ -31,12 +32,12 @@ def take_turn(turn: Turn) -> float | str:
     try:
         if mismatch := find_mismatch(turn.case, run()):
             return f"wrong output: {mismatch}"
-        return _best_time(run, turn.seconds)
+        return best_time(run, turn.seconds)
     except Exception as error:
         return f"cannot run: {error}"
 
 
-def _best_time(run: Run, seconds: float) -> float:
+def best_time(run: Callable[[], object], seconds: float) -> float:
     best = math.inf
     runs = 0
     deadline = time.perf_counter() + seconds

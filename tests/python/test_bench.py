@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
+from bench import pictures
 from bench.__main__ import main
 from bench.cases import BenchError, find_folder, read_case
 from bench.check import Case, find_mismatch
@@ -124,3 +126,18 @@ def test_a_folder_is_measured_from_end_to_end(relu, capsys):
     ours, theirs = json.loads(capsys.readouterr().out)["rows"]
     assert (ours["engine"], ours["failure"], theirs["failure"]) == ("tiercel", None, None)
     assert ours["speedup"] == pytest.approx(theirs["milliseconds"] / ours["milliseconds"])
+
+
+@pytest.mark.parametrize(
+    ("fit", "peer_fit"), [("crop",) * 2, ("stretch",) * 2, ("crop", "stretch")]
+)
+def test_a_picture_counts_only_if_it_matches_a_box_filter_over_the_same_region(fit, peer_fit):
+    frame = pictures.make_frame()
+    region = Image.fromarray(frame[:, pictures.FITS[peer_fit], :3])
+    boxed = np.array(region.resize((224, 224), Image.Resampling.BOX), np.float32)
+    converters = {
+        "tiercel": pictures.with_tiercel(frame, fit),
+        "opencv": lambda: boxed.transpose(2, 0, 1)[None],
+    }
+    outcomes = pictures.race(converters, pictures.Schedule(rounds=1, seconds=0))
+    assert isinstance(outcomes["tiercel"], float) == (fit == peer_fit)
