@@ -3,12 +3,21 @@ find_package(CLI11 REQUIRED)
 add_executable(tiercel_cli
   bench.cc
   compare.cc
+  decimal_marks.cc
+  diff.cc
   elements.cc
+  generated_inputs.cc
   inputs.cc
   inspect.cc
   labels.cc
-  main.cc operators.cc
+  main.cc
+  number_cells.cc
+  number_list.cc
+  number_table.cc
+  numbers.cc
+  operators.cc
   output_files.cc
+  pictures.cc
   run.cc
   summary.cc
   test.cc

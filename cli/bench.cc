@@ -3,10 +3,8 @@
 #include <chrono>
 #include <fstream>
 #include <numeric>
-#include <random>
 
 #include "commands.h"
-#include "elements.h"
 #include "json.h"
 #include "summary.h"
 #include "text.h"
@@ -42,60 +40,6 @@ struct Measurements {
     return std::reduce(latencies.begin(), latencies.end()) / static_cast<double>(latencies.size());
   }
 };
-
-// Only the batch has a safe default: any other size would decide the result unnoticed.
-Shape default_shape(const ValueInfo& input) {
-  Shape shape;
-  for (const Dimension& dimension : input.type.shape.value_or(std::vector<Dimension>())) {
-    shape.push_back(shape.empty() && dimension.size < 0 ? 1 : dimension.size);
-  }
-  if (!input.type.shape || std::ranges::any_of(shape, [](int64_t size) { return size < 0; })) {
-    fail(ErrorCode::kInvalidArgument,
-         "input '{0}' is {1}, which has free sizes: give a file, or --shape {0}=SIZES", input.name,
-         to_string(input.type));
-  }
-  return shape;
-}
-
-// Floats are noise from 0 to 1. Integers are 0, which is valid as an index or a token, and strings
-// are empty.
-Input generate(const std::string& name, DType dtype, const Shape& shape) {
-  if (element_kind(dtype) != ElementKind::kFloat) {
-    return {.name = name, .value = Tensor::zeros(dtype, shape)};
-  }
-  const Tensor noise = Tensor::allocate(DType::kFloat32, shape);
-  std::minstd_rand random;
-  std::uniform_real_distribution<float> distribution;
-  for (float& element : noise.mutable_span<float>()) {
-    element = distribution(random);
-  }
-  return {.name = name, .value = dtype == DType::kFloat32 ? noise : noise.to(dtype)};
-}
-
-std::vector<Input> complete_inputs(const Model& model, const Options& options) {
-  std::vector<Input> inputs = load_inputs(model, options.inputs, options.texts, options.picture);
-  const auto is_given = [&](const std::string& name) {
-    return std::ranges::find(inputs, name, &Input::name) != inputs.end();
-  };
-  for (const auto& [name, shape] : parse_shapes(model, options.shapes)) {
-    if (is_given(name)) {
-      fail(ErrorCode::kInvalidArgument, "expected a file or a --shape for input '{}', found both",
-           name);
-    }
-    inputs.push_back(generate(name, without_optional(find_input(model, name).type).dtype, shape));
-  }
-  for (const ValueInfo& input : model.inputs()) {
-    if (is_given(input.name) || input.type.kind == ValueKind::kOptional) {
-      continue;
-    }
-    if (input.type.kind != ValueKind::kTensor) {
-      fail(ErrorCode::kInvalidArgument, "input '{}' is {}, which cannot be generated: give a file",
-           input.name, to_string(input.type));
-    }
-    inputs.push_back(generate(input.name, input.type.dtype, default_shape(input)));
-  }
-  return inputs;
-}
 
 double time_run(const Session& session, const std::vector<NamedValue>& inputs) {
   const Stopwatch stopwatch;

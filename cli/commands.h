@@ -17,6 +17,8 @@ enum class ExitCode {
   kBadFile = 3,
   kUnsupported = 4,
   kInternal = 5,
+  kDiverged = 6,
+  kNotFinite = 7,
 };
 
 /// Everything that the command line can say. Each subcommand offers and reads a part.
@@ -24,7 +26,7 @@ struct Options {
   bool json = false;
   SessionOptions session;
   std::string model;
-  std::vector<std::string> inputs;  ///< Each is [NAME=]FILE.
+  std::vector<std::string> inputs;  ///< Each is [NAME=]FILE or [NAME=]NUMBERS.
   std::vector<std::string> texts;   ///< Each is [NAME=]TEXT.
   std::vector<std::string> shapes;  ///< Each is NAME=1x3x224x224.
   PictureFlags picture;
@@ -33,12 +35,14 @@ struct Options {
   int runs = 0;  ///< 0 lets the clock decide.
   int warmup = 3;
   std::vector<std::string> folders;
+  std::optional<double> tolerance;
 };
 
 ExitCode run(const Options& options);
 ExitCode inspect(const Options& options);
 ExitCode bench(const Options& options);
 ExitCode test(const Options& options);
+ExitCode diff(const Options& options);
 ExitCode operators(const Options& options);
 
 }  // namespace tiercel::cli

@@ -1,13 +1,15 @@
 #include "inputs.h"
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <iterator>
 #include <set>
 #include <system_error>
 #include <utility>
 
+#include "commands.h"
+#include "elements.h"
+#include "numbers.h"
 #include "text.h"
 #include "tiercel/tensor_file.h"
 
@@ -15,8 +17,8 @@ namespace tiercel::cli {
 namespace {
 
 struct Assignment {
-  const ValueInfo* input;  // Null until a file with no name is given its turn.
-  std::string file;
+  const ValueInfo* input;            // Null until a file with no name is given its turn.
+  std::vector<std::string> sources;  // A file or numbers; several only for a batch of pictures.
 };
 
 std::string quoted_names(const std::vector<ValueInfo>& inputs) {
@@ -44,15 +46,15 @@ Assignment split_argument(const Model& model, const std::string& argument) {
       continue;
     }
     if (const ValueInfo* input = find_input_or_null(model, argument.substr(0, length))) {
-      return {input, argument.substr(length + 1)};
+      return {input, {argument.substr(length + 1)}};
     }
   }
   const size_t equals = argument.find('=');
   std::error_code ignored;
   if (equals == std::string::npos || std::filesystem::exists(argument, ignored)) {
-    return {nullptr, argument};
+    return {nullptr, {argument}};
   }
-  return {&find_input(model, argument.substr(0, equals)), argument.substr(equals + 1)};
+  return {&find_input(model, argument.substr(0, equals)), {argument.substr(equals + 1)}};
 }
 
 bool takes_strings(const ValueInfo& input) {
@@ -117,73 +119,107 @@ std::vector<Input> typed_inputs(const Model& model, const std::vector<std::strin
   return inputs;
 }
 
-std::vector<Assignment> assign_files(const Model& model, const std::vector<std::string>& arguments,
-                                     const std::vector<Input>& typed) {
-  std::vector<Assignment> assignments;
+// A file of that name comes first.
+bool is_typed(const std::string& source) {
+  std::error_code ignored;
+  return is_typed_numbers(source) && !std::filesystem::exists(source, ignored);
+}
+
+bool is_picture(const std::string& source) { return !is_typed(source) && is_picture_file(source); }
+
+// Gives each unnamed source its input. Pictures that are left over join the picture before them.
+void give_turns(const Model& model, const std::vector<Input>& texts,
+                std::vector<Assignment>& assignments) {
   std::set<const ValueInfo*> named;
-  for (const Input& input : typed) {
+  for (const Input& input : texts) {
     named.insert(&find_input(model, input.name));
   }
-  for (const std::string& argument : arguments) {
-    const ValueInfo* input = assignments.emplace_back(split_argument(model, argument)).input;
-    if (input != nullptr && !named.insert(input).second) {
-      fail(ErrorCode::kInvalidArgument, "expected one value for input '{}', found two",
-           input->name);
-    }
+  for (const Assignment& assignment : assignments) {
+    named.insert(assignment.input);
   }
   auto next = model.inputs().begin();
+  const Assignment* previous = nullptr;
   for (Assignment& assignment : assignments) {
-    while (assignment.input == nullptr) {
-      if (next == model.inputs().end()) {
-        fail(ErrorCode::kInvalidArgument,
-             "expected a file for each input ({}), found another: '{}'",
-             quoted_names(model.inputs()), assignment.file);
-      }
+    for (; assignment.input == nullptr && next != model.inputs().end(); ++next) {
       assignment.input = named.contains(&*next) ? nullptr : &*next;
-      ++next;
+    }
+    if (assignment.input == nullptr) {
+      if (previous == nullptr || !is_picture(previous->sources[0]) ||
+          !is_picture(assignment.sources[0])) {
+        fail(ErrorCode::kInvalidArgument,
+             "expected a value for each input ({}), found another: '{}'",
+             quoted_names(model.inputs()), assignment.sources[0]);
+      }
+      assignment.input = previous->input;
+    }
+    previous = &assignment;
+  }
+}
+
+// One assignment for each input.
+std::vector<Assignment> assign_sources(const Model& model,
+                                       const std::vector<std::string>& arguments,
+                                       const std::vector<Input>& texts) {
+  std::vector<Assignment> singles;
+  singles.reserve(arguments.size());
+  for (const std::string& argument : arguments) {
+    singles.push_back(split_argument(model, argument));
+  }
+  give_turns(model, texts, singles);
+  std::vector<Assignment> assignments;
+  for (const Assignment& single : singles) {
+    const auto earlier = std::ranges::find(assignments, single.input, &Assignment::input);
+    const bool is_text = std::ranges::count(texts, single.input->name, &Input::name) > 0;
+    if (!is_text && earlier == assignments.end()) {
+      assignments.push_back(single);
+    } else if (!is_text && is_picture(earlier->sources[0]) && is_picture(single.sources[0])) {
+      earlier->sources.push_back(single.sources[0]);
+    } else {
+      fail(ErrorCode::kInvalidArgument, "expected one value for input '{}', found two",
+           single.input->name);
     }
   }
   return assignments;
 }
 
-void override_colours(std::array<float, 3>& colours, const std::vector<float>& numbers,
-                      std::string_view flag) {
-  if (numbers.size() == 1) {
-    colours.fill(numbers[0]);
-  } else if (numbers.size() == colours.size()) {
-    std::ranges::copy(numbers, colours.begin());
-  } else if (!numbers.empty()) {
-    fail(ErrorCode::kInvalidArgument, "{}: expected 1 or 3 numbers, found {}", flag,
-         numbers.size());
+Input load_picture_input(const Model& model, const Assignment& assignment,
+                         const std::optional<Shape>& shape, const PictureFlags& flags) {
+  ValueInfo input = *assignment.input;
+  if (shape) {
+    input.type = with_shape(without_optional(input.type), *shape);
   }
+  const auto [tensor, source] = load_pictures(assignment.sources, input, model.metadata(), flags);
+  return {input.name, tensor, assignment.sources, source};
 }
 
-PictureOptions choose_format(const Model& model, const ValueInfo& input,
-                             const PictureFlags& flags) {
-  PictureOptions options{flags.order, flags.layout, flags.range};
-  override_colours(options.mean, flags.mean, "--mean");
-  override_colours(options.deviation, flags.deviation, "--deviation");
-  options = resolve_picture_options(input, model.metadata(), options);
-  options.order = options.order.value_or(ChannelOrder::kBgr);
-  options.layout = options.layout.value_or(PictureLayout::kNchw);
-  return options;
-}
-
-Input load_input(const Model& model, const Assignment& assignment, const PictureFlags& flags) {
-  const auto& [input, file] = assignment;
-  if (is_picture_file(file)) {
-    const PictureOptions format = choose_format(model, *input, flags);
-    const Picture picture = load_picture(file);
-    return {input->name, to_tensor(picture, *input, format), file,
-            PictureSource{picture.width(), picture.height(), format}};
+Input load_input(const ValueInfo& input, const std::string& source,
+                 const std::optional<Shape>& shape) {
+  const TypeInfo& type = without_optional(input.type);
+  const bool takes_numbers = type.kind == ValueKind::kTensor && holds_real_numbers(type.dtype);
+  if (takes_numbers && is_typed(source)) {
+    return {.name = input.name,
+            .value = parse_numbers(source, {input.name, type, shape}).tensor,
+            .is_typed = true};
   }
-  if (input->type.kind != ValueKind::kTensor) {
-    return {input->name, load_value(file, input->type), file};
+  if (takes_numbers && is_text_file(source)) {
+    const auto [tensor, notes] = load_numbers(source, {input.name, type, shape});
+    return {.name = input.name, .value = tensor, .files = {source}, .notes = notes};
+  }
+  if (shape) {
+    fail(ErrorCode::kInvalidArgument,
+         "expected no --shape for input '{}', as '{}' has a shape of its own, found one",
+         input.name, source);
+  }
+  if (input.type.kind != ValueKind::kTensor) {
+    return {input.name, load_value(source, input.type), {source}};
   }
   try {
-    return {input->name, load_tensor(file), file};
+    return {input.name, load_tensor(source), {source}};
   } catch (const Error& error) {
-    fail(error.code(), "input '{}' takes a PNG, JPEG, .npy or TensorProto file: {}", input->name,
+    const std::string_view others = takes_numbers          ? "numbers, or a PNG, JPEG, CSV,"
+                                    : takes_strings(input) ? "--text, or a"
+                                                           : "a";
+    fail(error.code(), "input '{}' takes {} .npy or TensorProto file: {}", input.name, others,
          error.what());
   }
 }
@@ -203,26 +239,30 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-bool fits(const Shape& shape, const TypeInfo& type) {
-  const auto axis_fits = [](int64_t size, const Dimension& declared) {
-    return declared.size < 0 || declared.size == size;
-  };
-  return type.kind == ValueKind::kTensor &&
-         (!type.shape || std::ranges::equal(shape, *type.shape, axis_fits));
-}
-
 }  // namespace
 
-std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& files,
-                               const std::vector<std::string>& texts, const PictureFlags& flags) {
-  std::vector<Input> inputs = typed_inputs(model, texts);
-  for (const Assignment& assignment : assign_files(model, files, inputs)) {
-    inputs.push_back(load_input(model, assignment, flags));
+std::vector<Input> load_inputs(const Model& model, const Options& options) {
+  const std::map<std::string, Shape> shapes = parse_shapes(model, options.shapes);
+  const auto shape_for = [&](const std::string& name) {
+    return shapes.contains(name) ? std::optional(shapes.at(name)) : std::nullopt;
+  };
+  std::vector<Input> inputs = typed_inputs(model, options.texts);
+  for (Input& input : inputs) {
+    if (const std::optional<Shape> shape = shape_for(input.name)) {
+      input.value = input.value.tensor().reshaped(*shape);
+    }
   }
-  const bool has_flags =
-      flags.order || flags.layout || flags.range || !flags.mean.empty() || !flags.deviation.empty();
-  const auto is_picture = [](const Input& input) { return input.picture.has_value(); };
-  if (has_flags && std::ranges::none_of(inputs, is_picture)) {
+  for (const Assignment& assignment : assign_sources(model, options.inputs, inputs)) {
+    const std::optional<Shape> shape = shape_for(assignment.input->name);
+    inputs.push_back(is_picture(assignment.sources[0])
+                         ? load_picture_input(model, assignment, shape, options.picture)
+                         : load_input(*assignment.input, assignment.sources[0], shape));
+  }
+  const PictureFlags& flags = options.picture;
+  const bool needs_picture =
+      flags.has_geometry() || (flags.has_format() && !names_picture(options.output));
+  const auto has_picture = [](const Input& input) { return input.picture.has_value(); };
+  if (needs_picture && std::ranges::none_of(inputs, has_picture)) {
     fail(ErrorCode::kInvalidArgument,
          "the picture options need a PNG or JPEG among the inputs, found none");
   }

@@ -6,38 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "tiercel/picture.h"
+#include "pictures.h"
 #include "tiercel/session.h"
 
 namespace tiercel::cli {
 
-/// What the user has set overrides the model's default format.
-struct PictureFlags {
-  std::optional<ChannelOrder> order;
-  std::optional<PictureLayout> layout;
-  std::optional<PixelRange> range;
-  std::vector<float> mean;  ///< No number, one for all colours, or one for each.
-  std::vector<float> deviation;
-};
-
-struct PictureSource {
-  int64_t width;
-  int64_t height;
-  PictureOptions format;
-};
+struct Options;
 
 struct Input {
   std::string name;
   Value value;
-  std::string file = {};  ///< Empty if the value was typed or generated.
+  std::vector<std::string> files = {};  ///< None if the value was typed or generated.
   std::optional<PictureSource> picture = {};
-  bool is_typed = false;  ///< Whether it came from --text.
+  bool is_typed = false;  ///< Whether it came from the command line itself.
+  /// How a text file was read, such as "with decimal commas".
+  std::vector<std::string> notes = {};
 };
 
-/// Reads [NAME=]FILE and [NAME=]TEXT arguments. Files with no name go, in order, to the inputs
-/// that none names. A text with no name goes to the only input of strings.
-std::vector<Input> load_inputs(const Model& model, const std::vector<std::string>& files,
-                               const std::vector<std::string>& texts, const PictureFlags& flags);
+/// The inputs that the command line gives. Files and numbers with no name go, in order, to the
+/// inputs that none names. A text with no name goes to the only input of strings.
+std::vector<Input> load_inputs(const Model& model, const Options& options);
+
+/// As `load_inputs`, and generates those that are not given.
+std::vector<Input> complete_inputs(const Model& model, const Options& options);
 
 std::vector<NamedValue> named_values(const std::vector<Input>& inputs);
 

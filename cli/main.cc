@@ -7,6 +7,7 @@
 
 #include "commands.h"
 #include "json.h"
+#include "numbers.h"
 #include "text.h"
 #include "tiercel/picture.h"
 #include "tiercel/tiercel.h"
@@ -22,7 +23,9 @@ constexpr std::string_view kExitCodes = R"(Exit codes:
   2  an option or an input is wrong
   3  a file is missing or damaged, or cannot be written
   4  the model needs something that Tiercel does not support
-  5  out of memory, or a fault in Tiercel)";
+  5  out of memory, or a fault in Tiercel
+  6  diff found a divergence
+  7  diff found none, but a NaN, or an infinity in an output)";
 
 void describe(CLI::App& command, std::string_view example) {
   command.footer(fmt::format("Example:\n  {}\n\n{}", example, kExitCodes));
@@ -92,16 +95,16 @@ CLI::Option* add_list(CLI::App& command, const std::string& flag, std::vector<T>
   return command.add_option(flag, list, help)->allow_extra_args(false);
 }
 
-void add_inputs(CLI::App& command, Options& options) {
-  command.add_option("INPUT", options.inputs, "A PNG, JPEG, .npy or ONNX .pb file")
-      ->type_name("[NAME=]FILE");
-  // Not a list, in which CLI11 would split a text of the form [a,b].
-  const auto add_text = [&](const std::string& text) { options.texts.push_back(text); };
-  command.add_option_function<std::string>("--text", add_text, "A string input's next element")
-      ->trigger_on_parse()
-      ->type_name("[NAME=]TEXT");
-  const std::string group = "Pictures (default: the model's metadata, else NCHW, BGR, 0..255)";
-  PictureFlags& picture = options.picture;
+constexpr const char* kPictureGroup =
+    "Pictures (default: the model's metadata, else NCHW, BGR, 0..255)";
+
+std::vector<std::pair<std::string, PixelRange>> pixel_ranges() {
+  return by_name({PixelRange::kZeroTo255, PixelRange::kZeroToOne, PixelRange::kMinusOneToOne,
+                  PixelRange::kSixteenTo235});
+}
+
+void add_picture_options(CLI::App& command, PictureFlags& picture) {
+  const std::string group = kPictureGroup;
   add_choice(command, "--channel-order", picture.order,
              by_name({ChannelOrder::kBgr, ChannelOrder::kRgb, ChannelOrder::kGray}),
              "The channels that the model expects")
@@ -109,9 +112,7 @@ void add_inputs(CLI::App& command, Options& options) {
   add_choice(command, "--layout", picture.layout,
              by_name({PictureLayout::kNchw, PictureLayout::kNhwc}), "The order of the axes")
       ->group(group);
-  add_choice(command, "--pixel-range", picture.range,
-             by_name({PixelRange::kZeroTo255, PixelRange::kZeroToOne, PixelRange::kMinusOneToOne,
-                      PixelRange::kSixteenTo235}),
+  add_choice(command, "--pixel-range", picture.range, pixel_ranges(),
              "The numbers that black and white become")
       ->group(group);
   add_list(command, "--mean", picture.mean, "Subtracted after the range; one number or three")
@@ -122,6 +123,32 @@ void add_inputs(CLI::App& command, Options& options) {
       ->delimiter(',')
       ->type_name("R,G,B")
       ->group(group);
+  add_list(command, "--region", picture.region, "The part of each picture to use")
+      ->delimiter(',')
+      ->type_name("LEFT,TOP,WIDTH,HEIGHT")
+      ->group(group);
+  add_choice(command, "--fit", picture.fit,
+             by_name({PictureFit::kCrop, PictureFit::kStretch, PictureFit::kLetterbox}),
+             "For another aspect ratio (default: crop, but stretch a region)")
+      ->group(group);
+  add_list(command, "--fill", picture.fill, "The letterbox's bars (default: 0)")
+      ->delimiter(',')
+      ->check(CLI::Range(0, 255).description(""))
+      ->type_name("R,G,B")
+      ->group(group);
+}
+
+void add_inputs(CLI::App& command, Options& options) {
+  command
+      .add_option("INPUT", options.inputs,
+                  "A PNG, JPEG, CSV, text, .npy or ONNX .pb file, or numbers such as 1,2,3")
+      ->type_name("[NAME=]VALUE");
+  // Not a list, in which CLI11 would split a text of the form [a,b].
+  const auto add_text = [&](const std::string& text) { options.texts.push_back(text); };
+  command.add_option_function<std::string>("--text", add_text, "A string input's next element")
+      ->trigger_on_parse()
+      ->type_name("[NAME=]TEXT");
+  add_picture_options(command, options.picture);
 }
 
 void add_model(CLI::App& command, Options& options) {
@@ -136,11 +163,17 @@ void add_shapes(CLI::App& command, Options& options) {
 void define_run(CLI::App& command, Options& options) {
   add_model(command, options);
   add_inputs(command, options);
+  add_shapes(command, options);
   command
       .add_option("--labels", options.labels, "Print the top five classes, named from this file")
       ->type_name("FILE");
-  command.add_option("-o,--output", options.output, "Save to a .npy or .pb file, or into a folder")
+  command
+      .add_option("-o,--output", options.output,
+                  "Save to a .npy, .pb, .png or .jpg file, or into a folder")
       ->type_name("PATH");
+  add_choice(command, "--output-range", options.picture.output_range, pixel_ranges(),
+             "A saved picture's range, with no mean or deviation (default: as the input)")
+      ->group(kPictureGroup);
   add_session_options(command, options.session);
   describe(command, "tiercel run model.onnx cat.jpg --labels labels.txt");
 }
@@ -165,6 +198,21 @@ void define_bench(CLI::App& command, Options& options) {
   describe(command, "tiercel bench model.onnx --shape images=1x3x640x640 --threads 1");
 }
 
+void define_diff(CLI::App& command, Options& options) {
+  add_model(command, options);
+  add_inputs(command, options);
+  add_shapes(command, options);
+  const auto set_tolerance = [&](double tolerance) { options.tolerance = tolerance; };
+  command
+      .add_option_function<double>(
+          "--tolerance", set_tolerance,
+          "The error allowed, as a share of a value's largest magnitude (default: 1e-3; for "
+          "float16, 1e-2)")
+      ->type_name("NUMBER");
+  add_session_options(command, options.session);
+  describe(command, "tiercel diff model.onnx cat.jpg --isa avx2");
+}
+
 void define_test(CLI::App& command, Options& options) {
   command.add_option("FOLDER", options.folders, "Holds model.onnx and test_data_set_N")
       ->required()
@@ -184,15 +232,17 @@ struct Subcommand {
   ExitCode (*execute)(const Options&);
 };
 
-constexpr std::array<Subcommand, 5> kSubcommands = {{
-    {"run", "Run a model on pictures, tensors or text", define_run, run},
+constexpr auto kSubcommands = std::to_array<Subcommand>({
+    {"run", "Run a model on pictures, tensors, numbers or text", define_run, run},
     {"inspect", "Show inputs, outputs, operators, weights, FLOPs and what is unsupported",
      define_inspect, inspect},
     {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,
      bench},
+    {"diff", "Find the first node that differs from the portable kernels, or makes a NaN",
+     define_diff, diff},
     {"test", "Check the outputs of ONNX test folders", define_test, test},
     {"operators", "List the supported operators", define_operators, operators},
-}};
+});
 
 // A message may be a whole listing, so it keeps its lines.
 void print_log(const LogMessage& message) {
@@ -200,6 +250,22 @@ void print_log(const LogMessage& message) {
   for (std::string line; std::getline(lines, line);) {
     fmt::print(stderr, "tiercel: {}\n", printable(line));
   }
+}
+
+// Last first, as CLI11 takes them. It would split "[1,2]" into two inputs, unless a space follows.
+std::vector<std::string> prepare_arguments(int count, char** arguments) {
+  std::vector<std::string> prepared;
+  for (int index = count - 1; index > 0; --index) {
+    std::string& argument = prepared.emplace_back(arguments[index]);
+    const std::string_view before = arguments[index - 1];
+    const bool may_be_value = before.starts_with('-') && before.find('=') == std::string::npos &&
+                              before != "--json" && before != "--verbose" && before != "-v" &&
+                              !is_typed_numbers(before);
+    if (argument.starts_with('[') && argument.ends_with(']') && !may_be_value) {
+      argument += ' ';
+    }
+  }
+  return prepared;
 }
 
 ExitCode parse_and_execute(int count, char** arguments) {
@@ -216,7 +282,7 @@ ExitCode parse_and_execute(int count, char** arguments) {
     subcommand.define(command, options);
   }
   try {
-    app.parse(count, arguments);
+    app.parse(prepare_arguments(count, arguments));
   } catch (const CLI::Success& help_or_version) {
     app.exit(help_or_version);
     return ExitCode::kSuccess;

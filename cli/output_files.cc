@@ -76,16 +76,32 @@ class FolderWriter {
   std::vector<SavedFile> files_;
 };
 
+// A batch's pictures are numbered as a sequence's items are.
+std::vector<SavedFile> save_pictures(const std::filesystem::path& target,
+                                     const PictureOutput& output) {
+  std::vector<SavedFile> files;
+  for (const Picture& picture : output.pictures) {
+    SavedFile file{output.name, target, format_text(output.options)};
+    if (output.pictures.size() > 1) {
+      file.output += fmt::format("[{}]", files.size());
+      file.path.replace_extension(fmt::format("{}{}", files.size(), target.extension().native()));
+    }
+    save_picture(picture, file.path);
+    files.push_back(file);
+  }
+  return files;
+}
+
 }  // namespace
 
 void check_output_target(const std::filesystem::path& target, const Model& model) {
-  if (names_folder(target)) {
+  if (names_folder(target) || names_picture(target)) {
     return;
   }
   if (target.extension() != ".npy" && target.extension() != ".pb") {
     fail(ErrorCode::kInvalidArgument,
-         "--output: expected a .npy file, a .pb file or a folder, found '{}'; end it with '/' if "
-         "it is a new folder",
+         "--output: expected a .npy, .pb, .png or .jpg file, or a folder, found '{}'; end it with "
+         "'/' if it is a new folder",
          target.native());
   }
   const std::vector<ValueInfo>& outputs = model.outputs();
@@ -99,7 +115,11 @@ void check_output_target(const std::filesystem::path& target, const Model& model
   }
 }
 
-std::vector<SavedFile> save_outputs(const std::filesystem::path& target, const Results& results) {
+std::vector<SavedFile> save_outputs(const std::filesystem::path& target, const Results& results,
+                                    const Model& model, const PictureFlags& flags) {
+  if (!names_folder(target) && names_picture(target)) {
+    return save_pictures(target, to_picture_output(results, model, flags));
+  }
   if (!names_folder(target)) {
     const auto& [name, value] = *results.begin();
     save_tensor(target, value.tensor());

@@ -117,7 +117,8 @@ void print_report(const RunReport& report) {
     }
   }
   for (const SavedFile& file : report.files) {
-    print_line("saved {} to {}", file.output, file.path.native());
+    print_line("saved {} to {}{}", file.output, file.path.native(),
+               file.format.empty() ? "" : ", taken as " + file.format);
   }
 }
 
@@ -147,6 +148,9 @@ ExitCode run(const Options& options) {
   if (!options.output.empty()) {
     check_output_target(options.output, model);
   }
+  if (options.picture.output_range && !names_picture(options.output)) {
+    fail(ErrorCode::kInvalidArgument, "--output-range needs an --output that is a .png or .jpg");
+  }
   std::vector<std::string> labels;
   if (!options.labels.empty()) {
     labels = read_labels(options.labels);
@@ -154,14 +158,14 @@ ExitCode run(const Options& options) {
   const Session session(model, options.session);
 
   RunReport report;
-  report.inputs = load_inputs(model, options.inputs, options.texts, options.picture);
+  report.inputs = load_inputs(model, options);
   report.results = session.run(named_values(report.inputs));
   if (!labels.empty()) {
     const NamedValue& scores = find_scores(report.results, labels.size(), options.labels);
     report.rankings = rank_classes(scores, labels);
   }
   if (!options.output.empty()) {
-    report.files = save_outputs(options.output, report.results);
+    report.files = save_outputs(options.output, report.results, model, options.picture);
   }
   if (options.json) {
     print_json(report_json(report));

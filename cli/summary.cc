@@ -102,17 +102,34 @@ Json type_json(const std::string& name, const Value& value) {
   return json;
 }
 
+std::array<int64_t, 4> numbers_of(const PictureRegion& region) {
+  return {region.left, region.top, region.width, region.height};
+}
+
 void print_picture(const PictureSource& picture) {
-  const PictureOptions& format = picture.format;
-  const PictureOptions plain;
-  std::string normalization;
-  if (format.mean != plain.mean || format.deviation != plain.deviation) {
-    normalization = fmt::format(", mean {}, deviation {}", fmt::join(format.mean, ","),
-                                fmt::join(format.deviation, ","));
+  const auto& [source, target] = picture.placement;
+  print_line("  {}a {}x{} picture, given as {}",
+             picture.count > 1 ? fmt::format("the first of {} is ", picture.count) : "",
+             picture.width, picture.height, format_text(picture.options));
+  if (source != target || source != PictureRegion{0, 0, picture.width, picture.height}) {
+    print_line("  {}: its {}x{} at {},{} become the input's {}x{} at {},{}",
+               to_string(picture.options.fit.value()), source.width, source.height, source.left,
+               source.top, target.width, target.height, target.left, target.top);
   }
-  print_line("  a {}x{} picture, given as {}, {}, {}{}", picture.width, picture.height,
-             to_string(*format.layout), to_string(*format.order), to_string(*format.range),
-             normalization);
+}
+
+Json picture_json(const PictureSource& picture) {
+  const PictureOptions& options = picture.options;
+  return {{"width", picture.width},
+          {"height", picture.height},
+          {"layout", to_string(options.layout.value())},
+          {"channel_order", to_string(options.order.value())},
+          {"pixel_range", to_string(options.range.value())},
+          {"mean", options.mean},
+          {"deviation", options.deviation},
+          {"fit", to_string(options.fit.value())},
+          {"source", numbers_of(picture.placement.source)},
+          {"target", numbers_of(picture.placement.target)}};
 }
 
 void print_elements(const Tensor& tensor) {
@@ -160,9 +177,13 @@ Json map_values_json(const std::string& name, const Value& map) {
 
 void print_inputs(const std::vector<Input>& inputs) {
   for (const Input& input : inputs) {
-    const std::string source = input.is_typed ? "--text" : input.file;
+    const std::string source =
+        input.is_typed ? "the command line" : fmt::to_string(fmt::join(input.files, ", "));
     print_line("input {}: {}, {}", input.name, type_text(input.value),
                source.empty() ? "generated" : "from " + source);
+    if (!input.notes.empty()) {
+      print_line("  read {}", fmt::to_string(fmt::join(input.notes, ", ")));
+    }
     if (input.picture) {
       print_picture(*input.picture);
     }
@@ -173,16 +194,12 @@ Json inputs_json(const std::vector<Input>& inputs) {
   Json all = Json::array();
   for (const Input& input : inputs) {
     Json json = type_json(input.name, input.value);
-    json["file"] = input.file.empty() ? Json() : Json(input.file);
+    json["files"] = input.files;
     if (input.picture) {
-      const PictureOptions& format = input.picture->format;
-      json["picture"] = {{"width", input.picture->width},
-                         {"height", input.picture->height},
-                         {"layout", to_string(*format.layout)},
-                         {"channel_order", to_string(*format.order)},
-                         {"pixel_range", to_string(*format.range)},
-                         {"mean", format.mean},
-                         {"deviation", format.deviation}};
+      json["picture"] = picture_json(*input.picture);
+    }
+    if (!input.notes.empty()) {
+      json["notes"] = input.notes;
     }
     all.push_back(json);
   }

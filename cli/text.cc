@@ -1,6 +1,7 @@
 #include "text.h"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <array>
@@ -24,6 +25,22 @@ size_t harmless_prefix_length(std::string_view text) {
     }
   }
   return 0;
+}
+
+std::string from_utf16(std::string bytes, const std::filesystem::path& path) {
+  std::string text(2 * bytes.size(), '\0');
+  char* source = bytes.data();
+  char* target = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  iconv_t converter = iconv_open("UTF-8", "UTF-16");
+  iconv(converter, &source, &unread, &target, &room);
+  iconv_close(converter);
+  if (unread > 0) {
+    fail(ErrorCode::kInvalidFile, "'{}': expected UTF-16 text, found other data at byte {}",
+         path.native(), bytes.size() - unread);
+  }
+  return text.substr(0, text.size() - room);
 }
 
 }  // namespace
@@ -50,6 +67,10 @@ std::string format_bytes(int64_t bytes) {
                           : fmt::format("{:.1f} MiB", kibibytes / 1024);
 }
 
+bool has_utf16_mark(std::string_view bytes) {
+  return bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff");
+}
+
 std::string read_text(const std::filesystem::path& path) {
   std::error_code error;
   if (!std::filesystem::is_regular_file(path, error)) {
@@ -62,10 +83,13 @@ std::string read_text(const std::filesystem::path& path) {
     fail(ErrorCode::kIo, "cannot read '{}': {}", path.native(),
          std::generic_category().message(errno));
   }
-  const std::string text(std::istreambuf_iterator<char>(file), {});
+  std::string text(std::istreambuf_iterator<char>(file), {});
+  if (has_utf16_mark(text)) {
+    text = from_utf16(std::move(text), path);
+  }
   if (text.find('\0') != std::string::npos) {
-    fail(ErrorCode::kInvalidFile, "'{}': expected UTF-8 text, found UTF-16 or binary data",
-         path.native());
+    fail(ErrorCode::kInvalidFile,
+         "'{}': expected UTF-8, or UTF-16 with a byte order mark, found null bytes", path.native());
   }
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   return text.substr(text.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);

@@ -32,7 +32,9 @@ void print_line(fmt::format_string<const Args&...> format, const Args&... argume
 /// "12.3 MiB".
 std::string format_bytes(int64_t bytes);
 
-/// A whole text file, without its byte order mark.
+bool has_utf16_mark(std::string_view bytes);
+
+/// A whole text file, without its byte order mark. UTF-16 that has one becomes UTF-8.
 std::string read_text(const std::filesystem::path& path);
 
 std::string_view trim(std::string_view text, std::string_view characters = " \t\r\n");

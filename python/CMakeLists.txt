@@ -13,6 +13,7 @@ set(package_folder "${CMAKE_BINARY_DIR}/python/tiercel")
 nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   arrays.cc
   binding.cc
+  diff.cc
   dlpack.cc
   interpreter.cc
   module.cc

@@ -188,6 +188,7 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_session(module);
   bind_binding(module);
+  bind_diff(module);
   bind_dlpack(module);
   bind_profiler(module);
   bind_pictures(module);

@@ -6,6 +6,7 @@
 namespace tiercel::python {
 
 void bind_binding(nanobind::module_& module);
+void bind_diff(nanobind::module_& module);
 void bind_dlpack(nanobind::module_& module);
 void bind_profiler(nanobind::module_& module);
 void bind_pictures(nanobind::module_& module);

@@ -41,6 +41,13 @@ add_test(NAME Example.CustomOperator COMMAND example_custom_operator custom_oper
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
 set_tests_properties(Example.CustomOperator PROPERTIES PASS_REGULAR_EXPRESSION "^14\n77\n")
 
+add_executable(example_diff ${PROJECT_SOURCE_DIR}/examples/diff.cc)
+target_link_libraries(example_diff PRIVATE tiercel::tiercel)
+add_test(NAME Example.Diff COMMAND example_diff doubling.onnx
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
+set_tests_properties(Example.Diff PROPERTIES
+  PASS_REGULAR_EXPRESSION "^agree\nfirst infinity: Add, at .2, 1.\n")
+
 add_executable(example_binding ${PROJECT_SOURCE_DIR}/examples/binding.cc)
 target_link_libraries(example_binding PRIVATE tiercel::tiercel)
 add_test(NAME Example.Binding COMMAND example_binding doubling.onnx

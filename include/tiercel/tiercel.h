@@ -10,6 +10,7 @@
 #include "tiercel/containers.h"
 #include "tiercel/custom_operator.h"
 #include "tiercel/device.h"
+#include "tiercel/diff.h"
 #include "tiercel/dtype.h"
 #include "tiercel/error.h"
 #include "tiercel/export.h"

@@ -3,6 +3,7 @@
 from tiercel import _core
 from tiercel._binding import IOBinding
 from tiercel._description import ModelMetadata, NodeArg, TypeInfo
+from tiercel._diff import DiffReport, NodeFinding, NodeInfo, ValueFinding, diff
 from tiercel._errors import (
     CancelledError,
     Error,
@@ -24,6 +25,7 @@ from tiercel._session import InferenceSession
 __all__ = [
     "Allocator",
     "CancelledError",
+    "DiffReport",
     "Error",
     "ExecutionMode",
     "GraphOptimizationLevel",
@@ -34,6 +36,8 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFileError",
     "NodeArg",
+    "NodeFinding",
+    "NodeInfo",
     "OrtValue",
     "Picture",
     "PictureOptions",
@@ -43,6 +47,8 @@ __all__ = [
     "SessionOptions",
     "TypeInfo",
     "UnsupportedError",
+    "ValueFinding",
+    "diff",
     "disable_telemetry_events",
     "fill_tensor",
     "get_available_providers",

@@ -7,6 +7,13 @@ from typing import Any, Self, TypeAlias
 from numpy.typing import NDArray
 
 def version() -> str: ...
+def diff(
+    session: Session,
+    feed: list[tuple[ValueInfo, object]],
+    tolerance: float | None,
+    memory: int | None,
+    /,
+) -> dict[str, Any]: ...
 
 class Tensor: ...
 

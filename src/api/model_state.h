@@ -41,6 +41,15 @@ struct Model::State {
 
 struct ModelAccess {
   static const Model::State& state(const Model& model) { return *model.state_; }
+
+  /// A model with another graph over the same bytes, which needs `more_inputs` too.
+  static Model variant_of(Model model, ModelProto proto, std::span<const ValueInfo> more_inputs) {
+    auto state = std::make_shared<Model::State>(*model.state_);
+    state->proto = std::move(proto);
+    state->inputs.insert(state->inputs.end(), more_inputs.begin(), more_inputs.end());
+    model.state_ = std::move(state);
+    return model;
+  }
 };
 
 }  // namespace tiercel

@@ -16,3 +16,10 @@ def shared() -> Path:
     if not folder.is_dir():
         pytest.skip(f"needs the trained models and pictures in {folder}, which is absent")
     return folder
+
+
+@pytest.fixture
+def scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Makes an empty folder the current one, for tests of the command."""
+    monkeypatch.setenv("TIERCEL_COMMAND", str(Path(os.environ["TIERCEL_COMMAND"]).resolve()))
+    monkeypatch.chdir(tmp_path)

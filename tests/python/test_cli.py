@@ -1,8 +1,5 @@
-"""The `tiercel` command, as a user runs it. TIERCEL_COMMAND holds the path of the binary."""
+"""The `tiercel` command, as a user runs it."""
 
-import json
-import os
-import subprocess
 from pathlib import Path
 from typing import Any
 
@@ -11,70 +8,37 @@ import numpy as np
 import onnx
 import pytest
 from numpy.typing import ArrayLike, NDArray
-from onnx import numpy_helper, parser
+from onnx import numpy_helper
 from PIL import Image
+
+from command import (
+    BAD_ARGUMENT,
+    BAD_FILE,
+    TEST_FAILED,
+    UNSUPPORTED,
+    assert_refused,
+    identity,
+    parse,
+    report,
+    tiercel,
+    write_array,
+    write_model,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 DEMO = ROOT / "examples" / "demo"
 SHARED = ROOT.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is absent")
 
-TEST_FAILED, BAD_ARGUMENT, BAD_FILE, UNSUPPORTED = 1, 2, 3, 4
+pytestmark = pytest.mark.usefixtures("scratch_folder")
+
 SUBTRACT = "(float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }"
 SCORES = "map(string, double)"
 UNKNOWN_OPERATORS = "(float[2] x) => (float[2] y) { t = acme.Warp(x) y = acme.Weft(t) }"
 
 
-@pytest.fixture(autouse=True)
-def _work_in_scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
-    monkeypatch.setenv("TIERCEL_COMMAND", str(Path(os.environ["TIERCEL_COMMAND"]).resolve()))
-    monkeypatch.chdir(tmp_path)
-
-
-def tiercel(*arguments: str | Path, code: int = 0) -> subprocess.CompletedProcess[str]:
-    command = [os.environ["TIERCEL_COMMAND"], *arguments]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=False)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done
-
-
-def report(*arguments: str | Path, code: int = 0) -> dict[str, Any]:
-    # Python's reader would otherwise accept a bare NaN, which is not JSON.
-    text = tiercel(*arguments, "--json", code=code).stdout
-    document: dict[str, Any] = json.loads(text, parse_constant=pytest.fail)
-    return document
-
-
-def assert_refused(*arguments: str | Path, code: int, words: list[str]) -> None:
-    message = tiercel(*arguments, code=code).stderr
-    for word in words:
-        assert word in message
-
-
-def parse(graph: str) -> onnx.ModelProto:
-    return parser.parse_model(f'<ir_version: 8, opset_import: ["": 17, "acme": 1]> g {graph}')
-
-
-def write_model(graph: str, path: str = "model.onnx", **metadata: str) -> str:
-    model = parse(graph)
-    for key, value in metadata.items():
-        model.metadata_props.add(key=f"Image.{key}", value=value)
-        model.graph.input[0].type.denotation = "IMAGE"
-    onnx.save(model, path)
-    return path
-
-
-def identity(value_type: str) -> str:
-    return f"({value_type} x) => ({value_type} y) {{ y = Identity(x) }}"
-
-
 def floats(values: ArrayLike) -> NDArray[np.float32]:
     return np.array(values, np.float32)
-
-
-def write_array(path: str, array: NDArray[Any]) -> str:
-    np.save(path, array)
-    return path
 
 
 def write_picture(path: str = "picture.png") -> str:
@@ -122,7 +86,7 @@ def to_proto(value: Any) -> Any:
 
 
 class TestUsage:
-    @pytest.mark.parametrize("subcommand", ["run", "inspect", "bench", "test"])
+    @pytest.mark.parametrize("subcommand", ["run", "inspect", "bench", "diff", "test", "operators"])
     def test_help(self, subcommand: str) -> None:
         assert subcommand in tiercel("--help").stdout
         text = tiercel(subcommand, "--help").stdout
