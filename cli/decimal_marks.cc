@@ -51,6 +51,25 @@ const Cell* find_proof(const std::vector<Cell>& cells, char mark) {
   return found == cells.end() ? nullptr : &*found;
 }
 
+// Spaces between thousands, which mean nothing else within a cell.
+void drop_grouping_spaces(NumberText& table) {
+  for (Cell& cell : table.cells) {
+    for (const std::string_view space : {" ", "\u00a0", "\u202f"}) {
+      if (cell.text.find(space) == std::string_view::npos) {
+        continue;
+      }
+      std::string text(cell.text);
+      for (size_t at = text.find(space); at != std::string::npos; at = text.find(space, at)) {
+        text.replace(at, space.size(), "_");
+      }
+      if (is_grouped(text.substr(0, text.find_first_of(",.")), '_')) {
+        std::erase(text, '_');
+        cell.text = table.rewritten.emplace_back(std::move(text));
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void settle_decimal_marks(NumberText& table, bool likely_commas) {
@@ -59,8 +78,11 @@ void settle_decimal_marks(NumberText& table, bool likely_commas) {
       return cell.text.find(mark) != std::string_view::npos;
     });
   };
+  drop_grouping_spaces(table);
   const auto with_comma = holding(',');
-  if (with_comma == table.cells.end()) {
+  const auto with_point = holding('.');
+  const bool has_commas = with_comma != table.cells.end();
+  if (!has_commas && !likely_commas) {
     return;
   }
   const Cell* for_comma = find_proof(table.cells, ',');
@@ -71,12 +93,16 @@ void settle_decimal_marks(NumberText& table, bool likely_commas) {
          in_quotes(for_comma->text), for_comma->line, in_quotes(for_point->text), for_point->line);
   }
   const bool is_proven = for_comma != nullptr || for_point != nullptr;
-  if (!is_proven && read_with(with_comma->text, ',') &&
-      (!likely_commas || holding('.') != table.cells.end())) {
+  // Where commas are likely to be decimal, it is a point that raises the doubt.
+  const auto doubtful = likely_commas ? with_point : with_comma;
+  if (!is_proven && doubtful != table.cells.end() && read_with(doubtful->text, ',')) {
     fail(ErrorCode::kInvalidArgument,
-         "line {}: {} is ambiguous, as its comma may be decimal or between thousands; save the "
-         "numbers with decimal points and no grouping",
-         with_comma->line, in_quotes(with_comma->text));
+         "line {}: {} is ambiguous, as its mark may be decimal or between thousands; save the "
+         "numbers with commas between them, decimal points and no grouping",
+         doubtful->line, in_quotes(doubtful->text));
+  }
+  if (!has_commas && for_comma == nullptr) {
+    return;
   }
   const char mark = for_point != nullptr ? '.' : ',';
   table.notes.emplace_back(mark == ',' ? "with decimal commas" : "with commas between thousands");

@@ -48,7 +48,7 @@ std::string_view first_word(std::string_view line) {
 
 std::string_view without_comment(std::string_view line) {
   const std::string_view start = trim(line, " \t\"");
-  if (start.starts_with('%') || start.starts_with("//") ||
+  if (start.starts_with('%') || start.starts_with("//") || start.starts_with("```") ||
       (start.starts_with('#') && !is_gap(first_word(start)))) {
     return {};
   }
@@ -171,19 +171,30 @@ size_t count_empty_columns(std::span<const Row> rows) {
   return count;
 }
 
-// Rows that are out of order would otherwise be misread.
-bool has_index_column(const Row& heading, std::span<const Row> rows, size_t column) {
-  if (heading.cells.size() < column + 2 || heading.cells.size() != rows[0].cells.size() ||
-      std::ranges::count(kIndexNames, to_lower(heading.cells[column])) == 0) {
+// An empty name marks an index only in the first column. Rows that are out of order would be
+// misread, and are refused.
+bool drop_index_column(const Row& heading, std::span<Row> rows, size_t first_column) {
+  const std::vector<std::string_view>& names = heading.cells;
+  size_t column = first_column;
+  while (column < names.size() && (std::ranges::count(kIndexNames, to_lower(names[column])) == 0 ||
+                                   (names[column].empty() && column > first_column))) {
+    ++column;
+  }
+  if (column >= names.size() || names.size() < std::max(rows[0].cells.size(), first_column + 2)) {
     return false;
   }
-  size_t next = rows[0].cells[column] == "1" ? 1 : 0;
-  for (const Row& row : rows) {
-    if (parse_number<size_t>(row.cells[column]) != next) {
+  const auto index_of = [&](const Row& row) {
+    return column < row.cells.size() ? row.cells[column] : std::string_view();
+  };
+  double next = parse_number<double>(index_of(rows[0])) == 1 ? 1 : 0;
+  for (Row& row : rows) {
+    if (parse_number<double>(index_of(row)) != next) {
       fail(ErrorCode::kInvalidArgument,
            "line {}: expected {} in the index column, found {}; sort the rows or remove the column",
-           row.line, next, in_quotes(row.cells[column]));
+           row.line, next, in_quotes(index_of(row)));
     }
+    row.cells.erase(row.cells.begin() + static_cast<ptrdiff_t>(column));
+    row.cells.resize(std::max(row.cells.size(), first_column + 1));
     ++next;
   }
   return true;
@@ -236,17 +247,17 @@ NumberText read_table(std::string_view text) {
   }
   const std::vector<Line> lines = split_lines(text);
   const char separator = find_separator(lines);
-  const std::vector<Row> all = split_rows(lines, separator);
+  std::vector<Row> all = split_rows(lines, separator);
   const size_t headings = count_headings(all);
-  const std::span<const Row> rows = std::span(all).subspan(headings);
+  const std::span<Row> rows = std::span(all).subspan(headings);
   if (rows.empty()) {
     fail(ErrorCode::kInvalidFile,
          "expected numbers, or else a PNG, JPEG, .npy or TensorProto file, found {}",
          all.empty() ? "no data" : "only text such as " + in_quotes(lines.back().text));
   }
   const size_t empty_columns = count_empty_columns(rows);
-  const bool has_index = headings > 0 && has_index_column(all[headings - 1], rows, empty_columns);
-  NumberText table = gather_cells(rows, empty_columns + (has_index ? 1 : 0));
+  const bool has_index = headings > 0 && drop_index_column(all[headings - 1], rows, empty_columns);
+  NumberText table = gather_cells(rows, empty_columns);
   if (headings > 0) {
     table.notes.push_back(fmt::format("after the heading in line {}", all[headings - 1].line));
   }

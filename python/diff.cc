@@ -53,7 +53,7 @@ nb::object finding_fields(const std::optional<NodeFinding>& finding) {
   fields["node"] = node_fields(finding->node);
   fields["fused"] = tuple_of(finding->fused, node_fields);
   fields["value"] = value_fields(finding->value);
-  return std::move(fields);
+  return fields;
 }
 
 nb::dict diff_fields(const Session& session,
