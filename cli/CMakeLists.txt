@@ -18,6 +18,7 @@ add_executable(tiercel_cli
   operators.cc
   output_files.cc
   pictures.cc
+  profile.cc
   run.cc
   summary.cc
   test.cc

@@ -34,6 +34,8 @@ struct Options {
   std::string output;
   int runs = 0;  ///< 0 lets the clock decide.
   int warmup = 3;
+  std::string trace;
+  std::string html;
   std::vector<std::string> folders;
   std::optional<double> tolerance;
 };
@@ -41,6 +43,7 @@ struct Options {
 ExitCode run(const Options& options);
 ExitCode inspect(const Options& options);
 ExitCode bench(const Options& options);
+ExitCode profile(const Options& options);
 ExitCode test(const Options& options);
 ExitCode diff(const Options& options);
 ExitCode operators(const Options& options);

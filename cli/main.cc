@@ -198,6 +198,20 @@ void define_bench(CLI::App& command, Options& options) {
   describe(command, "tiercel bench model.onnx --shape images=1x3x640x640 --threads 1");
 }
 
+void define_profile(CLI::App& command, Options& options) {
+  add_model(command, options);
+  add_inputs(command, options);
+  add_shapes(command, options);
+  command.add_option("--runs", options.runs, "Runs after the first (default: a second's worth)")
+      ->check(CLI::Range(1, kMaxInt).description(""))
+      ->type_name("N");
+  command.add_option("--trace", options.trace, "Also write a Chrome trace")->type_name("FILE");
+  command.add_option("--html", options.html, "Also write a page with a timeline and a roofline")
+      ->type_name("FILE");
+  add_session_options(command, options.session);
+  describe(command, "tiercel profile model.onnx cat.jpg --html profile.html");
+}
+
 void define_diff(CLI::App& command, Options& options) {
   add_model(command, options);
   add_inputs(command, options);
@@ -238,6 +252,8 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
      define_inspect, inspect},
     {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,
      bench},
+    {"profile", "Show the time of each phase and step; inputs not given are generated",
+     define_profile, profile},
     {"diff", "Find the first node that differs from the portable kernels, or makes a NaN",
      define_diff, diff},
     {"test", "Check the outputs of ONNX test folders", define_test, test},
