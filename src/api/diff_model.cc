@@ -83,6 +83,7 @@ ValuesByName by_name(std::span<const std::string_view> names, const Results& res
 
 std::vector<std::string_view> output_names(const ModelProto& proto) {
   std::vector<std::string_view> names;
+  names.reserve(proto.graph.outputs.size());
   for (const ValueInfo& output : proto.graph.outputs) {
     names.push_back(output.name);
   }
