@@ -30,7 +30,7 @@ Input generate(const std::string& name, DType dtype, const Shape& shape) {
     return {.name = name, .value = Tensor::zeros(dtype, shape)};
   }
   const Tensor noise = Tensor::allocate(DType::kFloat32, shape);
-  std::minstd_rand random;
+  std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs must be repeatable.
   std::uniform_real_distribution<float> distribution;
   for (float& element : noise.mutable_span<float>()) {
     element = distribution(random);

@@ -303,6 +303,7 @@ std::map<std::string, Shape> parse_shapes(const Model& model,
 }
 
 const TypeInfo& without_optional(const TypeInfo& type) {
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): types live as long as their model.
   return type.kind == ValueKind::kOptional && type.element ? *type.element : type;
 }
 

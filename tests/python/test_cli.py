@@ -86,7 +86,9 @@ def to_proto(value: Any) -> Any:
 
 
 class TestUsage:
-    @pytest.mark.parametrize("subcommand", ["run", "inspect", "bench", "diff", "test", "operators"])
+    @pytest.mark.parametrize(
+        "subcommand", ["run", "inspect", "bench", "profile", "diff", "test", "operators"]
+    )
     def test_help(self, subcommand: str) -> None:
         assert subcommand in tiercel("--help").stdout
         text = tiercel(subcommand, "--help").stdout
