@@ -8,11 +8,17 @@
 namespace tiercel::cli {
 namespace {
 
-/// Finds a mistyped folder before any run is spent.
-void check_target(std::string_view flag, const std::filesystem::path& path) {
+/// Finds a mistyped folder before any run is spent, and an input that was taken for the target.
+void check_target(std::string_view flag, const std::filesystem::path& path,
+                  std::string_view extension) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored)) {
     fail(ErrorCode::kIo, "{}: expected a file, found the folder '{}'", flag, path.native());
+  }
+  if (std::filesystem::exists(path, ignored) && to_lower(path.extension().string()) != extension) {
+    fail(ErrorCode::kInvalidArgument,
+         "{}: expected a new file or a {} one, found '{}', which would be overwritten", flag,
+         extension, path.native());
   }
   if (path.has_parent_path() && !std::filesystem::is_directory(path.parent_path(), ignored)) {
     fail(ErrorCode::kNoSuchFile, "{}: cannot write '{}': there is no folder '{}'", flag,
@@ -35,8 +41,8 @@ void run_repeatedly(const Session& session, Binding& binding, int runs) {
 }  // namespace
 
 ExitCode profile(const Options& options) {
-  check_target("--trace", options.trace);
-  check_target("--html", options.html);
+  check_target("--trace", options.trace, ".json");
+  check_target("--html", options.html, ".html");
   const Profiler profiler;
   SessionOptions session_options = options.session;
   session_options.profiler = profiler;

@@ -39,11 +39,15 @@ class TIERCEL_API Binding {
     bind_flat_input(name, Tensor::borrow(elements, {std::ssize(elements)}));
   }
   template <class T>
-  void bind_input(std::string_view name, std::vector<T> elements) {
+  void bind_input(std::string_view name, std::vector<T>&& elements) {
     const auto held = std::make_shared<std::vector<T>>(std::move(elements));
     bind_flat_input(name, Tensor::borrow(dtype_of<T>(), held->data(), held->size() * sizeof(T),
                                          {std::ssize(*held)}, held));
   }
+
+  /// A copy would miss later changes. Pass `std::span(elements)`, or move the vector.
+  template <class T>
+  void bind_input(std::string_view name, const std::vector<T>& elements) = delete;
 
   /// Each run begins by asking `source` for the value.
   void bind_input_source(std::string_view name, std::function<Value()> source);
@@ -53,7 +57,8 @@ class TIERCEL_API Binding {
   void bind_output(std::string_view name, const Tensor& tensor);
 
   /// The result gets memory on `device`, from `allocator` if there is one, in whatever shape each
-  /// run gives it. A later run never changes a result to which the caller holds a handle.
+  /// run gives it. A later run never changes a tensor to which the caller holds a handle.
+  /// As in Results, a sequence, map or optional may hold tensors of the inputs.
   void bind_output(std::string_view name, Device device,
                    std::shared_ptr<Allocator> allocator = nullptr);
 

@@ -168,7 +168,8 @@ TIERCEL_API Tensor to_tensor(const Picture& picture, const ValueInfo& input,
 TIERCEL_API Tensor to_tensor(const std::vector<Picture>& pictures, const ValueInfo& input,
                              const PictureOptions& options = {});
 
-/// As `to_tensor`, but straight into `tensor`, whose type and shape stand for the input's.
+/// As `to_tensor`, but straight into `tensor`, whose type and shape stand for the input's. It
+/// must not overlap the pictures.
 TIERCEL_API void fill_tensor(const Tensor& tensor, const std::vector<Picture>& pictures,
                              const PictureOptions& options = {});
 
@@ -209,7 +210,7 @@ TIERCEL_API void bind_picture_input(Binding& binding, std::string_view name,
                                     const PictureOptions& options = {});
 
 /// Each run that succeeds ends by filling these very pictures, as `fill_pictures` does. They may be
-/// the input's own.
+/// the input's own, but not another output's.
 TIERCEL_API void bind_picture_output(Binding& binding, std::string_view name,
                                      const std::vector<Picture>& pictures,
                                      const PictureOptions& options = {});

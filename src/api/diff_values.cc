@@ -12,7 +12,7 @@
 namespace tiercel {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kUnbounded = std::numeric_limits<double>::infinity();
 
 /// Reads a tensor as doubles a block at a time, since a whole copy may be eight times its size. A
 /// complex number is two in a row.
@@ -100,7 +100,7 @@ ValueFinding compare_exactly(const ValuePair& pair) {
     }
   }
   if (finding.count > 0) {
-    finding.error = kInfinity;
+    finding.error = kUnbounded;
     finding.position = position_of(static_cast<int64_t>(first), pair.fast.tensor().shape());
     finding.text =
         fmt::format("{} of {} elements differ; at {}: fast {}, portable {}", finding.count,
@@ -113,7 +113,7 @@ double distance(double a, double b) {
   if (std::isfinite(a) && std::isfinite(b)) {
     return std::fabs(a - b);
   }
-  return a == b || (std::isnan(a) && std::isnan(b)) ? 0 : kInfinity;
+  return a == b || (std::isnan(a) && std::isnan(b)) ? 0 : kUnbounded;
 }
 
 ValueFinding compare_numbers(const ValuePair& pair, const Allowance& allowance) {
@@ -132,7 +132,7 @@ ValueFinding compare_numbers(const ValuePair& pair, const Allowance& allowance) 
   int64_t worst = 0;
   for (int64_t index = 0; index < portable.size(); ++index) {
     const double error = distance(fast[index], portable[index]);
-    finding.count += error > limit || error == kInfinity ? 1 : 0;
+    finding.count += error > limit || error == kUnbounded ? 1 : 0;
     worst = error > largest ? index : worst;
     largest = std::max(largest, error);
   }
@@ -198,7 +198,7 @@ ValueFinding compare_values(const ValuePair& pair, const Allowance& allowance) {
     return {
         .name = pair.name,
         .count = 1,
-        .error = kInfinity,
+        .error = kUnbounded,
         .text = fmt::format("fast {}, portable {}", describe(pair.fast), describe(pair.portable))};
   }
   if (pair.fast.kind() != ValueKind::kTensor) {
