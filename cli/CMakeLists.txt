@@ -29,3 +29,4 @@ target_link_libraries(tiercel_cli PRIVATE
 
 # The time goes into the library, and optimising CLI11 and the JSON library only slows the build.
 target_compile_options(tiercel_cli PRIVATE -O1)
+target_precompile_headers(tiercel_cli PRIVATE json.h <tiercel/picture.h> <tiercel/tiercel.h>)

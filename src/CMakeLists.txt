@@ -35,6 +35,11 @@ set_property(
          ops/resize.cc ops/rotary_embedding.cc ops/standardize.cc ops/unary.cc tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 
+# Code that runs once for a node or a report is built for a quick compile.
+file(GLOB cold_sources CONFIGURE_DEPENDS
+  api/diff.cc api/diff_model.cc api/summary.cc onnx/expand/*.cc profile/*_report*.cc)
+set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.
 set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
@@ -58,3 +63,5 @@ target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG)
 # Gray is truncated, so a fused multiply-add would change it by a whole level.
 target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
+target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> base/error.h)
+set_property(SOURCE image/pixel_kernels.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)

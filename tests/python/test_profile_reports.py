@@ -152,3 +152,9 @@ def test_a_report_that_cannot_be_written_leaves_nothing(tmp_path):
     with pytest.raises(tiercel.Error, match="cannot write"):
         tiercel.Profiler().save(tmp_path / "taken", "html")
     assert list(tmp_path.iterdir()) == [tmp_path / "taken"]
+
+
+def test_an_input_that_is_taken_for_the_report_is_kept(tmp_path):
+    (tmp_path / "cat.png").write_bytes(b"kept")
+    assert "overwritten" in profile(DEMO / "model.onnx", "--html", tmp_path / "cat.png", code=2)
+    assert (tmp_path / "cat.png").read_bytes() == b"kept"
