@@ -66,6 +66,7 @@ std::vector<std::string> element_texts(const Tensor& tensor) {
   const Tensor wide = to_doubles(tensor);
   const std::span<const double> numbers = wide.span<double>();
   std::vector<std::string> texts;
+  texts.reserve(tensor.size());
   for (size_t index = 0; index < tensor.size(); ++index) {
     texts.push_back(kind == ElementKind::kFloat ? fmt::format("{:.6g}", numbers[index])
                                                 : fmt::format("{:.6g}{:+.6g}i", numbers[2 * index],

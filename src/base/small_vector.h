@@ -48,6 +48,7 @@ class SmallVector {
     return {data() + first, last - first};
   }
 
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): it may be one of our own elements.
   void push_back(T value) {
     if (spilled_.empty() && inline_size_ < kInline) {
       inline_[inline_size_++] = value;
@@ -85,6 +86,7 @@ class SmallVector {
   }
 
  private:
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): as in push_back.
   [[gnu::noinline]] void spill(T value) {
     if (spilled_.empty()) {
       spilled_.assign(inline_.begin(), inline_.end());

@@ -204,6 +204,7 @@ class Importer {
       return;
     }
     std::vector<ValueId> inputs;
+    inputs.reserve(proto.inputs.size());
     for (const std::string_view name : proto.inputs) {
       inputs.push_back(name.empty() ? kAbsent : scope.find(name));
     }

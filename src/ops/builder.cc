@@ -44,6 +44,7 @@ ValueId Builder::scalar(double value, DType dtype) {
 void infer_node(Graph& graph, NodeId id) {
   Node& node = graph.node(id);
   std::vector<ShapeInput> inputs;
+  inputs.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) {
     inputs.push_back(
         input == kAbsent

@@ -98,6 +98,7 @@ void run_custom(KernelContext& context) {
   }
   const std::vector<TensorType> types = apply_rule(call, input_types, context.outputs.size());
   std::vector<Tensor> outputs;
+  outputs.reserve(types.size());
   for (size_t i = 0; i < types.size(); ++i) {
     outputs.push_back(
         output_tensor(types[i], i < context.outputs.size() ? context.outputs[i] : nullptr));

@@ -65,6 +65,7 @@ void run_normal(KernelContext& context) {
 
 /// A number so near below `high` that it is just not rounded up to it as a `dtype`.
 double just_below(double high, double low, DType dtype) {
+  // NOLINTNEXTLINE(bugprone-float-loop-counter): doubling is exact.
   for (double gap = (high - low) * 0x1p-53; gap > 0 && gap < high - low; gap *= 2) {
     const double value = high - gap;
     uint64_t rounded = 0;

@@ -13,7 +13,7 @@ void infer_split(ShapeContext& context) {
 }
 
 Sizes part_lengths(const KernelContext& context, int64_t total) {
-  const Sizes given = context.has(1) ? context.values<int64_t>(1) : Sizes{1};
+  Sizes given = context.has(1) ? context.values<int64_t>(1) : Sizes{1};
   if (context.has(1) && !context.input(1).shape.empty()) {
     int64_t sum = 0;
     for (const int64_t length : given) {

@@ -103,10 +103,12 @@ std::vector<Tensor> evaluate(const Graph& graph, const Node& node) {
   std::vector<Tensor> results;
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Operand& output = *outputs[i];
-    results.push_back(
-        output.dtype == DType::kString
-            ? output.to_value().tensor()
-            : TensorAccess::adopt(output.dtype, std::move(buffers[i]), to_shape(output.shape)));
+    if (output.dtype == DType::kString) {
+      results.push_back(output.to_value().tensor());
+    } else {
+      results.push_back(
+          TensorAccess::adopt(output.dtype, std::move(buffers[i]), to_shape(output.shape)));
+    }
   }
   return results;
 }

@@ -111,6 +111,7 @@ TEST(Session, EightThreadsWithOtherShapesGetTheBitsOfOne) {
   }
   const Session shared(model, {.threads = 4});
   std::vector<std::jthread> threads;
+  threads.reserve(8);
   for (size_t thread = 0; thread < 8; ++thread) {
     threads.emplace_back([&, thread] {
       for (size_t round = 0; round < 12; ++round) {

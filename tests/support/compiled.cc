@@ -48,6 +48,7 @@ Results Compiled::run(const std::vector<NamedValue>& inputs, ThreadPool& pool) {
   RunContext context{pool};
   executable_->run(values, requests, context);
   std::vector<NamedValue> results;
+  results.reserve(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
     results.emplace_back(model_.outputs()[i].name, requests[i].value);
   }
