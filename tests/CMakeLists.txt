@@ -22,42 +22,20 @@ include(GoogleTest)
 gtest_discover_tests(engine_tests DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(picture_tests DISCOVERY_TIMEOUT 60)
 
-add_executable(example_classify ${PROJECT_SOURCE_DIR}/examples/classify.cc)
-target_link_libraries(example_classify PRIVATE tiercel::picture)
-add_test(NAME Example.Classify COMMAND example_classify model.onnx sample.png
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
-set_tests_properties(Example.Classify PROPERTIES PASS_REGULAR_EXPRESSION "^class 9,")
+# Builds examples/<program>.cc, runs it in examples/<folder> with the remaining arguments, and
+# matches what it prints.
+function(add_example name program library folder expected)
+  add_executable(example_${program} ${PROJECT_SOURCE_DIR}/examples/${program}.cc)
+  target_link_libraries(example_${program} PRIVATE tiercel::${library})
+  add_test(NAME Example.${name} COMMAND example_${program} ${ARGN}
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/${folder})
+  set_tests_properties(Example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "${expected}")
+endfunction()
 
-add_executable(example_frames ${PROJECT_SOURCE_DIR}/examples/frames.cc)
-target_link_libraries(example_frames PRIVATE tiercel::picture)
-add_test(NAME Example.Frames COMMAND example_frames model.onnx sample.png
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples/demo)
-set_tests_properties(Example.Frames PROPERTIES
-  PASS_REGULAR_EXPRESSION "^class 9\nclass 9\n.* is .150, 75. in")
-
-add_executable(example_custom_operator ${PROJECT_SOURCE_DIR}/examples/custom_operator.cc)
-target_link_libraries(example_custom_operator PRIVATE tiercel::tiercel)
-add_test(NAME Example.CustomOperator COMMAND example_custom_operator custom_operator.onnx
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
-set_tests_properties(Example.CustomOperator PROPERTIES PASS_REGULAR_EXPRESSION "^14\n77\n")
-
-add_executable(example_diff ${PROJECT_SOURCE_DIR}/examples/diff.cc)
-target_link_libraries(example_diff PRIVATE tiercel::tiercel)
-add_test(NAME Example.Diff COMMAND example_diff doubling.onnx
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
-set_tests_properties(Example.Diff PROPERTIES
-  PASS_REGULAR_EXPRESSION "^agree\nfirst infinity: Add, at .2, 1.\n")
-
-add_executable(example_binding ${PROJECT_SOURCE_DIR}/examples/binding.cc)
-target_link_libraries(example_binding PRIVATE tiercel::tiercel)
-add_test(NAME Example.Binding COMMAND example_binding doubling.onnx
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
-set_tests_properties(Example.Binding PROPERTIES
-  PASS_REGULAR_EXPRESSION "^bound: 48\nempty: .3, 2.\nunbound: 96\n")
-
-add_executable(example_profile ${PROJECT_SOURCE_DIR}/examples/profile.cc)
-target_link_libraries(example_profile PRIVATE tiercel::tiercel)
-add_test(NAME Example.Profile COMMAND example_profile doubling.onnx
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/examples)
-set_tests_properties(Example.Profile PROPERTIES
-  PASS_REGULAR_EXPRESSION "\nAdd .*\nlater runs +9 .*\nprepare +10 ")
+add_example(Classify classify picture demo "^class 9," model.onnx sample.png)
+add_example(Frames frames picture demo "^class 9\nclass 9\n.* is .150, 75. in"
+  model.onnx sample.png)
+add_example(CustomOperator custom_operator tiercel . "^14\n77\n" custom_operator.onnx)
+add_example(Diff diff tiercel . "^agree\nfirst infinity: Add, at .2, 1.\n" doubling.onnx)
+add_example(Binding binding tiercel . "^bound: 48\nempty: .3, 2.\nunbound: 96\n" doubling.onnx)
+add_example(Profile profile tiercel . "\nAdd .*\nlater runs +9 .*\nprepare +10 " doubling.onnx)
