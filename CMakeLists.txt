@@ -21,7 +21,23 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 # Most code gains nothing from -O3 but size and build time. The inner loops ask for it themselves.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+# Each program and library looks for the CUDA library in its own folder.
+set(CMAKE_BUILD_RPATH $ORIGIN)
+
+find_program(TIERCEL_NVCC nvcc)
+if(TIERCEL_NVCC)
+  set(has_nvcc ON)
+endif()
+option(TIERCEL_BUILD_CUDA "Build the CUDA library" ${has_nvcc})
+if(TIERCEL_BUILD_CUDA)
+  # Turing, Ampere and Ada, and Hopper. The driver compiles the last for newer GPUs.
+  set(CMAKE_CUDA_ARCHITECTURES "75-real;80-real;90" CACHE STRING "The GPUs to compile for")
+  enable_language(CUDA)
+  # Debian 12's CMake is older than nvcc's support of C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)

@@ -14,8 +14,9 @@ EVERYTHING := -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD
   -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
+WITH_MOCK_GPU := TIERCEL_CUDA_LIBRARY="$(CURDIR)/$(BUILD)/lib/libtiercel_cuda_mock.so"
 CXX_FOLDERS := include src cli python tests bench examples
-CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc')
+CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help demo test bench lint format sanitize operator-table \
   configure build-packages test-packages lint-tools
@@ -41,7 +42,7 @@ demo: build-packages
 test: configure
 	cmake --build $(BUILD)
 	ctest --preset release
-	$(WITH_MODULE) TIERCEL_COMMAND="$(CURDIR)/$(BUILD)/bin/tiercel" .venv/bin/python -m pytest
+	$(WITH_MODULE) $(WITH_MOCK_GPU) TIERCEL_COMMAND="$(CURDIR)/$(BUILD)/bin/tiercel" .venv/bin/python -m pytest
 
 # Standard output is left to the report, so that ARGS=--json can be piped. OpenVINO comes without
 # its dependencies because one of them is its telemetry.

@@ -94,14 +94,21 @@ void bind_options(nb::module_& module) {
       .value("ERROR", LogLevel::kError)
       .value("OFF", LogLevel::kOff);
   nb::class_<SessionOptions>(module, "Options")
-      .def("__init__", [](SessionOptions* self, int threads, OptimizationLevel optimization,
-                          const nb::str& log_id, LogLevel log_level) {
-        new (self) SessionOptions{.threads = threads,
-                                  .optimization = optimization,
-                                  .log_id = encode(log_id),
-                                  .log_level = log_level,
-                                  .custom_operators = {image_decoder()}};
-      });
+      .def("__init__",
+           [](SessionOptions* self, int threads, OptimizationLevel optimization,
+              const nb::str& log_id, LogLevel log_level) {
+             new (self) SessionOptions{.threads = threads,
+                                       .optimization = optimization,
+                                       .log_id = encode(log_id),
+                                       .log_level = log_level,
+                                       .custom_operators = {image_decoder()}};
+           })
+      .def("use_gpu",
+           [](SessionOptions& self, int index, bool allow_cpu_fallback, bool allow_tf32) {
+             self.device = {DeviceKind::kCuda, index};
+             self.allow_cpu_fallback = allow_cpu_fallback;
+             self.allow_tf32 = allow_tf32;
+           });
 }
 
 Session load_path(const nb::bytes& path, const SessionOptions& options) {
@@ -132,6 +139,26 @@ nb::dict metadata_of(const Session& session) {
   fields["version"] = metadata.version;
   fields["custom_metadata_map"] = properties;
   return fields;
+}
+
+/// The keys are the fields of `tiercel.Step`.
+nb::list steps_of(const Session& session) {
+  nb::list steps;
+  for (const StepInfo& step : session.steps()) {
+    nb::list nodes;
+    for (const NodeInfo& node : step.nodes) {
+      nodes.append(decode(node.name));
+    }
+    nb::dict fields;
+    fields["op"] = decode(step.op);
+    fields["nodes"] = nodes;
+    fields["device"] = decode(to_string(step.device));
+    fields["kernel"] = decode(step.kernel);
+    fields["fallback"] = decode(step.fallback);
+    fields["depth"] = step.depth;
+    steps.append(fields);
+  }
+  return steps;
 }
 
 using Feed = std::vector<std::pair<const ValueInfo*, nb::object>>;
@@ -171,6 +198,7 @@ void bind_session(nb::module_& module) {
       .def("overridable_inputs",
            [](const Session& session) { return session.model().overridable_inputs(); })
       .def("metadata", &metadata_of)
+      .def("steps", &steps_of)
       .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none())
       .def("run_to_values", &run<true>, nb::arg(), nb::arg(), nb::arg().none());
 }

@@ -3,7 +3,8 @@ file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
   api/*.cc base/*.cc compile/*.cc cpu/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc passes/*.cc
   profile/*.cc runtime/*.cc tensor/*.cc)
 set(engine_libraries
-  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads)
+  fmt::fmt hwy::hwy nlohmann_json::nlohmann_json PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads
+  ${CMAKE_DL_LIBS})
 add_library(tiercel_engine OBJECT ${engine_sources})
 target_include_directories(tiercel_engine
   PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
@@ -20,6 +21,11 @@ target_compile_definitions(tiercel_engine PRIVATE TIERCEL_VERSION="${PROJECT_VER
 include(profile/page/embed.cmake)
 embed_profile_page(${CMAKE_CURRENT_BINARY_DIR}/generated/profile_page.inc)
 set_property(SOURCE profile/json_reports.cc
+  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
+include(build_identity.cmake)
+write_build_identity(${CMAKE_CURRENT_BINARY_DIR}/generated/build_identity.h)
+set_property(SOURCE tensor/gpu_library.cc
   PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
@@ -65,3 +71,7 @@ target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy J
 target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
 target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> base/error.h)
 set_property(SOURCE image/pixel_kernels.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+
+if(TIERCEL_BUILD_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -18,6 +18,10 @@ target_compile_definitions(picture_tests
 target_link_libraries(picture_tests
   PRIVATE tiercel::picture GTest::gmock_main hwy::hwy JPEG::JPEG PNG::PNG)
 
+if(TIERCEL_BUILD_CUDA)
+  add_subdirectory(mock_cuda)
+endif()
+
 include(GoogleTest)
 gtest_discover_tests(engine_tests DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(picture_tests DISCOVERY_TIMEOUT 60)

@@ -1,4 +1,4 @@
-// A source of host memory that the caller supplies, for tensors and results.
+// A source of memory that the caller supplies, for tensors and results.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +6,7 @@
 namespace tiercel {
 
 /// Each tensor keeps its allocator alive. Calls may come from any thread that runs a Session or
-/// drops a tensor.
+/// drops a tensor. The memory must lie on the device that is named along with the allocator.
 class Allocator {
  public:
   virtual ~Allocator() = default;

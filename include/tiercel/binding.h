@@ -79,7 +79,8 @@ class TIERCEL_API Binding {
   void clear_inputs();
   void clear_outputs();
 
-  /// Wait until the device has finished with the values. On the CPU there is nothing to wait for.
+  /// Wait for all work on the Session's GPU, such as that of another stream which fills an input.
+  /// A run needs neither for its own work. On the CPU there is nothing to wait for.
   void synchronize_inputs() const;
   void synchronize_outputs() const;
 

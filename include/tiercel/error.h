@@ -18,6 +18,7 @@ enum class ErrorCode {
   kOutOfMemory = 7,
   kInternal = 8,   ///< A fault in Tiercel itself.
   kCancelled = 9,  ///< The caller stopped the run.
+  kDevice = 10,    ///< A GPU, its driver or a library for it is missing, does not match or failed.
 };
 
 /// A failure. `what()` names the file, node or input at fault, what was expected and what was

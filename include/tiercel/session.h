@@ -40,7 +40,13 @@ struct SessionOptions {
   /// Threads for one run, the caller's included. 0 means as many as CPU affinity and the
   /// container's quota allow. Results do not depend on it.
   int threads = 0;
+  /// If it cannot be used, making the Session throws: another never stands in for it.
   Device device = {};
+  /// Whether the CPU may compute the nodes that the GPU has no kernel for. If not, such a node
+  /// makes the Session throw. Arithmetic on sizes is the CPU's in either case.
+  bool allow_cpu_fallback = true;
+  /// Whether the GPU may round the factors of float32 products to TF32's 10 bits, for speed.
+  bool allow_tf32 = false;
   OptimizationLevel optimization = OptimizationLevel::kAll;
   /// The best instruction set to use: "avx512", "avx2", "sse4", "neon", "generic", or "portable"
   /// for the reference kernels. If empty, the environment variable TIERCEL_ISA is read; if that is
@@ -61,6 +67,25 @@ struct RunOptions {
   /// Asked on the running thread before each step and each turn of a loop. Once it returns true,
   /// the run throws an Error with the code kCancelled.
   std::function<bool()> cancelled = {};
+  /// A cudaStream_t in which to queue the GPU's work, after what it holds already. Without one, a
+  /// run has a stream of its own, and follows the default stream if it binds memory of the GPU.
+  /// Either way it returns when its work is done.
+  void* stream = nullptr;
+};
+
+/// One step of a compiled model.
+struct StepInfo {
+  /// The operator, which may be one of our own, such as a copy between devices.
+  std::string op;
+  /// The model's nodes that it stands for: several after a fusion, and none for a copy.
+  std::vector<NodeInfo> nodes;
+  Device device;
+  /// "view" if it moves no data.
+  std::string kernel;
+  /// Why the CPU computes it in a Session for a GPU. Empty if it is no such fallback.
+  std::string fallback;
+  /// How many If and Loop steps it lies within.
+  int depth = 0;
 };
 
 using NamedValue = std::pair<std::string, Value>;
@@ -101,9 +126,13 @@ class TIERCEL_API Session {
   /// The options in force, with `threads` and `instruction_set` resolved.
   const SessionOptions& options() const;
 
+  /// In the order in which they run. An If or a Loop is followed by the steps within it.
+  std::vector<StepInfo> steps() const;
+
   /// Computes the named outputs, or all if none is named. Inputs are read in place and never
-  /// written to. Any other value of the main graph may be named too; a run that names other such
-  /// values than the last one compiles the model again.
+  /// written to; they may lie on the Session's device, and results lie on the CPU. Any other value
+  /// of the main graph may be named too; a run that names other such values than the last one
+  /// compiles the model again.
   Results run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& outputs = {},
               const RunOptions& options = {}) const;
 

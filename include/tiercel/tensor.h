@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tiercel/allocator.h"
+#include "tiercel/device.h"
 #include "tiercel/dtype.h"
 #include "tiercel/export.h"
 
@@ -21,7 +22,8 @@ using Shape = std::vector<int64_t>;
 /// "[1, 3, 224, 224]".
 TIERCEL_API std::string to_string(const Shape& shape);
 
-/// A handle: copies refer to the same elements, and keep owned memory alive.
+/// A handle: copies refer to the same elements, and keep owned memory alive. They lie on the CPU
+/// unless a device is named. A GPU holds no strings, and what reads elements throws for it.
 class TIERCEL_API Tensor {
  public:
   /// A handle to nothing: its type is `kUndefined` and it has no elements.
@@ -34,10 +36,13 @@ class TIERCEL_API Tensor {
   /// if there is one.
   static Tensor allocate(DType dtype, const Shape& shape,
                          std::shared_ptr<Allocator> allocator = nullptr);
+  static Tensor allocate(DType dtype, const Shape& shape, Device device,
+                         std::shared_ptr<Allocator> allocator = nullptr);
 
   /// A tensor with no shape yet, to be bound to an output. Each run sizes and fills it, for all its
   /// handles. A run that changes its shape gives it new memory, and so ends earlier spans.
   static Tensor empty(DType dtype, std::shared_ptr<Allocator> allocator = nullptr);
+  static Tensor empty(DType dtype, Device device, std::shared_ptr<Allocator> allocator = nullptr);
 
   /// Views `bytes` bytes at `data`, which must be aligned for the element type and may be more
   /// than the shape needs, never fewer. The memory must outlive every copy of the tensor; `owner`,
@@ -48,6 +53,12 @@ class TIERCEL_API Tensor {
   /// As above, but the tensor is read-only.
   static Tensor borrow(DType dtype, const void* data, size_t bytes, const Shape& shape,
                        std::shared_ptr<const void> owner = nullptr);
+
+  /// The same two for memory on `device`.
+  static Tensor borrow(DType dtype, void* address, size_t bytes, const Shape& shape, Device device,
+                       std::shared_ptr<const void> owner = nullptr);
+  static Tensor borrow(DType dtype, const void* address, size_t bytes, const Shape& shape,
+                       Device device, std::shared_ptr<const void> owner = nullptr);
 
   /// Views the elements of a vector or an array. Const elements make a read-only tensor.
   template <class Container>
@@ -68,9 +79,12 @@ class TIERCEL_API Tensor {
   size_t size() const;
   size_t byte_size() const;
   bool is_read_only() const;
+  Device device() const;
 
+  /// Where the elements start, in the memory of their device.
+  void* address() const;
+  /// Both throw unless the tensor is on the CPU, and the second also if it is read-only.
   const void* data() const;
-  /// Throws if the tensor is read-only.
   void* mutable_data() const;
 
   /// The elements, with no copy. Throws unless `T` is the tensor's element type.
@@ -94,6 +108,13 @@ class TIERCEL_API Tensor {
 
   /// An owning copy with elements of type `dtype`, converted as ONNX's Cast does.
   Tensor to(DType dtype) const;
+
+  /// An owning copy on `device`.
+  Tensor to(Device device) const;
+
+  /// Overwrites the elements with those of `source`, which has the same type and shape and may lie
+  /// on any device. The two must not overlap in part.
+  void copy_from(const Tensor& source) const;
 
  private:
   struct State;

@@ -89,3 +89,18 @@ def type_name(info: TypeInfo | None) -> str:
             return f"optional({type_name(info.element)})"
         case _:
             return f"{info.kind}({dtype})"
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a compiled model. An If or a Loop is followed by the steps within it."""
+
+    op: str
+    nodes: list[str]
+    """The names of the model's nodes that it stands for."""
+    device: str
+    kernel: str
+    fallback: str
+    """Why the CPU computes it in a session for a GPU. Empty if it is no such fallback."""
+    depth: int
+    """How many If and Loop steps it lies within."""

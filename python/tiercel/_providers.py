@@ -4,9 +4,11 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tiercel import _core
 from tiercel._errors import InvalidArgumentError, UnsupportedError
 
 CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
 
 ProviderOptions = Mapping[Any, Any]
 Provider = str | tuple[str, ProviderOptions]
@@ -22,8 +24,10 @@ def get_device() -> str:
     return "CPU"
 
 
-def check_providers(
-    providers: Sequence[Provider] | None, options: Sequence[ProviderOptions] | None
+def choose_provider(
+    providers: Sequence[Provider] | None,
+    options: Sequence[ProviderOptions] | None,
+    engine_options: _core.Options,
 ) -> None:
     """Makes sure that nobody who asked for another device gets the CPU without being told."""
     if isinstance(providers, str):
@@ -33,6 +37,12 @@ def check_providers(
         raise InvalidArgumentError(
             f"provider_options: expected {len(names)}, one for each provider, found {len(options)}"
         )
+    if providers and names == [CUDA_PROVIDER]:
+        own = {} if isinstance(providers[0], str) else providers[0][1]
+        engine_options.use_gpu(
+            own.get("device_id", 0), own.get("allow_cpu_fallback", True), own.get("use_tf32", False)
+        )
+        return
     missing = ", ".join(name for name in names if name != CPU_PROVIDER)
     if not missing:
         return

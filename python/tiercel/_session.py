@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tiercel import _core, _picture_tensors
 from tiercel._binding import IOBinding
-from tiercel._description import ModelMetadata, NodeArg, describe
+from tiercel._description import ModelMetadata, NodeArg, Step, describe
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import brief, checked_path
 from tiercel._feed import InputTable
@@ -20,7 +20,7 @@ from tiercel._ortvalue import OrtValue
 from tiercel._picture_options import PictureOptions
 from tiercel._picture_tensors import PicturePlacement, Pictures
 from tiercel._profiler import SessionProfiling
-from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, check_providers
+from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, choose_provider
 
 
 class InferenceSession:
@@ -34,8 +34,8 @@ class InferenceSession:
         provider_options: Sequence[ProviderOptions] | None = None,
     ) -> None:
         """Loads a file, which must not change while the session lives, or a model's bytes."""
-        check_providers(providers, provider_options)
         options = to_engine_options(sess_options)
+        choose_provider(providers, provider_options, options)
         self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
         # Private in onnxruntime too, but some libraries read it.
         self._model_path: str | None = None
@@ -99,6 +99,10 @@ class InferenceSession:
         if callback is None:
             return self._executor.submit(work)
         return self._executor.submit(_run_and_report, work, callback, user_data)
+
+    def get_steps(self) -> list[Step]:
+        """What the model was compiled to, and where each step runs."""
+        return [Step(**fields) for fields in self._session.steps()]
 
     def io_binding(self) -> IOBinding:
         """A new binding for this session, with nothing bound."""

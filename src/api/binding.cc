@@ -4,6 +4,7 @@
 
 #include "api/session_state.h"
 #include "api/signature.h"
+#include "tensor/gpu_library.h"
 
 namespace tiercel {
 namespace {
@@ -94,7 +95,7 @@ struct Binding::State {
       }
       // A tensor that began empty may have another shape than when it was bound.
       if (inputs[index].kind() != ValueKind::kNone) {
-        check_input(session.state_->input(index), inputs[index]);
+        session.state_->check_input(index, inputs[index]);
       }
     }
     session.state_->run(inputs, outputs, options);
@@ -132,7 +133,7 @@ void Binding::bind_input(std::string_view name, const Value& value) {
   State& state = idle_state();
   const Measurement binding = state.measure();
   const size_t index = state.session.state_->input_index(name);
-  check_input(state.session.state_->input(index), value);
+  state.session.state_->check_input(index, value);
   state.inputs[index] = value;
   state.sources[index] = nullptr;
   binding.finish();
@@ -156,6 +157,7 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
   State& state = idle_state();
   const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
+  state.session.state_->check_device("output", name, tensor.device());
   const Program& program = state.session.state_->plain->program();
   const Type& computed = program.values[program.outputs[index]].type;
   const Sizes shape = Sizes::from(tensor.shape());
@@ -187,9 +189,12 @@ void Binding::bind_output(std::string_view name, Device device,
   State& state = idle_state();
   const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
-  require(device == Device{}, "output '{}': expected the session's device, 'cpu', found '{}'", name,
-          to_string(device));
-  state.set_output(index, {Kind::kFresh, {}, std::move(allocator)});
+  state.session.state_->check_device("output", name, device);
+  const Program& program = state.session.state_->plain->program();
+  const Type& computed = program.values[program.outputs[index]].type;
+  require(device == Device{} || (computed.is_tensor() && computed.dtype != DType::kString),
+          "output '{}' cannot go to a GPU: expected a tensor of numbers, found {}", name, computed);
+  state.set_output(index, {Kind::kFresh, {}, std::move(allocator), device});
   binding.finish();
 }
 
@@ -241,9 +246,13 @@ void Binding::clear_outputs() {
   state.reset_unbound_outputs();
 }
 
-void Binding::synchronize_inputs() const { idle_state(); }
+void Binding::synchronize_inputs() const {
+  if (const Device device = session().options().device; device != Device{}) {
+    gpu_of(device).synchronize();
+  }
+}
 
-void Binding::synchronize_outputs() const { idle_state(); }
+void Binding::synchronize_outputs() const { synchronize_inputs(); }
 
 void Session::run(Binding& binding, const RunOptions& options) const {
   require(binding.session().state_ == state_,

@@ -13,6 +13,46 @@ bool fits(const Tensor& tensor, const Operand& result) {
          std::equal(shape.begin(), shape.end(), result.shape.begin(), result.shape.end());
 }
 
+Place place_of(const Device& device) {
+  return device.kind == DeviceKind::kCpu ? Place::kHost : Place::kDevice;
+}
+
+Device device_of(const OutputRequest& request) {
+  return request.kind == Kind::kBound ? request.value.tensor().device() : request.device;
+}
+
+/// Begins and ends a run on a stream, if there is one. However the run ends, the device has then
+/// finished with the caller's memory.
+class StreamUse {
+ public:
+  StreamUse(Stream* stream, const RunContext& context, std::span<const Value> inputs,
+            std::span<const OutputRequest> outputs)
+      : stream_(stream) {
+    if (stream == nullptr) {
+      return;
+    }
+    const auto on_device = [](const Value& value) {
+      return value.kind() == ValueKind::kTensor && value.tensor().device() != Device{};
+    };
+    const bool shares_memory = std::ranges::any_of(inputs, on_device) ||
+                               std::ranges::any_of(outputs, [&](const OutputRequest& output) {
+                                 return output.device != Device{} || on_device(output.value);
+                               });
+    stream->begin_run({context.caller_stream, shares_memory});
+  }
+  StreamUse(const StreamUse&) = delete;
+  StreamUse& operator=(const StreamUse&) = delete;
+
+  ~StreamUse() {
+    if (stream_ != nullptr) {
+      stream_->end_run();
+    }
+  }
+
+ private:
+  Stream* stream_;
+};
+
 /// Unset if the request's tensor has another shape, and must keep it.
 Tensor target_for(const OutputRequest& request, const Operand& result) {
   if (request.kind == Kind::kFresh) {
@@ -20,7 +60,8 @@ Tensor target_for(const OutputRequest& request, const Operand& result) {
                           TensorAccess::is_only_handle(request.value.tensor()) &&
                           fits(request.value.tensor(), result);
     return reusable ? request.value.tensor()
-                    : Tensor::allocate(result.dtype, to_shape(result.shape), request.allocator);
+                    : Tensor::allocate(result.dtype, to_shape(result.shape), request.device,
+                                       request.allocator);
   }
   const Tensor& bound = request.value.tensor();
   if (fits(bound, result)) {
@@ -34,11 +75,12 @@ Tensor target_for(const OutputRequest& request, const Operand& result) {
 /// Has the steps write straight into the caller's tensor, where that is possible and safe.
 void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<const Value> inputs) {
   frame.want(index, request.kind != Kind::kUnwanted);
-  if (request.kind == Kind::kUnwanted || !frame.can_redirect(index)) {
+  if (request.kind == Kind::kUnwanted || !frame.can_redirect(index) ||
+      frame.output(index).place != place_of(device_of(request))) {
     return;
   }
   const Tensor& target = request.target = target_for(request, frame.output(index));
-  if (target.size() == 0) {
+  if (target.size() == 0 || (target.device() != Device{} && !is_device_aligned(target.address()))) {
     return;
   }
   const bool is_new = TensorAccess::is_only_handle(target);
@@ -46,7 +88,7 @@ void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<co
       !is_new && std::any_of(inputs.begin(), inputs.end(),
                              [&](const Value& input) { return overlaps(target, input); });
   if (!is_read) {
-    frame.redirect(index, target.mutable_data());
+    frame.redirect(index, target.address());
   }
 }
 
@@ -85,7 +127,10 @@ std::vector<Value> take_shared_results(const Frame& frame, std::span<OutputReque
   return strings;
 }
 
-void deliver(const Frame& frame, std::span<OutputRequest> outputs) {
+void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* stream) {
+  if (stream != nullptr) {
+    stream->synchronize();  // A kernel may yet fail, and a bound output may be an input.
+  }
   const std::vector<Value> strings = take_shared_results(frame, outputs);
   auto next_strings = strings.begin();
   for (size_t i = 0; i < outputs.size(); ++i) {
@@ -99,8 +144,8 @@ void deliver(const Frame& frame, std::span<OutputRequest> outputs) {
     if (result.dtype == DType::kString) {
       const std::span<std::string> texts = next_strings++->tensor().mutable_span<std::string>();
       std::move(texts.begin(), texts.end(), target.mutable_span<std::string>().begin());
-    } else if (target.data() != result.data) {
-      convert(result.dtype, result.data, result.dtype, target.mutable_data(), result.size());
+    } else if (target.address() != result.data) {
+      transfer(stream, result, place_of(target.device()), target.address());
     }
     if (request.kind == Kind::kFresh) {
       request.value = std::move(target);
@@ -108,23 +153,26 @@ void deliver(const Frame& frame, std::span<OutputRequest> outputs) {
       TensorAccess::refill(request.value.tensor(), target);
     }
   }
+  if (stream != nullptr) {
+    stream->synchronize();
+  }
 }
 
 }  // namespace
 
-std::unique_ptr<Frame> Executable::take_frame() {
-  if (const std::lock_guard lock(mutex_); !idle_frames_.empty()) {
-    std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
-    idle_frames_.pop_back();
-    return frame;
+std::unique_ptr<Executable::Lane> Executable::take_lane() {
+  if (const std::lock_guard lock(mutex_); !idle_lanes_.empty()) {
+    std::unique_ptr<Lane> lane = std::move(idle_lanes_.back());
+    idle_lanes_.pop_back();
+    return lane;
   }
-  return std::make_unique<Frame>(program_);
+  return std::make_unique<Lane>(program_);
 }
 
-void Executable::give_back(std::unique_ptr<Frame> frame) {
-  frame->release_structured();
+void Executable::give_back(std::unique_ptr<Lane> lane) {
+  lane->frame.release_structured();
   const std::lock_guard lock(mutex_);
-  idle_frames_.push_back(std::move(frame));
+  idle_lanes_.push_back(std::move(lane));
 }
 
 // All that can fail comes before the first copy, so a failed run leaves its inputs as they were.
@@ -147,23 +195,26 @@ void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> out
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
 void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
                      RunContext& context, size_t required) {
-  std::unique_ptr<Frame> frame = take_frame();
+  std::unique_ptr<Lane> lane = take_lane();
+  Frame& frame = lane->frame;
+  context.stream = lane->stream.get();
   size_t next_input = 0;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (i < required || inputs[i].kind() != ValueKind::kNone) {
       const bool is_tensor = program_.values[program_.inputs[next_input]].type.is_tensor();
-      frame->set_input(next_input++, is_tensor ? Operand::of(inputs[i].tensor())
-                                               : Operand{.structured = inputs[i]});
+      frame.set_input(next_input++, is_tensor ? Operand::of(inputs[i].tensor())
+                                              : Operand{.structured = inputs[i]});
     }
   }
   try {
-    frame->prepare();
+    const StreamUse use(context.stream, context, inputs, outputs);
+    frame.prepare();
     for (size_t i = 0; i < outputs.size(); ++i) {
-      aim_output(*frame, i, outputs[i], inputs);
+      aim_output(frame, i, outputs[i], inputs);
     }
-    frame->execute(context);
-    choose_targets(*frame, outputs);
-    deliver(*frame, outputs);
+    frame.execute(context);
+    choose_targets(frame, outputs);
+    deliver(frame, outputs, context.stream);
   } catch (...) {
     for (OutputRequest& output : outputs) {
       output.value = output.kind == Kind::kBound ? output.value : Value();
@@ -172,7 +223,7 @@ void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> out
     }
     throw;
   }
-  give_back(std::move(frame));
+  give_back(std::move(lane));
 }
 
 }  // namespace tiercel

@@ -25,13 +25,15 @@ struct OutputRequest {
   Value value = {};
   /// For a fresh tensor. Null for our own.
   std::shared_ptr<Allocator> allocator = {};
+  /// Where a fresh tensor goes.
+  Device device = {};
   /// Whether the last run set `value`, which for an optional may be to nothing.
   bool computed = false;
   /// During a run, the tensor into which the result goes.
   Tensor target = {};
 };
 
-/// Safe to run from many threads at once: each run takes a frame of its own.
+/// Safe to run from many threads at once: each run takes a frame and a stream of its own.
 class Executable {
  public:
   Executable(Program program, std::vector<std::string> output_names)
@@ -45,14 +47,25 @@ class Executable {
            size_t required = SIZE_MAX);
 
  private:
-  std::unique_ptr<Frame> take_frame();
-  void give_back(std::unique_ptr<Frame> frame);
+  /// What one run needs for itself.
+  struct Lane {
+    explicit Lane(const Program& program)
+        : stream(program.device != nullptr ? program.device->make_stream() : nullptr),
+          frame(program) {}
+
+    /// It outlives the frame, whose plans and recordings may refer to it.
+    std::unique_ptr<Stream> stream;
+    Frame frame;
+  };
+
+  std::unique_ptr<Lane> take_lane();
+  void give_back(std::unique_ptr<Lane> lane);
   void choose_targets(const Frame& frame, std::span<OutputRequest> outputs) const;
 
   const Program program_;
   const std::vector<std::string> output_names_;
   std::mutex mutex_;
-  std::vector<std::unique_ptr<Frame>> idle_frames_;
+  std::vector<std::unique_ptr<Lane>> idle_lanes_;
 };
 
 }  // namespace tiercel

@@ -9,6 +9,7 @@
 #include "cpu/cpu_backend.h"
 #include "ir/text.h"
 #include "onnx/support.h"
+#include "tensor/gpu_library.h"
 
 namespace tiercel {
 namespace {
@@ -16,11 +17,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 SessionOptions resolve(SessionOptions options) {
-  if (options.device != Device{}) {
-    fail(ErrorCode::kUnsupported,
-         "expected the device 'cpu', the only one in this build, found '{}'",
-         to_string(options.device));
-  }
+  memory_of(options.device);
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "expected a number of threads from 0 to {}, found {}", kMaxThreads, options.threads);
   for (const CustomOperator& custom : options.custom_operators) {
@@ -34,6 +31,32 @@ SessionOptions resolve(SessionOptions options) {
   }
   options.instruction_set = choose_instruction_set(options.instruction_set);
   return options;
+}
+
+std::shared_ptr<Backend> make_gpu_backend(const SessionOptions& options) {
+  if (options.device.kind == DeviceKind::kCpu) {
+    return nullptr;
+  }
+  return gpu_of(options.device).make_backend({options.allow_tf32, options.profiler.has_value()});
+}
+
+void list_steps(const Program& program, const Device& device, int depth,
+                std::vector<StepInfo>& infos) {
+  for (const Step& step : program.steps) {
+    StepInfo& info = infos.emplace_back();
+    const Place place = step.kernel ? step.place : program.values[step.outputs[0]].place;
+    info.op = step.definition->name;
+    for (const auto& node : step.origin.nodes) {
+      info.nodes.push_back(*node);
+    }
+    info.device = place == Place::kHost ? Device{} : device;
+    info.kernel = step.kernel ? step.kernel->name() : "view";
+    info.fallback = step.fallback;
+    info.depth = depth;
+    for (const auto& subprogram : step.subprograms) {
+      list_steps(*subprogram, device, depth + 1, infos);
+    }
+  }
 }
 
 std::string describe_steps(const Program& program) {
@@ -66,6 +89,7 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
       options(resolve(requested)),
       recorder(ProfilerAccess::recorder(options.profiler)),
       backend(make_cpu_backend(options.instruction_set)),
+      gpu(make_gpu_backend(options)),
       pool(options.threads) {
   for (const std::string& warning : version_warnings(model.metadata())) {
     log(LogLevel::kWarning, [&] { return warning; });
@@ -73,7 +97,7 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
   if (recorder != nullptr) {
     number_ = recorder->add_session(
         {std::move(name), to_string(options.device), options.instruction_set, options.threads},
-        std::dynamic_pointer_cast<DeviceCounters>(backend));
+        std::dynamic_pointer_cast<DeviceCounters>(gpu));
   }
   plain = compile_with({});
 }
@@ -105,7 +129,8 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
   try {
     const Measurement compiling(recorder, kCompilePhase);
     Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
-    Program program = compile(graph, {options.optimization, backend.get()});
+    Program program = compile(
+        graph, {options.optimization, backend.get(), gpu.get(), options.allow_cpu_fallback});
     if (source.file) {
       source.file->release_pages();
     }
@@ -177,6 +202,22 @@ size_t Session::State::input_index(std::string_view name) const {
   return index ? model.inputs().size() + *index : find_name(model.inputs(), name, "input");
 }
 
+void Session::State::check_device(std::string_view role, std::string_view name,
+                                  const Device& device) const {
+  if (device != Device{} && device != options.device) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} '{}' is on the wrong device: expected {}'cpu', found '{}'", role, name,
+         gpu ? fmt::format("'{}' or ", to_string(options.device)) : "", to_string(device));
+  }
+}
+
+void Session::State::check_input(size_t index, const Value& value) const {
+  tiercel::check_input(input(index), value);
+  if (value.kind() == ValueKind::kTensor) {
+    check_device("input", input(index).name, value.tensor().device());
+  }
+}
+
 void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
                          const RunOptions& run_options,
                          std::span<const std::string> intermediates) {
@@ -188,6 +229,9 @@ void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest>
     }
   }
   RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
+  require(gpu || run_options.stream == nullptr,
+          "a stream needs a Session for a GPU, found one for the CPU");
+  context.caller_stream = run_options.stream;
   const std::shared_ptr<Executable> executable = executable_for(inputs, intermediates);
   const auto execute = [&] { executable->run(inputs, outputs, context, model.inputs().size()); };
   if (recorder == nullptr) {
@@ -228,12 +272,18 @@ Session::Session(std::span<const std::byte> bytes, const SessionOptions& options
 const Model& Session::model() const { return state_->model; }
 const SessionOptions& Session::options() const { return state_->options; }
 
+std::vector<StepInfo> Session::steps() const {
+  std::vector<StepInfo> infos;
+  list_steps(state_->plain->program(), state_->options.device, 0, infos);
+  return infos;
+}
+
 Results Session::run(const std::vector<NamedValue>& inputs, const std::vector<std::string>& outputs,
                      const RunOptions& options) const {
   std::vector<Value> values(state_->input_count());
   for (const auto& [name, value] : inputs) {
     const size_t index = state_->input_index(name);
-    check_input(state_->input(index), value);
+    state_->check_input(index, value);
     Value& slot = values[index];
     require(slot.kind() == ValueKind::kNone, "input '{}' is given twice", name);
     slot = value;

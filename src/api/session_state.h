@@ -26,6 +26,11 @@ struct Session::State {
   /// Throws if there is no such input.
   size_t input_index(std::string_view name) const;
 
+  /// Throws unless `device` is the CPU or the Session's own.
+  void check_device(std::string_view role, std::string_view name, const Device& device) const;
+  /// Throws unless `value` fits input `index`.
+  void check_input(size_t index, const Value& value) const;
+
   /// `inputs` have been checked, and hold nothing where the caller left one out. `outputs` are the
   /// model's, followed by one for each of the `intermediates`.
   void run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
@@ -36,6 +41,8 @@ struct Session::State {
   /// Null without a profiler.
   Recorder* const recorder;
   const std::shared_ptr<Backend> backend;
+  /// Null for the CPU.
+  const std::shared_ptr<Backend> gpu;
   ThreadPool pool;
   /// For runs that need no Variant.
   std::shared_ptr<Executable> plain;

@@ -62,6 +62,10 @@ class InputCheck {
       refuse(path, in_map ? "map value type" : "element type", to_string(type), describe(value));
     } else if (!value.tensor().has_shape()) {
       refuse(path, "shape", to_string(type), "an empty tensor that no run has filled");
+    } else if ((path != nullptr || input_.type.kind == ValueKind::kOptional) &&
+               value.tensor().device() != Device{}) {
+      refuse(path, "device", "the CPU, for a tensor within another value",
+             to_string(value.tensor().device()));
     } else if (path == nullptr) {
       // The shapes of tensors in containers go unchecked: models often declare that of only one.
       // Programs written for ONNX Runtime often give a scalar as a list of one.
@@ -100,6 +104,10 @@ class InputCheck {
     const TypeInfo* scalar = type.element.get();
     while (scalar->kind == ValueKind::kOptional) {
       scalar = scalar->element.get();
+    }
+    if (map.values().tensor().device() != Device{}) {
+      refuse(path, "device", "the CPU, for the values of a map",
+             to_string(map.values().tensor().device()));
     }
     const DType found = map.values().tensor().dtype();
     if (scalar->kind != ValueKind::kTensor || scalar->dtype != found) {
@@ -164,8 +172,8 @@ bool overlaps(const Tensor& tensor, const Value& value) {
   if (value.kind() != ValueKind::kTensor) {
     return false;
   }
-  const auto first = reinterpret_cast<uintptr_t>(tensor.data());
-  const auto second = reinterpret_cast<uintptr_t>(value.tensor().data());
+  const auto first = reinterpret_cast<uintptr_t>(tensor.address());
+  const auto second = reinterpret_cast<uintptr_t>(value.tensor().address());
   return std::max(first, second) <
          std::min(first + tensor.byte_size(), second + value.tensor().byte_size());
 }

@@ -36,6 +36,17 @@ int64_t cache_size(int name, int64_t typical) {
 
 }  // namespace
 
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    if (const size_t colon = line.find(": ");
+        line.starts_with("model name") && colon != std::string::npos) {
+      return line.substr(colon + 2);
+    }
+  }
+  return "CPU";
+}
+
 std::optional<int> cgroup_core_limit(const fs::path& root) {
   std::optional<int> limit;
   std::ifstream groups(root / "proc/self/cgroup");

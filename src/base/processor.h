@@ -1,11 +1,15 @@
-// What the operating system says about the processor: usable cores and cache sizes.
+// What the operating system says about the processor: its name, usable cores and cache sizes.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <optional>
+#include <string>
 
 namespace tiercel {
+
+/// "CPU" if the operating system does not name it.
+std::string processor_name();
 
 /// The cores that this process may keep busy: its affinity mask, capped by its cgroup's quota.
 int available_cores();

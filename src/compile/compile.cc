@@ -2,6 +2,7 @@
 
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
+#include "compile/transfers.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
 #include "passes/passes.h"
@@ -18,7 +19,8 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     }
   };
   const auto backend_of = [&](const Node& node) -> Backend& {
-    return options.backend(options.place_of(graph, node));
+    const bool offered = options.device != nullptr && options.device->supports(graph, node);
+    return offered ? *options.device : *options.host;
   };
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {
@@ -35,11 +37,7 @@ void rewrite(Graph& graph, const CompileOptions& options) {
 /// An output that is an input's memory could be overwritten while outputs are handed over.
 void copy_passed_inputs(Graph& graph) {
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    ValueId root = graph.outputs()[i];
-    while (graph.value(root).producer != kAbsent &&
-           graph.node(graph.value(root).producer).definition->has(kView)) {
-      root = graph.node(graph.value(root).producer).inputs[0];
-    }
+    const ValueId root = behind_views(graph, graph.outputs()[i]);
     if (graph.value(root).producer == kAbsent && graph.constant(root) == nullptr &&
         graph.type(root).is_tensor()) {
       Builder builder(graph, {fmt::format("output {}", i)});
@@ -63,11 +61,11 @@ class Emitter {
   Program emit() {
     program_.dims = graph_.shared_dims();
     program_.weights = weights_;
-    program_.device_memory = options_.device != nullptr ? &options_.device->memory() : nullptr;
+    program_.device = options_.device;
     for (const ValueId input : graph_.inputs()) {
       program_.inputs.push_back(value(input));
     }
-    for (const NodeId id : graph_.schedule()) {
+    for (const NodeId id : schedule_in_turns(graph_)) {
       try {
         add_step(graph_.node(id));
       } catch (const Error& error) {
@@ -107,27 +105,31 @@ class Emitter {
     return graph_.constant(id) == nullptr && (!contents || any_late(*contents));
   }
 
-  std::unique_ptr<Kernel> make_kernel(const Node& node) {
-    const auto subprogram = [&](size_t index) {
-      return compile_graph(*node.subgraphs[index], options_, weights_);
-    };
+  std::unique_ptr<Kernel> make_kernel(const Node& node, const Step& step) {
     if (node.definition->has(kView)) {
       return nullptr;
     }
     if (node.op == "If") {
-      return make_if_kernel(subprogram(0), subprogram(1));
+      return make_if_kernel(*step.subprograms[0], *step.subprograms[1]);
     }
     if (node.op == "Loop") {
-      return make_loop_kernel(subprogram(0));
+      return make_loop_kernel(*step.subprograms[0]);
     }
     if (node.op == kTransferOp) {
-      return make_transfer_kernel(*program_.device_memory, graph_.value(node.outputs[0]).place);
+      return make_transfer_kernel(graph_.value(node.outputs[0]).place);
     }
     return options_.backend(node.place).make_kernel(graph_, node, *weights_);
   }
 
   void add_step(const Node& node) {
-    Step step{node.definition, node.origin, node.attributes, {}, {}, make_kernel(node), false};
+    Step step{node.definition, node.origin, node.attributes};
+    step.place = node.subgraphs.empty() ? node.place : Place::kHost;
+    step.fallback = node.fallback;
+    for (const std::shared_ptr<Graph>& subgraph : node.subgraphs) {
+      step.subprograms.push_back(
+          std::make_shared<Program>(compile_graph(*subgraph, options_, weights_)));
+    }
+    step.kernel = make_kernel(node, step);
     const uint32_t packed = step.kernel ? step.kernel->traits().packed_inputs : 0;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
@@ -153,24 +155,44 @@ class Emitter {
   Program program_;
 };
 
+std::vector<Range> find_replayable(const std::vector<Step>& steps) {
+  std::vector<Range> stretches;
+  bool is_open = false;
+  for (int64_t i = 0; i < std::ssize(steps); ++i) {
+    const Step& step = steps[i];
+    const bool is_steady = !step.late && !step.definition->has(kSizesItself);
+    if (is_steady && step.place == Place::kDevice) {
+      if (!std::exchange(is_open, true)) {
+        stretches.push_back({i, i});
+      }
+      stretches.back().end = i + 1;
+    } else if (!is_steady || step.kernel || step.definition->name == kFetchOp) {
+      is_open = false;
+    }
+  }
+  return stretches;
+}
+
+/// Places the nodes, and makes the rewrites that are for the device's nodes alone.
+void lower_for_device(Graph& graph, const CompileOptions& options) {
+  place_nodes(graph, *options.device, options.allows_fallback);
+  add_transfers(graph);
+}
+
 Program compile_graph(Graph& graph, const CompileOptions& options,
                       const std::shared_ptr<WeightStore>& weights) {
   rewrite(graph, options);
   copy_passed_inputs(graph);
   if (options.device != nullptr) {
-    place_nodes(graph, [&](const Node& node) { return options.place_of(graph, node); });
+    lower_for_device(graph, options);
   }
   Program program = Emitter(graph, options, weights).emit();
+  program.replayable = find_replayable(program.steps);
   plan_memory(program);
   return program;
 }
 
 }  // namespace
-
-Place CompileOptions::place_of(const Graph& graph, const Node& node) const {
-  const bool offered = device != nullptr && node.subgraphs.empty() && device->supports(graph, node);
-  return offered ? Place::kDevice : Place::kHost;
-}
 
 Program compile(Graph& graph, const CompileOptions& options) {
   return compile_graph(graph, options, std::make_shared<WeightStore>());

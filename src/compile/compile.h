@@ -14,10 +14,10 @@ struct CompileOptions {
   Backend* host;
   /// Null to run everything on the host.
   Backend* device = nullptr;
+  /// Whether the host may compute what the device does not.
+  bool allows_fallback = true;
 
   Backend& backend(Place place) const { return place == Place::kHost ? *host : *device; }
-  /// Where a node that needs a kernel runs.
-  Place place_of(const Graph& graph, const Node& node) const;
 };
 
 /// Leaves `graph` as it is after all rewrites.

@@ -1,14 +1,14 @@
-// Decides where each node and value of a graph is, and adds the copies between host and device.
+// Decides whether the host or the device runs each node of a graph.
 #pragma once
 
-#include "base/function_ref.h"
 #include "ir/graph.h"
+#include "ops/backend.h"
 
 namespace tiercel {
 
-/// A view stays where its input is; `choose` places all other nodes. The graph's inputs and
-/// outputs, and the parameters that shape rules read, are on the host. A value crosses at most once
-/// in a run, and a constant only when the program is made.
-void place_nodes(Graph& graph, FunctionRef<Place(const Node&)> choose);
+/// Sets each node's `place`, and its `fallback` if it computes on the host. Arithmetic on sizes and
+/// the steering of If and Loop belong on the host, and are no fallback; the place of those two is
+/// that of their float results. Without `allows_fallback`, a fallback throws kUnsupported.
+void place_nodes(Graph& graph, const Backend& device, bool allows_fallback);
 
 }  // namespace tiercel

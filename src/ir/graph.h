@@ -11,6 +11,7 @@
 #include "ir/attributes.h"
 #include "ir/origin.h"
 #include "ir/type.h"
+#include "tensor/memory.h"
 #include "tiercel/tensor.h"
 
 namespace tiercel {
@@ -20,10 +21,6 @@ using NodeId = int32_t;
 
 /// An optional input that was left out, or the producer of an input or a constant.
 inline constexpr int32_t kAbsent = -1;
-
-/// The host is where inputs and outputs live and the CPU computes; the other is the Session's
-/// device, if it has memory of its own.
-enum class Place { kHost, kDevice };
 
 struct OpDef;
 class Graph;
@@ -39,6 +36,8 @@ struct Node {
   /// last among their inputs, and last among this node's.
   std::vector<std::shared_ptr<Graph>> subgraphs;
   Place place = Place::kHost;
+  /// Why the host computes it although there is a device. A literal.
+  std::string_view fallback;
   bool removed = false;
 
   ValueId input(size_t index) const { return index < inputs.size() ? inputs[index] : kAbsent; }

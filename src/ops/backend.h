@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "ops/kernel.h"
+#include "ops/stream.h"
 #include "ops/weight_store.h"
 #include "tensor/memory.h"
 
@@ -15,6 +16,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual Memory& memory() = 0;
+  /// Null for the host. The Backend must outlive it.
+  virtual std::unique_ptr<Stream> make_stream() { return nullptr; }
   virtual bool supports(const Graph& graph, const Node& node) const = 0;
 
   /// Whether 16-bit floats should be widened to float32 round the node.

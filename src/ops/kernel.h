@@ -33,6 +33,7 @@ class Workspace {
 };
 
 struct RunContext;
+class Stream;
 
 struct KernelContext {
   const Attributes& attributes;
@@ -50,6 +51,8 @@ struct KernelContext {
   std::span<const int64_t> dim_values = {};
   /// For the executor's own kernels. Null while constants are folded.
   RunContext* run = nullptr;
+  /// Where a device's kernel queues its work. Null without a device.
+  Stream* stream = nullptr;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input] != nullptr; }
   const Operand& input(size_t index) const { return *inputs[index]; }

@@ -293,6 +293,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     {"Tile", {2, 2}, infer_tile, run_tile, kAnyElements, 1},
     {"Transpose", {1, 1}, infer_transpose, run_transpose, kAnyRank | kAnyElements},
     {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes | kAnyElements | kPacked},
+    {kFetchOp, {1, 1}, infer_copy, nullptr, kView | kAnyRank | kAnyElements | kPacked},
     {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes | kAnyElements | kPacked},
 });
 

@@ -11,6 +11,8 @@ namespace tiercel {
 inline constexpr std::string_view kCopyOp = "tiercel.Copy";
 /// Copies a tensor between the host and the device. The executor implements it.
 inline constexpr std::string_view kTransferOp = "tiercel.Transfer";
+/// Brings an input to the place of its output: a view if it is there already, or else a copy.
+inline constexpr std::string_view kFetchOp = "tiercel.Fetch";
 
 /// For each axis of a Transpose's output, the axis of its input.
 Sizes permutation(const Attributes& attributes, size_t rank);

@@ -5,8 +5,11 @@
 namespace tiercel {
 
 Operand Operand::of(const Tensor& tensor) {
-  return {tensor.dtype(), Sizes::from(tensor.shape()),
-          const_cast<void*>(TensorAccess::elements(tensor))};
+  const bool on_host = tensor.device().kind == DeviceKind::kCpu;
+  return {.dtype = tensor.dtype(),
+          .shape = Sizes::from(tensor.shape()),
+          .data = on_host ? const_cast<void*>(TensorAccess::elements(tensor)) : tensor.address(),
+          .place = on_host ? Place::kHost : Place::kDevice};
 }
 
 Sizes Operand::strides() const {
@@ -59,6 +62,7 @@ void Operand::alias(const Operand& source) {
   shape = source.shape;
   data = source.data;
   structured = source.structured;
+  place = source.place;
 }
 
 Value Operand::to_value() const {

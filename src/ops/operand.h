@@ -25,6 +25,8 @@ struct Operand {
   Buffer* growable = nullptr;
   /// All that there is of a sequence, a map or an optional.
   Value structured = {};
+  /// Whose memory `data` is.
+  Place place = Place::kHost;
 
   /// An operand over a tensor's own elements.
   static Operand of(const Tensor& tensor);

@@ -19,6 +19,19 @@ const std::byte* WeightStore::get(const Key& key, int64_t bytes,
   return blob;
 }
 
+const std::byte* WeightStore::get(const Key& key, int64_t bytes, FunctionRef<void(std::byte*)> fill,
+                                  Memory& memory) {
+  const std::byte*& blob = blobs_[{key.graph, key.sources, key.packing + ", uploaded"}];
+  if (blob == nullptr) {
+    Buffer staged;
+    fill(staged.reserve(bytes));
+    std::byte* block = chunks_.emplace_back(memory).reserve(bytes);
+    memory.upload(block, staged.data(), bytes);
+    blob = block;
+  }
+  return blob;
+}
+
 const std::byte* WeightStore::copy_of(const Graph& graph, ValueId constant, Memory& memory) {
   const bool on_host = &memory == &host_memory();
   const std::byte*& blob = blobs_[{&graph, {constant}, on_host ? "plain" : "uploaded"}];

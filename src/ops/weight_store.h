@@ -29,6 +29,10 @@ class WeightStore {
   /// The host blob for `key`. If it is new, `fill` writes all its `bytes`.
   const std::byte* get(const Key& key, int64_t bytes, FunctionRef<void(std::byte*)> fill);
 
+  /// The same in a device's `memory`. `fill` writes to the host, and the result is uploaded.
+  const std::byte* get(const Key& key, int64_t bytes, FunctionRef<void(std::byte*)> fill,
+                       Memory& memory);
+
   /// An aligned copy of a constant in `memory`.
   const std::byte* copy_of(const Graph& graph, ValueId constant, Memory& memory);
 

@@ -193,7 +193,7 @@ void Recorder::add_call(const RecordedRun& run, const StepSample& sample) {
     return;
   }
   Row& row = rows_[sample.row];
-  const auto& [inputs, outputs] = sample.operands;
+  const auto& [inputs, outputs, device_nanoseconds] = sample.operands;
   const bool changed = !row.shapes || !have_shapes(inputs, row.shapes->inputs) ||
                        !have_shapes(outputs, row.shapes->outputs);
   if (changed) {

@@ -8,14 +8,16 @@ namespace tiercel {
 namespace {
 
 template <class T>
-T read_single(const Operand& operand, std::string_view what) {
+T read_single(Stream* stream, const Operand& operand, std::string_view what) {
   require(operand.size() == 1, "expected {} to have one element, found the shape {}", what,
           operand.shape);
-  return element_as<T>(operand.dtype, operand.data);
+  DoubleWord element{};
+  transfer(stream, operand, Place::kHost, &element);
+  return element_as<T>(operand.dtype, &element);
 }
 
-bool read_condition(const Operand& operand) {
-  return read_single<int64_t>(operand, "the condition") != 0;
+bool read_condition(Stream* stream, const Operand& operand) {
+  return read_single<int64_t>(stream, operand, "the condition") != 0;
 }
 
 Frame& frame_for(std::shared_ptr<Frame>& kept, const Program& program) {
@@ -27,34 +29,34 @@ Frame& frame_for(std::shared_ptr<Frame>& kept, const Program& program) {
 
 class IfKernel final : public Kernel {
  public:
-  IfKernel(Program then_branch, Program else_branch)
-      : branches_{std::move(then_branch), std::move(else_branch)} {}
+  IfKernel(const Program& then_branch, const Program& else_branch)
+      : branches_{&then_branch, &else_branch} {}
 
   std::string_view name() const override { return "if"; }
 
   void run(KernelContext& context) const override {
-    const size_t taken = read_condition(context.input(0)) ? 0 : 1;
-    const Program& branch = branches_[taken];
+    const size_t taken = read_condition(context.stream, context.input(0)) ? 0 : 1;
+    const Program& branch = *branches_[taken];
     Frame& frame = frame_for(context.state<std::array<std::shared_ptr<Frame>, 2>>()[taken], branch);
-    const size_t first_capture = 1 + (taken == 0 ? 0 : branches_[0].inputs.size());
+    const size_t first_capture = 1 + (taken == 0 ? 0 : branches_[0]->inputs.size());
     for (size_t i = 0; i < branch.inputs.size(); ++i) {
       frame.set_input(i, context.input(first_capture + i));
     }
     frame.prepare();
     frame.execute(*context.run);
     for (size_t i = 0; i < context.outputs.size(); ++i) {
-      context.output(i).copy_from(frame.output(i));
+      transfer(context.stream, frame.output(i), context.output(i));
     }
     frame.release_structured();
   }
 
  private:
-  std::array<Program, 2> branches_;
+  std::array<const Program*, 2> branches_;
 };
 
 class LoopKernel final : public Kernel {
  public:
-  explicit LoopKernel(Program body) : body_(std::move(body)) {}
+  explicit LoopKernel(const Program& body) : body_(body) {}
 
   std::string_view name() const override { return "loop"; }
 
@@ -70,13 +72,13 @@ class LoopKernel final : public Kernel {
       state.stacks[i].reset(Stacking::of(context.attributes, i));
     }
     for (size_t i = 0; i < carried; ++i) {
-      context.output(i).copy_from(context.input(kFirstCarried + i));
+      transfer(context.stream, context.input(kFirstCarried + i), context.output(i));
     }
     for (size_t i = kFirstCarried + carried; i < context.inputs.size(); ++i) {
       frame.set_input(i, context.input(i));
     }
-    const auto trips = read_single<int64_t>(context.input(0), "the trip count");
-    bool condition = read_condition(context.input(1));
+    const auto trips = read_single<int64_t>(context.stream, context.input(0), "the trip count");
+    bool condition = read_condition(context.stream, context.input(1));
     int64_t iteration = 0;
     const auto prepare = [&] {
       frame.set_input(0, {.data = &iteration});
@@ -89,14 +91,14 @@ class LoopKernel final : public Kernel {
     for (; iteration < trips && (condition || ignores_condition); ++iteration) {
       prepare();
       frame.execute(*context.run);
-      condition = read_condition(frame.output(0));
+      condition = read_condition(context.stream, frame.output(0));
       for (size_t i = 0; i < carried; ++i) {
         if (unchanged[i] == 0) {
-          context.output(i).copy_from(frame.output(1 + i));
+          transfer(context.stream, frame.output(1 + i), context.output(i));
         }
       }
       for (size_t i = 0; i < state.stacks.size(); ++i) {
-        state.stacks[i].push(frame.output(1 + carried + i));
+        state.stacks[i].push(context.stream, frame.output(1 + carried + i));
       }
     }
     for (size_t i = 0; i < state.stacks.size(); ++i) {
@@ -134,43 +136,37 @@ class LoopKernel final : public Kernel {
     return shape;
   }
 
-  Program body_;
+  const Program& body_;
 };
 
 class TransferKernel final : public Kernel {
  public:
-  TransferKernel(Memory& device, Place destination) : device_(device), destination_(destination) {}
+  explicit TransferKernel(Place destination) : destination_(destination) {}
 
   std::string_view name() const override {
     return destination_ == Place::kDevice ? "upload" : "download";
   }
 
   void run(KernelContext& context) const override {
-    const Operand& input = context.input(0);
-    if (destination_ == Place::kDevice) {
-      device_.upload(context.output().data, input.data, input.byte_size());
-    } else {
-      device_.download(context.output().data, input.data, input.byte_size());
-    }
+    transfer(context.stream, context.input(0), context.output());
   }
 
  private:
-  Memory& device_;
   Place destination_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_if_kernel(Program then_branch, Program else_branch) {
-  return std::make_unique<IfKernel>(std::move(then_branch), std::move(else_branch));
+std::unique_ptr<Kernel> make_if_kernel(const Program& then_branch, const Program& else_branch) {
+  return std::make_unique<IfKernel>(then_branch, else_branch);
 }
 
-std::unique_ptr<Kernel> make_loop_kernel(Program body) {
-  return std::make_unique<LoopKernel>(std::move(body));
+std::unique_ptr<Kernel> make_loop_kernel(const Program& body) {
+  return std::make_unique<LoopKernel>(body);
 }
 
-std::unique_ptr<Kernel> make_transfer_kernel(Memory& device, Place destination) {
-  return std::make_unique<TransferKernel>(device, destination);
+std::unique_ptr<Kernel> make_transfer_kernel(Place destination) {
+  return std::make_unique<TransferKernel>(destination);
 }
 
 }  // namespace tiercel

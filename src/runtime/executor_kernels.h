@@ -8,10 +8,11 @@
 
 namespace tiercel {
 
-/// "ops/control_flow.h" gives the order of inputs and outputs.
-std::unique_ptr<Kernel> make_if_kernel(Program then_branch, Program else_branch);
-std::unique_ptr<Kernel> make_loop_kernel(Program body);
+/// "ops/control_flow.h" gives the order of inputs and outputs. The programs must outlive
+/// the kernels.
+std::unique_ptr<Kernel> make_if_kernel(const Program& then_branch, const Program& else_branch);
+std::unique_ptr<Kernel> make_loop_kernel(const Program& body);
 
-std::unique_ptr<Kernel> make_transfer_kernel(Memory& device, Place destination);
+std::unique_ptr<Kernel> make_transfer_kernel(Place destination);
 
 }  // namespace tiercel

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ops/movement.h"
+
 namespace tiercel {
 namespace {
 
@@ -19,10 +21,11 @@ Frame::Frame(const Program& program)
       slot_offsets_(program.slots.size()),
       slot_bytes_(program.slots.size()),
       slot_addresses_(program.slots.size()),
+      replays_(program.replayable.size()),
       wanted_outputs_(program.outputs.size(), true) {
   arenas_.emplace_back(host_memory());
-  if (program.device_memory != nullptr) {
-    arenas_.emplace_back(*program.device_memory);
+  if (program.device != nullptr) {
+    arenas_.emplace_back(program.device->memory());
   }
   for (const Slot& slot : program.slots) {
     late_slots_.emplace_back(program.memory(slot.place));
@@ -33,6 +36,7 @@ Frame::Frame(const Program& program)
     operand.dtype = plan.type.is_tensor() ? plan.type.dtype : DType::kUndefined;
     operand.data = const_cast<void*>(plan.constant);
     operand.pitch = plan.pitch;
+    operand.place = plan.place;
     if (plan.slot != kAbsent && program.slots[plan.slot].late) {
       operand.growable = &late_slots_[plan.slot];
     }
@@ -74,6 +78,7 @@ void Frame::prepare() {
   const bool was_laid_out = std::exchange(laid_out_, false);
   if (read_input_sizes() || !was_laid_out) {
     ++epoch_;
+    std::ranges::for_each(replays_, &Replays::clear);
     program_.dims->evaluate(dim_values_);
     lay_out_arenas();
   }
@@ -150,6 +155,7 @@ void Frame::mark_needed_steps() {
     }
   }
   wanted_changed_ = false;
+  std::ranges::for_each(replays_, &Replays::clear);
 }
 
 void Frame::execute(RunContext& run) {
@@ -158,32 +164,106 @@ void Frame::execute(RunContext& run) {
   if (wanted_changed_) {
     mark_needed_steps();
   }
-  for (size_t i = 0; i < steps_.size(); ++i) {
+  int64_t next = 0;
+  // A profile needs the steps one by one.
+  for (size_t i = 0; i < replays_.size() && run.observer == nullptr; ++i) {
+    const Range stretch = program_.replayable[i];
+    run_steps({next, stretch.begin}, run);
+    replay_steps(stretch, replays_[i], run);
+    next = stretch.end;
+  }
+  run_steps({next, std::ssize(steps_)}, run);
+}
+
+void Frame::run_steps(Range steps, RunContext& run) {
+  for (int64_t i = steps.begin; i < steps.end; ++i) {
+    const Step& step = program_.steps[i];
     try {
       if (!steps_[i].needed) {
         continue;
       }
       run.check_cancelled();
       if (run.observer == nullptr) [[likely]] {
-        run_step(program_.steps[i], steps_[i], run);
+        run_step(step, steps_[i], run);
       } else {
-        run.observer->begin(program_, i);
-        run_step(program_.steps[i], steps_[i], run);
-        run.observer->end({steps_[i].inputs, steps_[i].outputs});
+        observe_step(i, run);
       }
     } catch (const Error& error) {
-      rethrow_in(program_.steps[i].origin.text, error);
+      // A copy waits for earlier kernels, whose faults name their own nodes.
+      if (step.definition->name == kTransferOp || step.definition->name == kFetchOp) {
+        throw;
+      }
+      rethrow_in(step.origin.text, error);
     }
   }
 }
 
-void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
+void Frame::replay_steps(Range steps, Replays& replays, RunContext& run) {
+  run.check_cancelled();
+  device_addresses_.clear();
+  for (int64_t i = steps.begin; i < steps.end; ++i) {
+    point_at_slots(program_.steps[i]);
+    for (const Operand* input : steps_[i].inputs) {
+      if (input != nullptr && input->place == Place::kDevice) {
+        device_addresses_.push_back(input->data);
+      }
+    }
+    for (const Operand* output : steps_[i].outputs) {
+      device_addresses_.push_back(output->place == Place::kDevice ? output->data : nullptr);
+    }
+  }
+  // The caller's code must not run while a stream records.
+  RunContext unasked{.pool = run.pool, .stream = run.stream};
+  replays.run(*run.stream, device_addresses_, [&] { run_steps(steps, unasked); });
+}
+
+void Frame::observe_step(size_t index, RunContext& run) {
+  const Step& step = program_.steps[index];
+  StepState& state = steps_[index];
+  StepOperands operands{state.inputs, state.outputs};
+  const auto work = [&] { run_step(step, state, run); };
+  run.observer->begin(program_, index);
+  if (step.place == Place::kDevice) {
+    operands.device_nanoseconds = run.stream->time(work);
+  } else {
+    work();
+  }
+  run.observer->end(operands);
+}
+
+void Frame::point_at_slots(const Step& step) {
+  if (!step.kernel) {
+    const Operand& input = operands_[step.inputs[0]];
+    operands_[step.outputs[0]].data = input.data;
+    operands_[step.outputs[0]].place = input.place;
+    return;
+  }
   for (const ValueId output : step.outputs) {
     const ValuePlan& plan = program_.values[output];
     if (plan.slot != kAbsent && operands_[output].growable == nullptr) {
       operands_[output].data = slot_addresses_[plan.slot] + plan.byte_offset;
     }
   }
+}
+
+// The copy gets memory of its own, as the arena would have to keep room for it in every run.
+void Frame::fetch(const Step& step, StepState& state, Stream& stream) {
+  const Operand& input = *state.inputs[0];
+  Operand& output = *state.outputs[0];
+  output.place = program_.values[step.outputs[0]].place;
+  if (input.place == output.place &&
+      (input.place == Place::kHost || is_device_aligned(input.data))) {
+    return;
+  }
+  if (!state.kept.has_value()) {
+    state.kept = std::make_shared<Buffer>(program_.memory(output.place));
+  }
+  output.data = std::any_cast<std::shared_ptr<Buffer>&>(state.kept)->reserve(input.byte_size());
+  transfer(&stream, input, output.place, output.data);
+}
+
+void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
+  point_at_slots(step);
   const bool sized = !step.definition->has(kSizesItself);
   const bool stale = step.late || state.planned_epoch != epoch_;
   if (stale && sized) {
@@ -193,16 +273,16 @@ void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
       sized && std::all_of(state.outputs.begin(), state.outputs.end(), [](const Operand* output) {
         return std::count(output->shape.begin(), output->shape.end(), 0) > 0;
       });
-  if (!step.kernel) {
-    state.outputs[0]->data = state.inputs[0]->data;
-  } else if (!empty) {
+  if (step.kernel && !empty) {
     KernelContext context{step.attributes, state.inputs, state.outputs, run.pool, workspace_,
-                          state.kept,      run.strings,  dim_values_,   &run};
+                          state.kept,      run.strings,  dim_values_,   &run,     run.stream};
     workspace_.release_all();
     if (stale) {
       step.kernel->plan(context);
     }
     step.kernel->run(context);
+  } else if (run.stream != nullptr && step.definition->name == kFetchOp) {
+    fetch(step, state, *run.stream);
   }
   state.planned_epoch = epoch_;
 }
@@ -215,9 +295,8 @@ void Frame::apply_shape_rule(const Step& step, const StepState& state) {
   rule_inputs_.assign(input_count, {});
   for (size_t i = 0; i < input_count; ++i) {
     if (const Operand* input = state.inputs[i]) {
-      const bool on_host = program_.values[step.inputs[i]].place == Place::kHost;
       rule_types_[i] = Type::tensor(input->dtype, Dims::from(input->shape));
-      rule_inputs_[i] = {&rule_types_[i], on_host ? input->data : nullptr};
+      rule_inputs_[i] = {&rule_types_[i], input->place == Place::kHost ? input->data : nullptr};
     }
   }
   const std::span outputs = std::span(rule_types_).subspan(input_count, step.outputs.size());

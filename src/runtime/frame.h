@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/program.h"
+#include "runtime/replays.h"
 #include "runtime/run_context.h"
 
 namespace tiercel {
@@ -20,7 +21,7 @@ class Frame {
   Frame& operator=(const Frame&) = delete;
 
   /// The value must have the input's type, rank and fixed sizes, and stay alive while the run
-  /// lasts.
+  /// lasts. With a device, a tensor of numbers may lie in either place.
   void set_input(size_t index, const Operand& value);
 
   /// Works out all early sizes and lays out the arena, unless the inputs' sizes are as before.
@@ -28,7 +29,8 @@ class Frame {
 
   /// Whether `redirect` is possible. If so, `output` has its shape from `prepare` on.
   bool can_redirect(size_t output) const;
-  /// Has this run write an output to `memory`, which must not overlap an input.
+  /// Has this run write an output to `memory`, which lies where `output` does and must not
+  /// overlap an input.
   void redirect(size_t output, void* memory);
   /// Steps that only unwanted outputs need are skipped. At first all are wanted.
   void want(size_t output, bool wanted);
@@ -54,7 +56,12 @@ class Frame {
   bool read_input_sizes();
   void lay_out_arenas();
   void mark_needed_steps();
+  void run_steps(Range steps, RunContext& run);
+  void replay_steps(Range steps, Replays& replays, RunContext& run);
+  void observe_step(size_t index, RunContext& run);
   void run_step(const Step& step, StepState& state, RunContext& run);
+  void point_at_slots(const Step& step);
+  void fetch(const Step& step, StepState& state, Stream& stream);
   void apply_shape_rule(const Step& step, const StepState& state);
 
   const Program& program_;
@@ -71,11 +78,14 @@ class Frame {
   std::vector<int64_t> slot_bytes_;
   std::vector<std::byte*> slot_addresses_;
   Workspace workspace_;
+  /// One for each of the program's replayable stretches.
+  std::vector<Replays> replays_;
 
   std::vector<bool> wanted_outputs_;
   bool wanted_changed_ = false;
   // Kept only so that their capacity is.
   std::vector<bool> needed_values_;
+  std::vector<const void*> device_addresses_;
   std::vector<Type> rule_types_;
   std::vector<ShapeInput> rule_inputs_;
 };

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ops/backend.h"
 #include "ops/op_def.h"
 #include "ops/weight_store.h"
 
@@ -35,6 +36,8 @@ struct Slot {
   std::vector<ValueId> values = {};
 };
 
+struct Program;
+
 struct Step {
   const OpDef* definition;
   Origin origin;
@@ -44,7 +47,13 @@ struct Step {
   /// Null for a view.
   std::unique_ptr<Kernel> kernel;
   /// Whether its sizes may change although those of the program's inputs do not.
-  bool late;
+  bool late = false;
+  /// Who does its work.
+  Place place = Place::kHost;
+  /// As in Node.
+  std::string_view fallback = {};
+  /// The branches of an If or the body of a Loop.
+  std::vector<std::shared_ptr<const Program>> subprograms = {};
 };
 
 inline uint64_t next_program_serial() {
@@ -58,10 +67,13 @@ struct Program {
   std::shared_ptr<const DimPool> dims;
   std::shared_ptr<const WeightStore> weights;
   /// Null if everything is on the host.
-  Memory* device_memory = nullptr;
+  Backend* device = nullptr;
   std::vector<ValuePlan> values;
   std::vector<Slot> slots;
   std::vector<Step> steps;
+  /// The stretches of steps that only queue work on the device, and the same work as long as the
+  /// inputs' sizes stay. In order.
+  std::vector<Range> replayable;
   std::vector<ValueId> inputs;
   /// No output is, or is a view of, an input tensor.
   std::vector<ValueId> outputs;
@@ -72,7 +84,7 @@ struct Program {
   std::vector<ValueId> structured;
 
   Memory& memory(Place place) const {
-    return place == Place::kHost ? host_memory() : *device_memory;
+    return place == Place::kHost ? host_memory() : device->memory();
   }
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/thread_pool.h"
+#include "ops/stream.h"
 #include "runtime/step_observer.h"
 #include "tensor/strings.h"
 
@@ -17,6 +18,10 @@ struct RunContext {
   /// Null unless the run is profiled.
   StepObserver* observer = nullptr;
   StringPool strings = {};
+  /// The caller's own stream for the device. May be null.
+  void* caller_stream = nullptr;
+  /// Null without a device.
+  Stream* stream = nullptr;
 
   void check_cancelled() const {
     if (cancelled != nullptr && (*cancelled)()) {

@@ -12,9 +12,15 @@ void Stack::reset(Stacking stacking) {
   elements_.clear();
 }
 
-void Stack::push(const Operand& value) {
-  if (stacking_.as_sequence) {
+void Stack::push(Stream* stream, const Operand& value) {
+  if (stacking_.as_sequence && value.place == Place::kHost) {
     elements_.push_back(value.to_value());
+    return;
+  }
+  if (stacking_.as_sequence) {
+    const Tensor element = Tensor::allocate(value.dtype, to_shape(value.shape));
+    transfer(stream, value, Place::kHost, element.address());
+    elements_.emplace_back(element);
     return;
   }
   require(count_ == 0 || value.shape == shape_,
@@ -22,7 +28,9 @@ void Stack::push(const Operand& value) {
           value.shape, shape_);
   shape_ = value.shape;
   ++count_;
-  bytes_.insert(bytes_.end(), value.at(0), value.at(value.size()));
+  const size_t filled = bytes_.size();
+  bytes_.resize(filled + value.size() * element_size(value.dtype));
+  transfer(stream, value, Place::kHost, bytes_.data() + filled);
 }
 
 void Stack::move_to(Operand& output, ThreadPool& pool) {

@@ -6,13 +6,15 @@
 
 #include "ops/control_flow.h"
 #include "ops/kernel.h"
+#include "ops/stream.h"
 
 namespace tiercel {
 
 class Stack {
  public:
   void reset(Stacking stacking);
-  void push(const Operand& value);
+  /// The stack is on the host, wherever `value` lies.
+  void push(Stream* stream, const Operand& value);
 
   /// The shape that a value would have had, for a stack that gets none.
   void assume_shape(const Sizes& shape) { shape_ = shape; }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 
 namespace tiercel {
@@ -13,6 +15,8 @@ struct StepOperands {
   /// Null for an input that was left out.
   std::span<const Operand* const> inputs;
   std::span<Operand* const> outputs;
+  /// How long the device took, for a step that it did.
+  std::optional<int64_t> device_nanoseconds = {};
 };
 
 /// The steps of a branch or a loop body come between the two calls for their If or Loop. A step

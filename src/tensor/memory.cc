@@ -41,6 +41,10 @@ class HostMemory final : public Memory {
     std::memcpy(host, device, bytes);
   }
 
+  void copy(void* target, const void* source, int64_t bytes) override {
+    std::memcpy(target, source, bytes);
+  }
+
  private:
   static std::align_val_t alignment(int64_t bytes) {
     return static_cast<std::align_val_t>(bytes >= kHugePage ? kHugePage : kAlignment);

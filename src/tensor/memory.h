@@ -10,8 +10,16 @@ namespace tiercel {
 /// Every block starts on a multiple of this, which is a cache line and the widest vector.
 inline constexpr int64_t kAlignment = 64;
 
+/// The host is where the CPU computes; the device is the Session's, if it has memory of its own.
+enum class Place {
+  kHost,
+  kDevice,
+  /// At compile time, of an input of a graph: wherever the caller has it.
+  kAsGiven,
+};
+
 /// The memory of one device. Only that device's kernels may follow its addresses; others may do
-/// arithmetic on them and pass them to `upload` and `download`.
+/// arithmetic on them and pass them to its copies, which wait until they are done.
 class Memory {
  public:
   virtual ~Memory() = default;
@@ -21,6 +29,7 @@ class Memory {
   virtual void free(std::byte* block, int64_t bytes) noexcept = 0;
   virtual void upload(void* device, const void* host, int64_t bytes) = 0;
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
+  virtual void copy(void* target, const void* source, int64_t bytes) = 0;
 };
 
 Memory& host_memory();

@@ -1,5 +1,6 @@
 #include "tiercel/tensor.h"
 
+#include <algorithm>
 #include <atomic>
 #include <cstring>
 #include <utility>
@@ -7,6 +8,7 @@
 #include "base/integer.h"
 #include "tensor/convert.h"
 #include "tensor/dtype.h"
+#include "tensor/gpu_library.h"
 #include "tensor/sizes.h"
 #include "tensor/strings.h"
 #include "tensor/tensor_access.h"
@@ -28,9 +30,17 @@ void require_aligned(DType dtype, const void* data) {
           data);
 }
 
-std::shared_ptr<void> allocate_block(size_t bytes, std::shared_ptr<Allocator> allocator) {
+void require_storable_on(Device device, DType dtype) {
+  if (dtype == DType::kString && device.kind != DeviceKind::kCpu) {
+    fail(ErrorCode::kInvalidArgument, "strings can lie only on the CPU, found the device '{}'",
+         to_string(device));
+  }
+}
+
+std::shared_ptr<void> allocate_block(size_t bytes, Device device,
+                                     std::shared_ptr<Allocator> allocator) {
   if (!allocator || bytes == 0) {
-    const auto buffer = std::make_shared<Buffer>();
+    const auto buffer = std::make_shared<Buffer>(memory_of(device));
     return {buffer, buffer->reserve(static_cast<int64_t>(bytes))};
   }
   void* block = allocator->allocate(bytes, kAlignment);
@@ -56,6 +66,7 @@ struct Tensor::State {
   bool resizable = false;
   bool has_shape = true;
   std::shared_ptr<Allocator> allocator = {};
+  Device device = {};
 
   /// A tensor over `bytes` bytes at `data`, whose alignment is the caller's concern.
   static Tensor view(DType dtype, const void* data, size_t bytes, const Shape& shape,
@@ -75,6 +86,22 @@ struct Tensor::State {
                                                   std::move(owner), std::move(references)});
     return tensor;
   }
+
+  /// The same for the caller's memory, which is checked.
+  static Tensor borrow(DType dtype, const void* data, size_t bytes, const Shape& shape,
+                       Device device, bool read_only, std::shared_ptr<const void> owner) {
+    require_aligned(dtype, data);
+    require_storable_on(device, dtype);
+    Tensor tensor = view(dtype, data, bytes, shape, read_only, std::move(owner));
+    if (device != Device{}) {
+      memory_of(device);
+      if (tensor.size() > 0) {
+        gpu_of(device).check_address(data);
+      }
+      tensor.state_->device = device;
+    }
+    return tensor;
+  }
 };
 
 std::string to_string(const Shape& shape) { return "[" + join(shape) + "]"; }
@@ -82,9 +109,15 @@ std::string to_string(const Shape& shape) { return "[" + join(shape) + "]"; }
 Tensor::Tensor() = default;
 
 Tensor Tensor::allocate(DType dtype, const Shape& shape, std::shared_ptr<Allocator> allocator) {
+  return allocate(dtype, shape, Device{}, std::move(allocator));
+}
+
+Tensor Tensor::allocate(DType dtype, const Shape& shape, Device device,
+                        std::shared_ptr<Allocator> allocator) {
+  require_storable_on(device, dtype);
   const int64_t count = element_count(shape);
   const size_t bytes = stored_bytes(dtype, count);
-  std::shared_ptr<void> block = allocate_block(bytes, std::move(allocator));
+  std::shared_ptr<void> block = allocate_block(bytes, device, std::move(allocator));
   void* data = block.get();
   if (dtype == DType::kString) {
     require_aligned(dtype, data);
@@ -93,11 +126,15 @@ Tensor Tensor::allocate(DType dtype, const Shape& shape, std::shared_ptr<Allocat
     block = {strings,
              [count, memory = block](std::string* first) { std::destroy_n(first, count); }};
   }
-  return borrow(dtype, data, bytes, shape, std::move(block));
+  return borrow(dtype, data, bytes, shape, device, std::move(block));
 }
 
 Tensor Tensor::empty(DType dtype, std::shared_ptr<Allocator> allocator) {
-  Tensor tensor = allocate(dtype, {0});
+  return empty(dtype, Device{}, std::move(allocator));
+}
+
+Tensor Tensor::empty(DType dtype, Device device, std::shared_ptr<Allocator> allocator) {
+  Tensor tensor = allocate(dtype, {0}, device);
   tensor.state_->resizable = true;
   tensor.state_->has_shape = false;
   tensor.state_->allocator = std::move(allocator);
@@ -107,7 +144,9 @@ Tensor Tensor::empty(DType dtype, std::shared_ptr<Allocator> allocator) {
 Tensor Tensor::reshaped(const Shape& shape) const {
   require(state_ != nullptr && static_cast<size_t>(element_count(shape)) == size(),
           "cannot reshape {} elements to {}", size(), to_string(shape));
-  return State::view(dtype(), data(), byte_size(), shape, is_read_only(), state_->owner);
+  Tensor view = State::view(dtype(), address(), byte_size(), shape, is_read_only(), state_->owner);
+  view.state_->device = device();
+  return view;
 }
 
 bool TensorAccess::is_only_handle(const Tensor& tensor) {
@@ -122,7 +161,8 @@ bool TensorAccess::is_resizable(const Tensor& tensor) {
 }
 
 Tensor TensorAccess::allocate_like(const Tensor& resizable, const Shape& shape) {
-  return Tensor::allocate(resizable.dtype(), shape, resizable.state_->allocator);
+  return Tensor::allocate(resizable.dtype(), shape, resizable.device(),
+                          resizable.state_->allocator);
 }
 
 void TensorAccess::refill(const Tensor& resizable, const Tensor& contents) {
@@ -142,14 +182,22 @@ Tensor Tensor::zeros(DType dtype, const Shape& shape) {
 
 Tensor Tensor::borrow(DType dtype, void* data, size_t bytes, const Shape& shape,
                       std::shared_ptr<const void> owner) {
-  require_aligned(dtype, data);
-  return State::view(dtype, data, bytes, shape, false, std::move(owner));
+  return State::borrow(dtype, data, bytes, shape, {}, false, std::move(owner));
 }
 
 Tensor Tensor::borrow(DType dtype, const void* data, size_t bytes, const Shape& shape,
                       std::shared_ptr<const void> owner) {
-  require_aligned(dtype, data);
-  return State::view(dtype, data, bytes, shape, true, std::move(owner));
+  return State::borrow(dtype, data, bytes, shape, {}, true, std::move(owner));
+}
+
+Tensor Tensor::borrow(DType dtype, void* address, size_t bytes, const Shape& shape, Device device,
+                      std::shared_ptr<const void> owner) {
+  return State::borrow(dtype, address, bytes, shape, device, false, std::move(owner));
+}
+
+Tensor Tensor::borrow(DType dtype, const void* address, size_t bytes, const Shape& shape,
+                      Device device, std::shared_ptr<const void> owner) {
+  return State::borrow(dtype, address, bytes, shape, device, true, std::move(owner));
 }
 
 Tensor TensorAccess::view_unaligned(DType dtype, std::string_view bytes, const Shape& shape,
@@ -187,7 +235,17 @@ size_t Tensor::byte_size() const {
   return state_ ? stored_bytes(dtype(), static_cast<int64_t>(size())) : 0;
 }
 bool Tensor::is_read_only() const { return state_ && state_->read_only; }
-const void* Tensor::data() const { return state_ ? state_->data : nullptr; }
+Device Tensor::device() const { return state_ ? state_->device : Device{}; }
+void* Tensor::address() const { return state_ ? state_->data : nullptr; }
+
+const void* Tensor::data() const {
+  if (device().kind != DeviceKind::kCpu) {
+    fail(ErrorCode::kInvalidArgument,
+         "expected a tensor on the CPU, found one on '{}'; copy it to the CPU first",
+         to_string(device()));
+  }
+  return address();
+}
 
 const Shape& Tensor::shape() const {
   static const Shape none;
@@ -196,7 +254,7 @@ const Shape& Tensor::shape() const {
 
 void* Tensor::mutable_data() const {
   require(!is_read_only(), "expected a writable tensor, found one that borrows const memory");
-  return state_ ? state_->data : nullptr;
+  return const_cast<void*>(data());
 }
 
 void Tensor::expect_dtype(DType expected) const {
@@ -222,6 +280,35 @@ Tensor Tensor::to(DType dtype) const {
             static_cast<int64_t>(size()));
   }
   return copy;
+}
+
+Tensor Tensor::to(Device device) const {
+  require(state_ != nullptr, "cannot copy an unset tensor to '{}'", to_string(device));
+  Tensor copy = allocate(dtype(), shape(), device);
+  copy.copy_from(*this);
+  return copy;
+}
+
+void Tensor::copy_from(const Tensor& source) const {
+  require(source.dtype() == dtype() && source.shape() == shape(),
+          "expected a {}{} tensor to copy from, found {}{}", dtype(), to_string(shape()),
+          source.dtype(), to_string(source.shape()));
+  require(!is_read_only(), "expected a writable tensor, found one that borrows const memory");
+  const auto bytes = static_cast<int64_t>(byte_size());
+  if (bytes == 0 || source.address() == address()) {
+    return;
+  }
+  if (dtype() == DType::kString) {
+    std::ranges::copy(source.span<std::string>(), mutable_span<std::string>().begin());
+  } else if (source.device() == device()) {
+    memory_of(device()).copy(address(), source.address(), bytes);
+  } else if (source.device() == Device{}) {
+    memory_of(device()).upload(address(), source.address(), bytes);
+  } else if (device() == Device{}) {
+    memory_of(source.device()).download(address(), source.address(), bytes);
+  } else {
+    copy_from(source.to(Device{}));
+  }
 }
 
 }  // namespace tiercel

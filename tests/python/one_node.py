@@ -11,6 +11,7 @@ absent input or optional). Strings are arrays of dtype object or U. Each session
 must repeat itself, so test a random operator through `run` or `make_session`.
 """
 
+import os
 from functools import partial
 
 import ml_dtypes
@@ -147,11 +148,13 @@ def type_of(value):
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def make_session(model, *, optimize=True, threads=1):
+def make_session(model, *, optimize=True, threads=1, providers=None):
+    """TIERCEL_TEST_PROVIDER=CUDAExecutionProvider sends the tests of the operators to a GPU."""
     options = tiercel.SessionOptions(intra_op_num_threads=threads)
     if not optimize:
         options.graph_optimization_level = tiercel.GraphOptimizationLevel.ORT_DISABLE_ALL
-    return tiercel.InferenceSession(model.SerializeToString(), options)
+    providers = providers or os.environ.get("TIERCEL_TEST_PROVIDER", "CPUExecutionProvider").split()
+    return tiercel.InferenceSession(model.SerializeToString(), options, providers)
 
 
 def run(model, feeds, *, optimize=True, threads=1):
@@ -250,7 +253,7 @@ def _attempts(model, feeds, variants):
     feeds = {name: _normalized(value) for name, value in feeds.items()}
     seen = []
     for variant in variants:
-        varied, remaining = _make_variant(model, feeds, variant)
+        varied, remaining = make_variant(model, feeds, variant)
         if varied in seen:
             continue
         seen.append(varied)
@@ -269,7 +272,7 @@ def _run_twice(model, feeds, optimize, threads):
     return second
 
 
-def _make_variant(model, feeds, variant):
+def make_variant(model, feeds, variant):
     """A copy of the model that takes its tensors in the given way, and what is left to feed it."""
     assert variant in VARIANTS, f"expected one of {VARIANTS}, found {variant!r}"
     varied = onnx.ModelProto()

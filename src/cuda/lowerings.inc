@@ -1,0 +1,2 @@
+// Every family of the GPU's kernels, each a function in "cuda/lowering/" that gives its Lowering.
+TIERCEL_LOWERING(copy_lowering)
