@@ -4,6 +4,7 @@ add_executable(tiercel_cli
   bench.cc
   compare.cc
   decimal_marks.cc
+  devices.cc
   diff.cc
   elements.cc
   generated_inputs.cc
@@ -18,6 +19,7 @@ add_executable(tiercel_cli
   operators.cc
   output_files.cc
   pictures.cc
+  placement.cc
   profile.cc
   run.cc
   summary.cc

@@ -2,12 +2,14 @@
 #include <algorithm>
 #include <chrono>
 #include <fstream>
+#include <functional>
 #include <numeric>
 
 #include "commands.h"
 #include "json.h"
 #include "summary.h"
 #include "text.h"
+#include "tiercel/binding.h"
 
 namespace tiercel::cli {
 namespace {
@@ -41,14 +43,40 @@ struct Measurements {
   }
 };
 
-double time_run(const Session& session, const std::vector<NamedValue>& inputs) {
+using Run = std::function<void()>;
+
+// Strings and containers stay with the CPU, since a GPU cannot hold them.
+Binding bind_on_device(const Session& session, const std::vector<Input>& inputs) {
+  const Device device = session.options().device;
+  Binding binding(session);
+  for (const Input& input : inputs) {
+    const Value& value = input.value;
+    const bool moves = find_input(session.model(), input.name).type.kind == ValueKind::kTensor &&
+                       value.tensor().dtype() != DType::kString;
+    binding.bind_input(input.name, moves ? Value(value.tensor().to(device)) : value);
+  }
+  for (const auto& [name, type] : session.outputs()) {
+    const bool moves = type.kind == ValueKind::kTensor && type.dtype != DType::kString;
+    binding.bind_output(name, moves ? device : Device{});
+  }
+  return binding;
+}
+
+Run prepare_run(const Session& session, const std::vector<Input>& inputs, bool keep_on_device) {
+  if (!keep_on_device) {
+    return [session, values = named_values(inputs)] { session.run(values); };
+  }
+  const auto binding = std::make_shared<Binding>(bind_on_device(session, inputs));
+  return [session, binding] { session.run(*binding); };
+}
+
+double time_run(const Run& run_once) {
   const Stopwatch stopwatch;
-  session.run(inputs);
+  run_once();
   return stopwatch.milliseconds();
 }
 
-std::vector<double> time_runs(const Session& session, const std::vector<NamedValue>& inputs,
-                              int runs) {
+std::vector<double> time_runs(const Run& run_once, int runs) {
   constexpr double kMilliseconds = 2000;
   constexpr int kFewestRuns = 10;
   // Keeps the list of times from showing in the peak memory of a tiny model.
@@ -59,7 +87,7 @@ std::vector<double> time_runs(const Session& session, const std::vector<NamedVal
   std::vector<double> times;
   for (int done = 0; done < most && (done < fewest || total.milliseconds() < kMilliseconds);
        ++done) {
-    times.push_back(time_run(session, inputs));
+    times.push_back(time_run(run_once));
   }
   std::ranges::sort(times);
   return times;
@@ -76,6 +104,13 @@ std::optional<int64_t> peak_resident_bytes() {
     }
   }
   return std::nullopt;
+}
+
+void print_gpu(const Options& options) {
+  const DeviceInfo gpu = describe(options.session.device);
+  print_line("GPU {} ({}), TF32 {}, inputs and outputs {}", gpu.name, gpu.architecture,
+             options.session.allow_tf32 ? "on" : "off",
+             options.keep_on_device ? "kept on it" : "copied in each run");
 }
 
 void print_measurements(const Measurements& measured, const SessionOptions& session) {
@@ -100,6 +135,8 @@ Json measurements_json(const Measurements& measured, const SessionOptions& sessi
                         {"p90", measured.percentile(90)},        {"p99", measured.percentile(99)},
                         {"maximum", measured.latencies.back()},  {"mean", measured.mean()}};
   return {{"device", to_string(session.device)},
+          {"device_name", describe(session.device).name},
+          {"tf32", session.allow_tf32},
           {"isa", session.instruction_set},
           {"threads", session.threads},
           {"load_ms", measured.load},
@@ -122,20 +159,24 @@ ExitCode bench(const Options& options) {
   measured.compile = compiling.milliseconds();
 
   const std::vector<Input> inputs = complete_inputs(model, options);
-  const std::vector<NamedValue> values = named_values(inputs);
-  measured.first_run = time_run(session, values);
+  const Run run_once = prepare_run(session, inputs, options.keep_on_device);
+  measured.first_run = time_run(run_once);
   for (int done = 0; done < options.warmup; ++done) {
-    session.run(values);
+    run_once();
   }
-  measured.latencies = time_runs(session, values, options.runs);
+  measured.latencies = time_runs(run_once, options.runs);
   measured.peak_bytes = peak_resident_bytes();
 
   if (options.json) {
     Json json = measurements_json(measured, session.options());
+    json["keep_on_device"] = options.keep_on_device;
     json["inputs"] = inputs_json(inputs);
     print_json(json);
   } else {
     print_inputs(inputs);
+    if (options.session.device != Device{}) {
+      print_gpu(options);
+    }
     print_measurements(measured, session.options());
   }
   return ExitCode::kSuccess;

@@ -19,6 +19,7 @@ enum class ExitCode {
   kInternal = 5,
   kDiverged = 6,
   kNotFinite = 7,
+  kDevice = 8,
 };
 
 /// Everything that the command line can say. Each subcommand offers and reads a part.
@@ -34,6 +35,7 @@ struct Options {
   std::string output;
   int runs = 0;  ///< 0 lets the clock decide.
   int warmup = 3;
+  bool keep_on_device = false;
   std::string trace;
   std::string html;
   std::vector<std::string> folders;
@@ -47,5 +49,6 @@ ExitCode profile(const Options& options);
 ExitCode test(const Options& options);
 ExitCode diff(const Options& options);
 ExitCode operators(const Options& options);
+ExitCode devices(const Options& options);
 
 }  // namespace tiercel::cli

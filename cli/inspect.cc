@@ -1,8 +1,9 @@
-// tiercel inspect: what a model takes, gives and needs, without compiling it.
+// tiercel inspect: what a model takes, gives and needs. It is compiled only for a GPU.
 #include <algorithm>
 
 #include "commands.h"
 #include "json.h"
+#include "placement.h"
 #include "text.h"
 #include "tiercel/picture.h"
 
@@ -136,10 +137,21 @@ ExitCode inspect(const Options& options) {
   const Model model{std::filesystem::path(options.model)};
   const ModelSummary summary =
       model.summarize(parse_shapes(model, options.shapes), {image_decoder()});
+  std::optional<Session> session;
+  if (options.session.device != Device{} && summary.unsupported.empty()) {
+    session.emplace(model, options.session);
+  }
   if (options.json) {
-    print_json(model_json(model, summary));
+    Json json = model_json(model, summary);
+    if (session) {
+      json.update(placement_json(*session));
+    }
+    print_json(json);
   } else {
     print_model(model, summary);
+    if (session) {
+      print_placement(*session);
+    }
   }
   return ExitCode::kSuccess;
 }

@@ -25,7 +25,8 @@ constexpr std::string_view kExitCodes = R"(Exit codes:
   4  the model needs something that Tiercel does not support
   5  out of memory, or a fault in Tiercel
   6  diff found a divergence
-  7  diff found none, but a NaN, or an infinity in an output)";
+  7  diff found none, but a NaN, or an infinity in an output
+  8  the GPU, its driver or a library for it is missing, does not match or failed)";
 
 void describe(CLI::App& command, std::string_view example) {
   command.footer(fmt::format("Example:\n  {}\n\n{}", example, kExitCodes));
@@ -61,16 +62,28 @@ std::vector<std::pair<std::string, T>> by_name(std::initializer_list<T> values) 
   return choices;
 }
 
+constexpr const char* kEngineGroup = "Engine";
+
+void add_device_options(CLI::App& command, SessionOptions& session) {
+  const auto set_device = [&](const std::string& text) { session.device = Device::parse(text); };
+  command.add_option_function<std::string>("--device", set_device, "Where to run (default: cpu)")
+      ->type_name("cpu|cuda[:N]")
+      ->group(kEngineGroup);
+  const auto forbid_fallback = [&] { session.allow_cpu_fallback = false; };
+  command
+      .add_flag_callback("--no-cpu-fallback", forbid_fallback,
+                         "Fail if the GPU cannot compute a node")
+      ->group(kEngineGroup);
+  command.add_flag("--tf32", session.allow_tf32, "Let the GPU round float32 factors to TF32")
+      ->group(kEngineGroup);
+}
+
 void add_session_options(CLI::App& command, SessionOptions& session) {
-  session.custom_operators = {image_decoder()};
-  const std::string group = "Engine";
+  add_device_options(command, session);
+  const std::string group = kEngineGroup;
   command.add_option("--threads", session.threads, "Threads for a run (default: all usable cores)")
       ->check(CLI::Range(0, kMaxInt).description(""))
       ->type_name("N")
-      ->group(group);
-  const auto set_device = [&](const std::string& text) { session.device = Device::parse(text); };
-  command.add_option_function<std::string>("--device", set_device, "Where to run (default: cpu)")
-      ->type_name("DEVICE")
       ->group(group);
   add_choice<OptimizationLevel>(command, "--optimization", session.optimization,
                                 {{"none", OptimizationLevel::kNone},
@@ -160,6 +173,12 @@ void add_shapes(CLI::App& command, Options& options) {
       ->type_name("[NAME=]SIZES");
 }
 
+void add_runs(CLI::App& command, Options& options, const std::string& help) {
+  command.add_option("--runs", options.runs, help)
+      ->check(CLI::Range(1, kMaxInt).description(""))
+      ->type_name("N");
+}
+
 void define_run(CLI::App& command, Options& options) {
   add_model(command, options);
   add_inputs(command, options);
@@ -181,6 +200,7 @@ void define_run(CLI::App& command, Options& options) {
 void define_inspect(CLI::App& command, Options& options) {
   add_model(command, options);
   add_shapes(command, options);
+  add_device_options(command, options.session);
   describe(command, "tiercel inspect model.onnx --shape images=1x3x640x640");
 }
 
@@ -188,12 +208,12 @@ void define_bench(CLI::App& command, Options& options) {
   add_model(command, options);
   add_inputs(command, options);
   add_shapes(command, options);
-  command.add_option("--runs", options.runs, "Timed runs (default: about two seconds' worth)")
-      ->check(CLI::Range(1, kMaxInt).description(""))
-      ->type_name("N");
+  add_runs(command, options, "Timed runs (default: about two seconds' worth)");
   command.add_option("--warmup", options.warmup, "Untimed runs after the first (default: 3)")
       ->check(CLI::Range(0, kMaxInt).description(""))
       ->type_name("N");
+  command.add_flag("--keep-on-device", options.keep_on_device,
+                   "Leave inputs and outputs on the device, so that no copy is timed");
   add_session_options(command, options.session);
   describe(command, "tiercel bench model.onnx --shape images=1x3x640x640 --threads 1");
 }
@@ -202,9 +222,7 @@ void define_profile(CLI::App& command, Options& options) {
   add_model(command, options);
   add_inputs(command, options);
   add_shapes(command, options);
-  command.add_option("--runs", options.runs, "Runs after the first (default: a second's worth)")
-      ->check(CLI::Range(1, kMaxInt).description(""))
-      ->type_name("N");
+  add_runs(command, options, "Runs after the first (default: a second's worth)");
   command.add_option("--trace", options.trace, "Also write a Chrome trace")->type_name("FILE");
   command.add_option("--html", options.html, "Also write a page with a timeline and a roofline")
       ->type_name("FILE");
@@ -239,6 +257,10 @@ void define_operators(CLI::App& command, Options& /*options*/) {
   describe(command, "tiercel operators");
 }
 
+void define_devices(CLI::App& command, Options& /*options*/) {
+  describe(command, "tiercel devices");
+}
+
 struct Subcommand {
   const char* name;
   const char* summary;
@@ -258,6 +280,8 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
      define_diff, diff},
     {"test", "Check the outputs of ONNX test folders", define_test, test},
     {"operators", "List the supported operators", define_operators, operators},
+    {"devices", "List the CPU and the GPUs, or say why no GPU can be used", define_devices,
+     devices},
 });
 
 // A message may be a whole listing, so it keeps its lines.
@@ -268,6 +292,12 @@ void print_log(const LogMessage& message) {
   }
 }
 
+bool is_flag(std::string_view argument) {
+  constexpr auto kFlags = std::to_array<std::string_view>(
+      {"--json", "--verbose", "-v", "--no-cpu-fallback", "--tf32", "--keep-on-device"});
+  return std::ranges::find(kFlags, argument) != kFlags.end();
+}
+
 // Last first, as CLI11 takes them. It would split "[1,2]" into two inputs, unless a space follows.
 std::vector<std::string> prepare_arguments(int count, char** arguments) {
   std::vector<std::string> prepared;
@@ -275,8 +305,7 @@ std::vector<std::string> prepare_arguments(int count, char** arguments) {
     std::string& argument = prepared.emplace_back(arguments[index]);
     const std::string_view before = arguments[index - 1];
     const bool may_be_value = before.starts_with('-') && before.find('=') == std::string::npos &&
-                              before != "--json" && before != "--verbose" && before != "-v" &&
-                              !is_typed_numbers(before);
+                              !is_flag(before) && !is_typed_numbers(before);
     if (argument.starts_with('[') && argument.ends_with(']') && !may_be_value) {
       argument += ' ';
     }
@@ -287,6 +316,7 @@ std::vector<std::string> prepare_arguments(int count, char** arguments) {
 ExitCode parse_and_execute(int count, char** arguments) {
   Options options;
   options.session.log_sink = print_log;
+  options.session.custom_operators = {image_decoder()};
   CLI::App app("Tiercel runs ONNX models. 'tiercel SUBCOMMAND --help' lists the options.",
                "tiercel");
   app.set_version_flag("--version", fmt::format("tiercel {}", version()));
@@ -307,6 +337,10 @@ ExitCode parse_and_execute(int count, char** arguments) {
   }
   for (const Subcommand& subcommand : kSubcommands) {
     if (app.got_subcommand(subcommand.name)) {
+      // Without its device no model can work, which is not the fault of a model or a test folder.
+      if (options.session.device != Device{}) {
+        tiercel::describe(options.session.device);
+      }
       return subcommand.execute(options);
     }
   }
@@ -325,6 +359,8 @@ ExitCode exit_code_of(ErrorCode code) {
       return ExitCode::kBadFile;
     case ErrorCode::kUnsupported:
       return ExitCode::kUnsupported;
+    case ErrorCode::kDevice:
+      return ExitCode::kDevice;
     default:
       return ExitCode::kInternal;
   }
