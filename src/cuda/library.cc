@@ -1,4 +1,6 @@
 // What the engine finds when it loads the library: the GPUs, once the driver is known to fit.
+#include "cuda/cublas/library.h"
+
 #include <map>
 #include <mutex>
 
@@ -95,6 +97,7 @@ class CudaLibrary final : public GpuLibrary {
     if (const int found = count(); index < 0 || index >= found) {
       fail(ErrorCode::kDevice, "expected the index of one of {} GPUs, found {}", found, index);
     }
+    check_cublas_version();
     cudaDeviceProp properties{};
     check(cudaGetDeviceProperties(&properties, index), "cudaGetDeviceProperties");
     return gpus_.try_emplace(index, index, properties).first->second;

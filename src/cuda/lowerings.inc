@@ -1,2 +1,3 @@
 // Every family of the GPU's kernels, each a function in "cuda/lowering/" that gives its Lowering.
 TIERCEL_LOWERING(copy_lowering)
+TIERCEL_LOWERING(matmul_lowering)

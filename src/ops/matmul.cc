@@ -33,6 +33,7 @@ void infer_matmul(ShapeContext& context) {
   if (b.size() > 1) {
     shape.push_back(transposed ? b[b.size() - 2] : b.back());
   }
+  context.require_shape(kMatMulAddend, shape);
   context.output().shape = shape;
 }
 
@@ -106,6 +107,9 @@ void run_matmul_as(KernelContext& context) {
   T* result = context.stage<T>();
   multiply(context, shape, context.read<T>(0), context.read<T>(1), result);
   if constexpr (std::is_floating_point_v<T>) {
+    if (const T* addend = context.read<T>(kMatMulAddend)) {
+      std::transform(result, result + context.output().size(), addend, result, std::plus<>());
+    }
     if (context.has(kMatMulBias) || context.attributes.has(kFusedActivation)) {
       const Activation activation = fused_activation(context.attributes);
       const T* bias = context.read<T>(kMatMulBias);

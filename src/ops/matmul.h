@@ -1,4 +1,4 @@
-// The matrix product, which Gemm becomes too: y = activation(a @ b + bias).
+// The matrix product, which Gemm becomes too: y = activation(a @ b + bias + addend).
 #pragma once
 
 #include <cstdint>
@@ -13,6 +13,9 @@ inline constexpr std::string_view kTransposeB = "tiercel.transpose_b";
 
 /// The input that fusion adds: one number for each column.
 inline constexpr size_t kMatMulBias = 2;
+
+/// The input that is added for a device: a residual, with the type and shape of the output.
+inline constexpr size_t kMatMulAddend = 3;
 
 /// A MatMul as a batch of products of [rows, depth] and [depth, columns].
 struct MatMulShape {
