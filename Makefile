@@ -3,6 +3,8 @@
 PYTHON ?= python3
 CLANG_FORMAT ?= clang-format-14
 RUN_CLANG_TIDY ?= run-clang-tidy-22
+# ON makes it an error that the CUDA library cannot be built, and OFF saves the time of building it.
+WITH_CUDA ?= AUTO
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
   nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev
@@ -10,22 +12,28 @@ TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format-14 clang-tidy-22
 
 BUILD := build/release
-EVERYTHING := -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD_BENCH=ON \
-  -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+EVERYTHING = -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD_BENCH=ON \
+  -DTIERCEL_BUILD_CUDA=$(WITH_CUDA) -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
-WITH_MOCK_GPU := TIERCEL_CUDA_LIBRARY="$(CURDIR)/$(BUILD)/lib/libtiercel_cuda_mock.so"
+# What the tests of a build folder need. Without the mock GPU, those that need a GPU skip.
+test_settings = PYTHONPATH="$(CURDIR)/$(1)/python" TIERCEL_COMMAND="$(CURDIR)/$(1)/bin/tiercel" \
+  TIERCEL_CUDA_LIBRARY="$$(find "$(CURDIR)/$(1)/lib" -name libtiercel_cuda_mock.so)"
+PYTEST := .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 CXX_FOLDERS := include src cli python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo test bench lint format sanitize operator-table \
-  configure build-packages test-packages lint-tools
+.PHONY: help demo cuda test check-gpu gpu-bundle bench lint format sanitize operator-table \
+  gpu-binaries configure build-packages test-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      Build the command and classify a sample picture'
+	@echo 'make cuda      Build the command and the CUDA library, which needs nvcc 13 and cuDNN 9'
 	@echo 'make test      Build everything and run the C++ and Python tests'
+	@echo 'make check-gpu Test and time on a GPU; ARGS=--help lists the stages'
+	@echo 'make gpu-bundle  Pack what check-gpu needs, for a machine without network or build'
 	@echo 'make bench     Compare with ONNX Runtime, OpenVINO and OpenCV; ARGS=--help lists the options'
 	@echo 'make lint      Check formatting, types and layers, and run the static analysers'
 	@echo 'make format    Format the C++ and Python sources'
@@ -34,15 +42,25 @@ help:
 
 demo: build-packages
 	cmake --preset release -DTIERCEL_BUILD_PYTHON=OFF -DTIERCEL_BUILD_TESTS=OFF \
-	  -DTIERCEL_BUILD_BENCH=OFF
+	  -DTIERCEL_BUILD_BENCH=OFF -DTIERCEL_BUILD_CUDA=OFF
 	cmake --build $(BUILD) --target tiercel_cli
 	$(BUILD)/bin/tiercel run examples/demo/model.onnx examples/demo/sample.png \
 	  --labels examples/demo/labels.txt
 
+cuda: build-packages
+	cmake --preset release -DTIERCEL_BUILD_CUDA=ON
+	cmake --build $(BUILD) --target tiercel_cli tiercel_cuda
+
 test: configure
 	cmake --build $(BUILD)
-	ctest --preset release
-	$(WITH_MODULE) $(WITH_MOCK_GPU) TIERCEL_COMMAND="$(CURDIR)/$(BUILD)/bin/tiercel" .venv/bin/python -m pytest
+	ctest --preset release --parallel $$(nproc)
+	$(call test_settings,$(BUILD)) $(PYTEST)
+
+check-gpu: gpu-binaries
+	.venv/bin/python scripts/check_gpu.py $(ARGS)
+
+gpu-bundle: gpu-binaries
+	.venv/bin/python scripts/gpu_bundle.py build/tiercel-gpu.tar.gz
 
 # Standard output is left to the report, so that ARGS=--json can be piped. OpenVINO comes without
 # its dependencies because one of them is its telemetry.
@@ -61,7 +79,7 @@ lint: .venv/test.installed lint-tools
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/python scripts/check_layers.py
-	$(RUN_CLANG_TIDY) -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option '\.cc$$'
+	$(RUN_CLANG_TIDY) -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option '\.(cc|cu)$$'
 
 format: lint-tools
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
@@ -70,18 +88,24 @@ format: lint-tools
 
 # Python itself is not instrumented, so the runtime is preloaded, and so is the C++ library whose
 # exceptions it intercepts. The interpreter's own leaks would hide ours, which ctest looks for.
+# AddressSanitizer's dlopen ignores the caller's RUNPATH.
 sanitize: .venv/test.installed
-	cmake --preset sanitizers -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+	cmake --preset sanitizers -DTIERCEL_BUILD_CUDA=$(WITH_CUDA) \
+	  -DPython_EXECUTABLE="$(CURDIR)/.venv/bin/python"
 	cmake --build build/sanitizers
 	ctest --preset sanitizers
 	LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	  ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
-	  PYTHONPATH="$(CURDIR)/build/sanitizers/python" \
-	  TIERCEL_COMMAND="$(CURDIR)/build/sanitizers/bin/tiercel" .venv/bin/python -m pytest --capture=sys
+	  LD_LIBRARY_PATH="$(CURDIR)/build/sanitizers/lib" \
+	  $(call test_settings,build/sanitizers) .venv/bin/python -m pytest --capture=sys
 
 operator-table: configure
 	cmake --build $(BUILD) --target tiercel_cli
 	.venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel > docs/operator-table.md
+
+gpu-binaries: WITH_CUDA := ON
+gpu-binaries: configure
+	cmake --build $(BUILD) --target tiercel_cli tiercel_python tiercel_cuda tiercel_cuda_mock
 
 configure: .venv/test.installed
 	cmake --preset release $(EVERYTHING)

@@ -1,6 +1,5 @@
 # The Python package. PYTHONPATH=BUILD_FOLDER/python imports it without installing it.
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT
@@ -36,5 +35,6 @@ endforeach()
 
 # pyproject.toml adds the Python files to the wheel.
 if(SKBUILD)
+  set_target_properties(tiercel_python PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS tiercel_python LIBRARY DESTINATION tiercel)
 endif()

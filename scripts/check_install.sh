@@ -4,11 +4,17 @@ set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp --directory)
-trap 'rm -rf "$scratch"' EXIT
+# It lies as deep as the other build folders, so that a compiler cache knows their commands again.
+mkdir -p "$root/build"
+build=$(mktemp --directory "$root/build/wheel.XXXXXX")
+trap 'rm -rf "$scratch" "$build"' EXIT
 
-unset PYTHONPATH
+unset PYTHONPATH TIERCEL_CUDA_LIBRARY
 python3 -m venv "$scratch/venv"
-"$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$root"
+"$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$root" \
+  --config-settings build-dir="$build" \
+  --config-settings cmake.define.TIERCEL_BUILD_CUDA="${WITH_CUDA:-AUTO}"
+rm -rf "$build"
 cp "$root"/examples/demo/{model.onnx,sample.png,labels.txt} "$scratch"
 cd "$scratch"
 
@@ -30,3 +36,13 @@ scores = session.run(None, {picture.name: numpy.ones(shape, numpy.float32)})[0]
 assert scores.size > 0 and numpy.isfinite(scores).all()
 print(f"tiercel {tiercel.__version__} runs from {tiercel.__file__}")
 PYTHON
+
+# Only the CUDA library speaks of the driver, so both have found it and what it needs.
+if [[ ${WITH_CUDA:-} == ON ]]; then
+  export CUDA_VISIBLE_DEVICES=-1
+  program="import tiercel; tiercel.InferenceSession('model.onnx', None, ['CUDAExecutionProvider'])"
+  (venv/bin/tiercel run model.onnx sample.png --device cuda 2>&1 || true) | tee command.txt
+  (venv/bin/python -c "$program" 2>&1 || true) | tail --lines 1 | tee module.txt
+  grep --quiet 'NVIDIA driver' command.txt
+  grep --quiet 'NVIDIA driver' module.txt
+fi

@@ -72,6 +72,6 @@ target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
 target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> base/error.h)
 set_property(SOURCE image/pixel_kernels.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
-if(TIERCEL_BUILD_CUDA)
+if(has_cuda)
   add_subdirectory(cuda)
 endif()

@@ -18,8 +18,12 @@ target_compile_definitions(picture_tests
 target_link_libraries(picture_tests
   PRIVATE tiercel::picture GTest::gmock_main hwy::hwy JPEG::JPEG PNG::PNG)
 
-if(TIERCEL_BUILD_CUDA)
+if(has_cuda)
   add_subdirectory(mock_cuda)
+else()
+  # The tests would take those of an earlier configuration for this one's.
+  file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtiercel_cuda.so
+              ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtiercel_cuda_mock.so)
 endif()
 
 include(GoogleTest)

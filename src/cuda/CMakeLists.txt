@@ -1,12 +1,5 @@
 # The CUDA back end, which the engine loads when a GPU is first named.
 
-find_package(CUDAToolkit 13 REQUIRED)
-set(CUDNN_ROOT "" CACHE PATH "Where cuDNN's include and lib folders are, if not with CUDA's")
-find_path(CUDNN_INCLUDE_DIR cudnn.h REQUIRED
-  HINTS ${CUDNN_ROOT}/include ${CUDAToolkit_INCLUDE_DIRS})
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 REQUIRED
-  HINTS ${CUDNN_ROOT}/lib ${CUDAToolkit_LIBRARY_DIR})
-
 # The engine does not export its insides, so the library takes a copy of those that it calls.
 add_library(tiercel_engine_archive STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:tiercel_engine>)
 target_link_libraries(tiercel_engine_archive PUBLIC ${engine_libraries})
@@ -32,9 +25,22 @@ add_library(tiercel_cuda MODULE ${kernel_sources})
 set_target_properties(tiercel_cuda PROPERTIES
   CUDA_STANDARD 20
   CUDA_RUNTIME_LIBRARY Static
-  CUDA_VISIBILITY_PRESET hidden)
+  CUDA_VISIBILITY_PRESET hidden
+  # Tools such as clang-tidy read the kernels through the mock's command lines, not nvcc's.
+  EXPORT_COMPILE_COMMANDS OFF)
 target_compile_options(tiercel_cuda PRIVATE --expt-relaxed-constexpr)
 target_link_libraries(tiercel_cuda PRIVATE tiercel_cuda_host CUDA::cublasLt ${CUDNN_LIBRARY})
 target_link_options(tiercel_cuda PRIVATE
   LINKER:--no-undefined,--gc-sections,--as-needed
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# cuBLASLt and cuDNN are looked for where they were at the build, and once installed, first in
+# NVIDIA's Python packages.
+cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+set(nvidia_folders ${CUDAToolkit_LIBRARY_DIR} ${cudnn_folder})
+set_property(TARGET tiercel_cuda APPEND PROPERTY BUILD_RPATH ${nvidia_folders})
+if(SKBUILD)
+  set_property(TARGET tiercel_cuda
+    PROPERTY INSTALL_RPATH $ORIGIN/../nvidia/cu13/lib $ORIGIN/../nvidia/cudnn/lib ${nvidia_folders})
+  install(TARGETS tiercel_cuda LIBRARY DESTINATION tiercel)
+endif()
