@@ -9,6 +9,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 
 from bench import pictures
+from bench.arguments import positive_integer
 from bench.cases import BenchError, find_folder, read_case
 from bench.check import Case
 from bench.engines import ENGINES
@@ -24,12 +25,6 @@ THREADED_ROUNDS_FACTOR = 3
 LEGEND = """\
 Speed-up: the faster peer's time over Tiercel's. Scaling: one thread's time over this one.
 Of peak: counts the arithmetic of direct convolution, so Winograd's method can pass 100%."""
-
-
-def positive_integer(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"expected a positive integer, found '{text}'")
-    return int(text)
 
 
 def make_parser() -> argparse.ArgumentParser:

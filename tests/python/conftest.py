@@ -23,3 +23,11 @@ def scratch_folder(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """Makes an empty folder the current one, for tests of the command."""
     monkeypatch.setenv("TIERCEL_COMMAND", str(Path(os.environ["TIERCEL_COMMAND"]).resolve()))
     monkeypatch.chdir(tmp_path)
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    """Shows what tests have recorded with `record_property("summary", text)`."""
+    for report in terminalreporter.getreports("passed") + terminalreporter.getreports("failed"):
+        for name, text in getattr(report, "user_properties", ()):
+            if name == "summary":
+                terminalreporter.write_line(text)

@@ -5,6 +5,7 @@ check_on_gpu(make_node_model("Add", [x, y]), make_feeds([x, y]))
 check_op_on_gpu("Softmax", [x], axis=1)
 """
 
+import contextlib
 import ctypes
 import functools
 import os
@@ -65,13 +66,20 @@ def gpu_kernels(session):
     return [step.kernel for step in steps if step.device != "cpu" and step.kernel != "view"]
 
 
+@contextlib.contextmanager
+def no_complaints():
+    """The mock must refuse no call, not even one whose failure the engine would get over."""
+    complaints = mock_count("COMPLAINTS") if IS_MOCK else 0
+    yield
+    assert not IS_MOCK or mock_count("COMPLAINTS") == complaints, "see the standard error"
+
+
 def run_thrice(session, feeds):
     """The first run queues the kernels, the second records them, and the third replays them."""
-    complaints = mock_count("COMPLAINTS") if IS_MOCK else 0
-    first = session.run(None, feeds)
-    for _ in range(2):
-        assert_same(session.run(None, feeds), first, rtol=0, atol=0)
-    assert not IS_MOCK or mock_count("COMPLAINTS") == complaints, "see the standard error"
+    with no_complaints():
+        first = session.run(None, feeds)
+        for _ in range(2):
+            assert_same(session.run(None, feeds), first, rtol=0, atol=0)
     return first
 
 

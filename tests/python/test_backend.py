@@ -3,55 +3,18 @@
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from onnx import helper
-from onnx.backend.test import BackendTest
 
 import tiercel
+from conformance import EXCLUSIONS, collect_cases
 from one_node import assert_same, parse_model
 from tiercel import backend
 
-# The runner's only other suite, "Real", would download models.
-SUITES = ("Node", "Simple", "PyTorchConverted", "PyTorchOperator")
 REASONS = ("training operator", "random stream", "picture codec")
-
-
-class StrictBackendTest(BackendTest):
-    """ONNX's runner would pass a sequence that is too short, and any type in place of strings."""
-
-    @classmethod
-    def assert_similar_outputs(cls, ref_outputs, outputs, rtol, atol, model_dir=None):
-        assert len(outputs) == len(ref_outputs)
-        for expected, actual in zip(ref_outputs, outputs, strict=True):
-            assert type(actual) is type(expected)
-            if isinstance(expected, list):
-                cls.assert_similar_outputs(expected, actual, rtol, atol, model_dir)
-            elif expected is not None:
-                assert actual.dtype == expected.dtype
-                super().assert_similar_outputs([expected], [actual], rtol, atol, model_dir)
-
-
-def collect_cases(implementation):
-    """A function for each case, by name, that raises if the case fails."""
-    classes = StrictBackendTest(implementation, __name__).test_cases
-    suites = [classes[f"OnnxBackend{suite}ModelTest"] for suite in SUITES]
-    return {
-        name.removesuffix("_cpu"): suite(name).debug
-        for suite in suites
-        for name in vars(suite)
-        if name.endswith("_cpu")
-    }
-
-
-def read_exclusions():
-    lines = Path(__file__).with_name("backend_exclusions.txt").read_text().splitlines()
-    return dict(line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
-
-
 AS_WRITTEN = tiercel.SessionOptions(
     intra_op_num_threads=1, graph_optimization_level=tiercel.GraphOptimizationLevel.ORT_DISABLE_ALL
 )
@@ -64,7 +27,6 @@ CASES = {
         )
     ),
 }
-EXCLUSIONS = read_exclusions()
 
 
 def expecting_exclusions(name):
