@@ -1,3 +1,4 @@
 // Every family of the GPU's kernels, each a function in "cuda/lowering/" that gives its Lowering.
 TIERCEL_LOWERING(copy_lowering)
 TIERCEL_LOWERING(matmul_lowering)
+TIERCEL_LOWERING(generator_lowering)

@@ -1,8 +1,8 @@
 // Operators that are a strided copy.
 #include "ops/movement.h"
 
-#include "ops/loop_nest.h"
 #include "ops/op_def.h"
+#include "ops/strided_copy.h"
 
 namespace tiercel {
 namespace {
@@ -17,16 +17,23 @@ SmallVector<T> permuted(const SmallVector<T>& items, const Sizes& order) {
 }
 
 /// Fills the dense output, seen with `shape`, from the first input.
-void gather_into_output(KernelContext& context, const Sizes& shape, const Sizes& strides,
-                        int64_t offset = 0) {
-  const Operand& input = context.input(0);
-  copy_strided(context.pool, input.dtype, shape, {input.at(offset), strides},
-               {context.output().data, dense_strides(shape)});
+StridedCopy gather_into_output(const KernelContext& context, const Sizes& shape,
+                               const Sizes& strides, int64_t offset = 0) {
+  return {
+      shape, {context.input(0).at(offset), strides}, {context.output().data, dense_strides(shape)}};
 }
 
 /// The same for the input seen with `shape`, and its axes put in `order`.
-void transpose_into_output(KernelContext& context, const Sizes& shape, const Sizes& order) {
-  gather_into_output(context, permuted(shape, order), permuted(dense_strides(shape), order));
+StridedCopy transpose_into_output(const KernelContext& context, const Sizes& shape,
+                                  const Sizes& order) {
+  return gather_into_output(context, permuted(shape, order), permuted(dense_strides(shape), order));
+}
+
+template <CopyLister kList>
+void run_copies(KernelContext& context) {
+  kList(context, [&](const StridedCopy& copy) {
+    copy_strided(context.pool, context.output().dtype, copy.shape, copy.source, copy.target);
+  });
 }
 
 void infer_copy(ShapeContext& context) { context.output() = context.type(0); }
@@ -41,9 +48,9 @@ void infer_transpose(ShapeContext& context) {
   }
 }
 
-void run_transpose(KernelContext& context) {
+void list_transpose(const KernelContext& context, CopyVisitor visit) {
   const Sizes& shape = context.input(0).shape;
-  transpose_into_output(context, shape, permutation(context.attributes, shape.size()));
+  visit(transpose_into_output(context, shape, permutation(context.attributes, shape.size())));
 }
 
 void infer_concat(ShapeContext& context) {
@@ -71,7 +78,7 @@ void infer_concat(ShapeContext& context) {
   context.output().contents = contents;
 }
 
-void run_concat(KernelContext& context) {
+void list_concat(const KernelContext& context, CopyVisitor visit) {
   const Operand& output = context.output();
   const size_t axis = normalize_axis(context.attributes.get<int64_t>("axis"), output.shape.size());
   const Sizes strides = output.strides();
@@ -79,8 +86,7 @@ void run_concat(KernelContext& context) {
   for (const Operand* part : context.inputs) {
     std::byte* target = output.at(position * strides[axis]);
     if (part->data != target) {  // Else the planner had the part's producer write it in place.
-      copy_strided(context.pool, output.dtype, part->shape, {part->data, part->strides()},
-                   {target, strides});
+      visit({part->shape, {part->data, part->strides()}, {target, strides}});
     }
     position += part->shape[axis];
   }
@@ -114,14 +120,15 @@ void infer_split(ShapeContext& context) {
           total, context.output_count(), lengths);
 }
 
-void run_split(KernelContext& context) {
+void list_split(const KernelContext& context, CopyVisitor visit) {
   const Operand& input = context.input(0);
   const size_t axis = normalize_axis(context.attributes.integer("axis", 0), input.shape.size());
   const Sizes strides = input.strides();
   int64_t position = 0;
   for (const Operand* part : context.outputs) {
-    copy_strided(context.pool, input.dtype, part->shape,
-                 {input.at(position * strides[axis]), strides}, {part->data, part->strides()});
+    visit({part->shape,
+           {input.at(position * strides[axis]), strides},
+           {part->data, part->strides()}});
     position += part->shape[axis];
   }
 }
@@ -132,9 +139,9 @@ void infer_expand(ShapeContext& context) {
   }
 }
 
-void run_expand(KernelContext& context) {
+void list_expand(const KernelContext& context, CopyVisitor visit) {
   const Sizes& shape = context.output().shape;
-  gather_into_output(context, shape, context.input(0).broadcast_strides(shape.size()));
+  visit(gather_into_output(context, shape, context.input(0).broadcast_strides(shape.size())));
 }
 
 void infer_tile(ShapeContext& context) {
@@ -148,7 +155,7 @@ void infer_tile(ShapeContext& context) {
   context.output().shape = shape;
 }
 
-void run_tile(KernelContext& context) {
+void list_tile(const KernelContext& context, CopyVisitor visit) {
   const Operand& input = context.input(0);
   const Sizes own_strides = input.strides();
   Sizes shape;
@@ -157,7 +164,7 @@ void run_tile(KernelContext& context) {
     shape.append(std::array{context.output().shape[axis] / input.shape[axis], input.shape[axis]});
     strides.append(std::array{int64_t{0}, own_strides[axis]});
   }
-  gather_into_output(context, shape, strides);
+  visit(gather_into_output(context, shape, strides));
 }
 
 int64_t block_size(const ShapeContext& context) {
@@ -180,14 +187,16 @@ void infer_depth_to_space(ShapeContext& context) {
   context.output().shape = {x[0], divide_exactly(x[1], block * block), x[2] * block, x[3] * block};
 }
 
-void run_depth_to_space(KernelContext& context) {
+void list_depth_to_space(const KernelContext& context, CopyVisitor visit) {
   const int64_t block = context.attributes.get<int64_t>("blocksize");
   const Sizes& x = context.input(0).shape;
   const int64_t depth = context.output().shape[1];
   if (context.attributes.choice("mode", {"DCR", "CRD"}) == 0) {
-    transpose_into_output(context, {x[0], block, block, depth, x[2], x[3]}, {0, 3, 4, 1, 5, 2});
+    visit(transpose_into_output(context, {x[0], block, block, depth, x[2], x[3]},
+                                {0, 3, 4, 1, 5, 2}));
   } else {
-    transpose_into_output(context, {x[0], depth, block, block, x[2], x[3]}, {0, 1, 4, 2, 5, 3});
+    visit(transpose_into_output(context, {x[0], depth, block, block, x[2], x[3]},
+                                {0, 1, 4, 2, 5, 3}));
   }
 }
 
@@ -198,11 +207,11 @@ void infer_space_to_depth(ShapeContext& context) {
                             divide_exactly(x[3], block)};
 }
 
-void run_space_to_depth(KernelContext& context) {
+void list_space_to_depth(const KernelContext& context, CopyVisitor visit) {
   const int64_t block = context.attributes.get<int64_t>("blocksize");
   const Sizes& x = context.input(0).shape;
-  transpose_into_output(context, {x[0], x[1], x[2] / block, block, x[3] / block, block},
-                        {0, 3, 5, 1, 2, 4});
+  visit(transpose_into_output(context, {x[0], x[1], x[2] / block, block, x[3] / block, block},
+                              {0, 3, 5, 1, 2, 4}));
 }
 
 /// What a Slice takes from one axis.
@@ -266,7 +275,7 @@ void infer_slice(ShapeContext& context) {
   }
 }
 
-void run_slice(KernelContext& context) {
+void list_slice(const KernelContext& context, CopyVisitor visit) {
   const Operand& input = context.input(0);
   const Sizes starts = context.values<int64_t>(1);
   const Sizes ends = context.values<int64_t>(2);
@@ -280,18 +289,18 @@ void run_slice(KernelContext& context) {
     offset += cut.first.number() * strides[axis];
     strides[axis] *= cut.count == 1 ? 1 : cut.step;
   }
-  gather_into_output(context, context.output().shape, strides, offset);
+  visit(gather_into_output(context, context.output().shape, strides, offset));
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"Concat", {1, kAnyCount}, infer_concat, run_concat, kAnyElements},
-    {"DepthToSpace", {1, 1}, infer_depth_to_space, run_depth_to_space, kAnyElements},
-    {"Expand", {2, 2}, infer_expand, run_expand, kAnyElements, 1},
-    {"Slice", {3, 5}, infer_slice, run_slice, kAnyElements, 1},
-    {"SpaceToDepth", {1, 1}, infer_space_to_depth, run_space_to_depth, kAnyElements},
-    {"Split", {1, 2, kAnyCount}, infer_split, run_split, kAnyElements, 1},
-    {"Tile", {2, 2}, infer_tile, run_tile, kAnyElements, 1},
-    {"Transpose", {1, 1}, infer_transpose, run_transpose, kAnyRank | kAnyElements},
+    {"Concat", {1, kAnyCount}, infer_concat, run_copies<list_concat>, kAnyElements},
+    {"DepthToSpace", {1, 1}, infer_depth_to_space, run_copies<list_depth_to_space>, kAnyElements},
+    {"Expand", {2, 2}, infer_expand, run_copies<list_expand>, kAnyElements, 1},
+    {"Slice", {3, 5}, infer_slice, run_copies<list_slice>, kAnyElements, 1},
+    {"SpaceToDepth", {1, 1}, infer_space_to_depth, run_copies<list_space_to_depth>, kAnyElements},
+    {"Split", {1, 2, kAnyCount}, infer_split, run_copies<list_split>, kAnyElements, 1},
+    {"Tile", {2, 2}, infer_tile, run_copies<list_tile>, kAnyElements, 1},
+    {"Transpose", {1, 1}, infer_transpose, run_copies<list_transpose>, kAnyRank | kAnyElements},
     {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes | kAnyElements | kPacked},
     {kFetchOp, {1, 1}, infer_copy, nullptr, kView | kAnyRank | kAnyElements | kPacked},
     {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes | kAnyElements | kPacked},
@@ -308,6 +317,22 @@ Sizes permutation(const Attributes& attributes, size_t rank) {
   const std::span<const int64_t> order = attributes.integers("perm");
   require(order.size() == rank, "expected an input of {} axes, found {}", order.size(), rank);
   return normalize_axes(order, rank);
+}
+
+CopyLister find_copy_lister(std::string_view op) {
+  using Row = std::pair<std::string_view, CopyLister>;
+  constexpr auto kListers = std::to_array<Row>({
+      {"Concat", list_concat},
+      {"DepthToSpace", list_depth_to_space},
+      {"Expand", list_expand},
+      {"Slice", list_slice},
+      {"SpaceToDepth", list_space_to_depth},
+      {"Split", list_split},
+      {"Tile", list_tile},
+      {"Transpose", list_transpose},
+  });
+  const auto found = std::ranges::find(kListers, op, &Row::first);
+  return found == kListers.end() ? nullptr : found->second;
 }
 
 std::span<const OpDef> movement_ops() { return kOps; }
