@@ -50,12 +50,14 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* parameters, siz
 template <class Body>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Body), Body body) {
   static_assert(std::is_trivially_copyable_v<Body>);
+  // On a copy: after a long array of structs, GCC 12 clears bytes that are no padding.
+  Body scanned = body;
   size_t known_bytes = 0;
 #if __has_builtin(__builtin_clear_padding)
-  __builtin_clear_padding(&body);
+  __builtin_clear_padding(&scanned);
   known_bytes = sizeof(body);
 #endif
-  return tiercel::mock::launch(*config, &body, known_bytes, [kernel, body] { kernel(body); });
+  return tiercel::mock::launch(*config, &scanned, known_bytes, [kernel, body] { kernel(body); });
 }
 
 void __syncthreads();
@@ -108,6 +110,7 @@ T atomicAdd(T* address, T value) {
 }
 
 inline void __nanosleep(unsigned /*nanoseconds*/) {}
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
