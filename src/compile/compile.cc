@@ -176,6 +176,11 @@ std::vector<Range> find_replayable(const std::vector<Step>& steps) {
 /// Places the nodes, and makes the rewrites that are for the device's nodes alone.
 void lower_for_device(Graph& graph, const CompileOptions& options) {
   place_nodes(graph, *options.device, options.allows_fallback);
+  if (options.optimization >= OptimizationLevel::kAll) {
+    merge_chains(graph, [&](const Node& node) {
+      return node.place == Place::kDevice && options.device->supports(graph, node);
+    });
+  }
   add_transfers(graph);
 }
 

@@ -2,3 +2,4 @@
 TIERCEL_LOWERING(copy_lowering)
 TIERCEL_LOWERING(matmul_lowering)
 TIERCEL_LOWERING(generator_lowering)
+TIERCEL_LOWERING(elementwise_lowering)

@@ -1,6 +1,7 @@
 // The tables of operators, one for each file. Whoever includes this defines the macro.
 TIERCEL_FAMILY(binary_ops)
 TIERCEL_FAMILY(cast_ops)
+TIERCEL_FAMILY(chain_ops)
 TIERCEL_FAMILY(control_flow_ops)
 TIERCEL_FAMILY(conv_ops)
 TIERCEL_FAMILY(generator_ops)

@@ -31,4 +31,8 @@ void widen_half_floats(Graph& graph, NodePredicate is_chosen);
 /// layout through the nodes between them.
 void use_channels_last(Graph& graph, NodePredicate is_chosen);
 
+/// Merges connected elementwise nodes that are chosen into chains, each in the place of its last
+/// node. A chain that is not chosen in turn is left as the nodes that it was made of.
+void merge_chains(Graph& graph, NodePredicate is_chosen);
+
 }  // namespace tiercel

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/attention.h"
+#include "ops/chain.h"
 #include "ops/control_flow.h"
 #include "ops/generator.h"
 #include "ops/movement.h"
@@ -110,6 +111,11 @@ double count_flops(const Step& step, const StepOperands& operands) {
     return 0;
   }
   const double results = elements(operands.outputs[0]);
+  if (op == kChainOp) {
+    const auto computes = [](const Link& link) { return !only_moves(link.definition->name); };
+    const auto& links = step.attributes.prepared<Links>();
+    return results * static_cast<double>(std::ranges::count_if(links, computes));
+  }
   if (is_any(op, {"AveragePool", "LpPool", "MaxPool"})) {
     return results * product(step.attributes.integers("kernel_shape"));
   }

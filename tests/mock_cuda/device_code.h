@@ -113,6 +113,8 @@ inline void __nanosleep(unsigned /*nanoseconds*/) {}
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
+inline double __longlong_as_double(int64_t bits) { return std::bit_cast<double>(bits); }
+inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 
 using std::isfinite;
