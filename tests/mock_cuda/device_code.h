@@ -50,8 +50,10 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* parameters, siz
 template <class Body>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Body), Body body) {
   static_assert(std::is_trivially_copyable_v<Body>);
-  // On a copy: after a long array of structs, GCC 12 clears bytes that are no padding.
-  Body scanned = body;
+  // Outside a union, GCC 12 clears the wrong bytes after a long array of structs.
+  union {
+    Body copy;
+  } scanned{body};
   size_t known_bytes = 0;
 #if __has_builtin(__builtin_clear_padding)
   __builtin_clear_padding(&scanned);
