@@ -27,8 +27,13 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     rewrite_quantized(graph);
     fuse(graph);
   }
-  widen_half_floats(
-      graph, [&](const Node& node) { return backend_of(node).computes_in_float32(graph, node); });
+  widen_half_floats(graph, [&](const Node& node) {
+    // No device has a kernel for these, and yet they leave a tensor where it is.
+    const bool reads_no_elements =
+        node.definition->has(kView) || node.op == "Shape" || node.op == "Size";
+    return !(options.device != nullptr && reads_no_elements) &&
+           backend_of(node).computes_in_float32(graph, node);
+  });
   use_channels_last(
       graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
   tidy();
