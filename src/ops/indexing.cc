@@ -3,6 +3,7 @@
 
 #include "ops/axis_map.h"
 #include "ops/op_def.h"
+#include "ops/padding.h"
 
 namespace tiercel {
 namespace {
@@ -83,40 +84,12 @@ int64_t padded_position(PadMode mode, int64_t index, int64_t length) {
 
 void run_pad(KernelContext& context) {
   const Operand& input = context.input(0);
-  const size_t rank = input.shape.size();
-  const Sizes pads = context.values<int64_t>(1);
-  const Sizes axes =
-      context.has(3) ? normalize_axes(context.values<int64_t>(3), rank) : all_axes(rank);
-  Sizes before(rank);
-  Sizes after(rank);
-  Sizes padded_axes;
-  for (size_t i = 0; i < axes.size(); ++i) {
-    before[axes[i]] = pads[i];
-    after[axes[i]] = pads[i + axes.size()];
-    if (before[axes[i]] != 0 || after[axes[i]] != 0) {
-      padded_axes.push_back(axes[i]);
-    }
-  }
-  const PadMode mode = pad_mode(context.attributes);
-  const void* fill =
-      context.has(2) && context.input(2).size() > 0 ? context.input(2).data : nullptr;
-  for_each_axis_pass(context, padded_axes, input, context.output().data, [&](const AxisPass& pass) {
-    // Negative pads crop first; the rest is padded from what remains.
-    const int64_t first = -std::min<int64_t>(before[pass.axis], 0);
-    const int64_t kept = pass.source_shape.length - first + std::min<int64_t>(after[pass.axis], 0);
-    require(mode == PadMode::kConstant || kept > 0,
-            "an empty axis can be padded only by a constant");
-    auto* positions = context.scratch<int64_t>(pass.target_length);
-    for (int64_t i = 0; i < pass.target_length; ++i) {
-      const int64_t index = i - std::max<int64_t>(before[pass.axis], 0);
-      if (mode == PadMode::kConstant) {
-        positions[i] = index >= 0 && index < kept ? first + index : -1;
-      } else {
-        positions[i] = first + padded_position(mode, index, kept);
-      }
-    }
-    gather_slices(context.pool, pass, input.dtype, positions, fill);
-  });
+  const Padding padding(context);
+  for_each_axis_pass(context, padding.axes(), input, context.output().data,
+                     [&](const AxisPass& pass) {
+                       gather_slices(context.pool, pass, input.dtype,
+                                     padding.positions(pass.axis).data(), padding.fill());
+                     });
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
@@ -125,6 +98,48 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+std::string describe_bad_index(int64_t index, int64_t size) {
+  return fmt::format("expected an index from {} to {}, found {}", -size, size - 1, index);
+}
+
+Padding::Padding(const KernelContext& context)
+    : context_(context), before_(context.input(0).shape.size()), after_(before_.size()) {
+  const size_t rank = before_.size();
+  const Sizes pads = context.values<int64_t>(1);
+  const Sizes axes =
+      context.has(3) ? normalize_axes(context.values<int64_t>(3), rank) : all_axes(rank);
+  for (size_t i = 0; i < axes.size(); ++i) {
+    before_[axes[i]] = pads[i];
+    after_[axes[i]] = pads[i + axes.size()];
+    if (before_[axes[i]] != 0 || after_[axes[i]] != 0) {
+      axes_.push_back(axes[i]);
+    }
+  }
+}
+
+std::span<const int64_t> Padding::positions(size_t axis) const {
+  const PadMode mode = pad_mode(context_.attributes);
+  // Negative pads crop first; the rest is padded from what remains.
+  const int64_t first = -std::min<int64_t>(before_[axis], 0);
+  const int64_t kept = context_.input(0).shape[axis] - first + std::min<int64_t>(after_[axis], 0);
+  require(mode == PadMode::kConstant || kept > 0, "an empty axis can be padded only by a constant");
+  const int64_t length = context_.output().shape[axis];
+  const std::span table(context_.scratch<int64_t>(length), length);
+  for (int64_t i = 0; i < length; ++i) {
+    const int64_t index = i - std::max<int64_t>(before_[axis], 0);
+    if (mode == PadMode::kConstant) {
+      table[i] = index >= 0 && index < kept ? first + index : -1;
+    } else {
+      table[i] = first + padded_position(mode, index, kept);
+    }
+  }
+  return table;
+}
+
+const void* Padding::fill() const {
+  return context_.has(2) && context_.input(2).size() > 0 ? context_.input(2).data : nullptr;
+}
 
 std::span<const OpDef> indexing_ops() { return kOps; }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "base/error.h"
@@ -11,11 +12,12 @@ namespace tiercel {
 /// The flag of a OneHot from before opset 11, for which a negative index is out of range.
 inline constexpr std::string_view kNoNegativeIndices = "tiercel.no_negative_indices";
 
+std::string describe_bad_index(int64_t index, int64_t size);
+
 /// Counts a negative index from the end, and checks the range.
 inline int64_t normalize_index(int64_t index, int64_t size) {
   if (index < -size || index >= size) [[unlikely]] {
-    fail(ErrorCode::kInvalidArgument, "expected an index from {} to {}, found {}", -size, size - 1,
-         int64_t{index});
+    fail(ErrorCode::kInvalidArgument, "{}", describe_bad_index(index, size));
   }
   return index < 0 ? index + size : index;
 }

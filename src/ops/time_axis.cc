@@ -1,5 +1,7 @@
 // Operators that move steps along a time axis, differently for each member of a batch:
 // ReverseSequence and TensorScatter.
+#include "ops/time_axis.h"
+
 #include <algorithm>
 
 #include "ops/axis_map.h"
@@ -43,16 +45,6 @@ void run_reverse_sequence(KernelContext& context) {
                 input.dtype, positions);
 }
 
-size_t sequence_axis(const Attributes& attributes, size_t rank) {
-  const size_t axis = normalize_axis(attributes.integer("axis", -2), rank);
-  require(axis != 0, "expected a sequence axis other than 0, which is the batch axis");
-  return axis;
-}
-
-bool is_circular(const Attributes& attributes) {
-  return attributes.choice("mode", {"linear", "circular"}) == 1;
-}
-
 void infer_tensor_scatter(ShapeContext& context) {
   const Dims& cache = context.shape(0);
   const Dims& update = context.shape(1);
@@ -84,8 +76,10 @@ void run_tensor_scatter(KernelContext& context) {
   context.pool.run_ranges(shape.outer, shape.length * shape.inner, [&](Range range, int) {
     for (int64_t outer = range.begin; outer < range.end; ++outer) {
       const int64_t given = starts != nullptr ? starts[outer / (shape.outer / cache.shape[0])] : 0;
-      require(circular || (given >= 0 && given <= shape.length - steps),
-              "expected a write index from 0 to {}, found {}", shape.length - steps, given);
+      if (!circular && (given < 0 || given > shape.length - steps)) {
+        fail(ErrorCode::kInvalidArgument, "{}",
+             describe_bad_write_index(given, shape.length - steps));
+      }
       const int64_t start = (given % shape.length + shape.length) % shape.length;
       const int64_t before_end = std::min(steps, shape.length - start);
       const std::byte* fresh = update.at(outer * steps * shape.inner);
@@ -103,6 +97,20 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+size_t sequence_axis(const Attributes& attributes, size_t rank) {
+  const size_t axis = normalize_axis(attributes.integer("axis", -2), rank);
+  require(axis != 0, "expected a sequence axis other than 0, which is the batch axis");
+  return axis;
+}
+
+bool is_circular(const Attributes& attributes) {
+  return attributes.choice("mode", {"linear", "circular"}) == 1;
+}
+
+std::string describe_bad_write_index(int64_t index, int64_t highest) {
+  return fmt::format("expected a write index from 0 to {}, found {}", highest, index);
+}
 
 std::span<const OpDef> time_axis_ops() { return kOps; }
 

@@ -77,7 +77,9 @@ def test_slices(starts, ends, steps, dtype):
 def test_joins_and_splits_parts_of_any_alignment(axis, lengths, dtype):
     parts = [np.moveaxis(data(length, 3, dtype=dtype), 0, axis).copy() for length in lengths]
     check("Concat", parts, axis=axis)
-    check("Split", [np.concatenate(parts, axis), ints(*lengths)], output_count=len(parts), axis=axis)
+    check(
+        "Split", [np.concatenate(parts, axis), ints(*lengths)], output_count=len(parts), axis=axis
+    )
 
 
 @needs_mock

@@ -1,5 +1,7 @@
 // GridSample. A grid's coordinates run from -1 to 1 over the picture, and are listed from its last
 // axis to its first.
+#include "ops/vision/grid_sample.h"
+
 #include <cmath>
 
 #include "ops/complex_parts.h"
@@ -9,22 +11,9 @@
 namespace tiercel {
 namespace {
 
-enum class Mode { kLinear, kNearest, kCubic };
-enum class Padding { kZeros, kBorder, kReflection };
+using namespace grid_sample;
 
 constexpr int64_t kPixelsAtOnce = 512;
-
-struct Settings {
-  explicit Settings(const Attributes& attributes)
-      : mode(static_cast<Mode>(attributes.choice("mode", {"linear", "nearest", "cubic"}))),
-        padding(static_cast<Padding>(
-            attributes.choice("padding_mode", {"zeros", "border", "reflection"}))),
-        aligns_corners(attributes.flag("align_corners")) {}
-
-  Mode mode;
-  Padding padding;
-  bool aligns_corners;
-};
 
 void infer_grid_sample(ShapeContext& context) {
   const Settings settings(context.attributes);
