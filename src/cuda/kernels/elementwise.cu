@@ -2,7 +2,6 @@
 // accumulator is in registers. Slots are named at run time, which registers cannot be, so each
 // thread has its own in shared memory. No thread reads another's, and none has to wait.
 #include <algorithm>
-#include <span>
 
 #include "cuda/kernels/elementwise_opcodes.cuh"
 

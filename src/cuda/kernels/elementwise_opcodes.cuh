@@ -3,9 +3,7 @@
 // of one into the sum of the next.
 #pragma once
 
-#include <bit>
-#include <limits>
-#include <numbers>
+#include <type_traits>
 
 #include "cuda/kernels/elementwise.h"
 #include "cuda/kernels/launch.cuh"

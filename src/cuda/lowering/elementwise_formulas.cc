@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "cuda/lowering/elementwise_call.h"
 #include "ops/activation.h"
 #include "ops/quantized/quantize.h"
 
@@ -11,65 +12,6 @@ namespace tiercel::cuda {
 namespace {
 
 using enum Opcode;
-
-/// An operator's inputs, and arithmetic that suits the type of its left operand.
-struct Call {
-  Assembler& code;
-  const Application& node;
-  Term x = node.inputs[0];
-  Term y = node.inputs[node.inputs.size() > 1 ? 1 : 0];
-  Term z = node.inputs.back();
-  bool has_floats = is_float(x.dtype);
-
-  Term number(double value) const { return number_term(value, x.dtype); }
-  Term attribute(std::string_view name, float fallback) const {
-    return number(node.attributes.real(name, fallback));
-  }
-
-  Term emit(Opcode opcode, Term a) const { return code.emit(opcode, a.dtype, {a}); }
-  Term emit(Opcode opcode, Term a, Term b) const { return code.emit(opcode, a.dtype, {a, b}); }
-  Term test(Opcode opcode, Term a, Term b) const { return code.emit(opcode, DType::kBool, {a, b}); }
-  Term select(Term flag, Term a, Term b) const { return code.emit(kSelect, a.dtype, {flag, a, b}); }
-  Term truth(Term a) const { return code.cast(a, DType::kBool); }
-  Term invert(Term flag) const { return test(kXor, flag, word_term(1)); }
-
-  Term wrapping(Opcode of_floats, Opcode of_integers, Term a, Term b) const {
-    return is_float(a.dtype) ? emit(of_floats, a, b) : code.wrap(emit(of_integers, a, b));
-  }
-  Term add(Term a, Term b) const { return wrapping(kAdd, kAddIntegers, a, b); }
-  Term subtract(Term a, Term b) const { return wrapping(kSubtract, kSubtractIntegers, a, b); }
-  Term multiply(Term a, Term b) const { return wrapping(kMultiply, kMultiplyIntegers, a, b); }
-  Term divide(Term a, Term b) const {
-    return wrapping(kDivide, a.dtype == DType::kUint64 ? kDivideUnsigned : kDivideIntegers, a, b);
-  }
-
-  Term equal(Term a, Term b) const { return test(is_float(a.dtype) ? kEqual : kEqualBits, a, b); }
-  Term less(Term a, Term b) const {
-    if (a.dtype == DType::kUint64) {
-      a = emit(kXor, a, word_term(uint64_t{1} << 63U));
-      b = emit(kXor, b, word_term(uint64_t{1} << 63U));
-    }
-    return test(is_float(a.dtype) ? kLess : kLessIntegers, a, b);
-  }
-  Term at_most(Term a, Term b) const {
-    return is_float(a.dtype) ? test(kLessOrEqual, a, b) : invert(less(b, a));
-  }
-  Term larger(Term a, Term b) const {
-    return is_float(a.dtype) ? emit(kMax, a, b) : select(less(b, a), a, b);
-  }
-  Term smaller(Term a, Term b) const {
-    return is_float(a.dtype) ? emit(kMin, a, b) : select(less(a, b), a, b);
-  }
-  Term is_negative(Term a) const { return less(a, number(0)); }
-  Term is_positive(Term a) const { return less(number(0), a); }
-
-  Term negate(Term a) const {
-    return has_floats ? emit(kXor, a, number(-0.0)) : subtract(number(0), a);
-  }
-  Term magnitude(Term a) const {
-    return has_floats ? emit(kAnd, a, word_term(0x7FFFFFFF)) : select(is_positive(a), a, negate(a));
-  }
-};
 
 template <Opcode kOpcode>
 Term unary(const Call& call) {
@@ -208,6 +150,34 @@ Term thresholded_relu(const Call& call) {
   return call.select(call.less(call.attribute("alpha", 1), call.x), call.x, call.number(0));
 }
 
+Term elu(const Call& call) { return exponential_unit(call, call.attribute("alpha", 1), call.x); }
+
+Term is_nan(const Call& call) { return call.invert(call.equal(call.x, call.x)); }
+
+Term reciprocal(const Call& call) { return call.divide(call.number(1), call.x); }
+
+Term softsign(const Call& call) {
+  return call.divide(call.x, call.add(call.magnitude(call.x), call.number(1)));
+}
+
+Term absolute(const Call& call) { return call.magnitude(call.x); }
+
+Term complement(const Call& call) {
+  return call.code.wrap(call.emit(kXor, call.x, call.number(-1)));
+}
+
+Term cast(const Call& call) { return call.code.cast(call.x, call.node.result); }
+
+Term clip(const Call& call) { return call.smaller(call.larger(call.x, call.y), call.z); }
+
+Term negative(const Call& call) { return call.negate(call.x); }
+
+Term logical_not(const Call& call) { return call.invert(call.x); }
+
+Term relu(const Call& call) { return call.larger(call.x, call.number(0)); }
+
+Term where(const Call& call) { return call.select(call.x, call.y, call.z); }
+
 bool has_zero_point(const Call& call) {
   const bool is_zero = call.z.kind == Term::Kind::kConstant && call.z.content == 0;
   return call.node.inputs.size() > 2 && !is_zero;
@@ -252,8 +222,7 @@ struct Formula {
 using Formulas = std::unordered_map<std::string_view, Formula>;
 
 Formulas float_formulas() {
-  using C = const Call&;
-  const std::initializer_list<std::pair<std::string_view, Term (*)(C)>> rows{
+  const std::initializer_list<std::pair<std::string_view, Term (*)(const Call&)>> rows{
       {"Acos", unary<kAcos>},
       {"Acosh", unary<kAcosh>},
       {"Asin", unary<kAsin>},
@@ -264,18 +233,18 @@ Formulas float_formulas() {
       {"Celu", celu},
       {"Cos", unary<kCos>},
       {"Cosh", unary<kCosh>},
-      {"Elu", [](C c) { return exponential_unit(c, c.attribute("alpha", 1), c.x); }},
+      {"Elu", elu},
       {"Erf", unary<kErf>},
       {"Exp", unary<kExp>},
       {"Floor", unary<kFloor>},
       {"Gelu", gelu},
       {"HardSigmoid", hard_sigmoid},
       {"HardSwish", unary<kHardSwish>},
-      {"IsNaN", [](C c) { return c.invert(c.equal(c.x, c.x)); }},
+      {"IsNaN", is_nan},
       {"LeakyRelu", with_slope<ActivationKind::kLeakyRelu, kLeakyRelu>},
       {"Log", unary<kLog>},
       {"Mish", unary<kMish>},
-      {"Reciprocal", [](C c) { return c.divide(c.number(1), c.x); }},
+      {"Reciprocal", reciprocal},
       {"Round", unary<kRound>},
       {"Selu", selu},
       {"Shrink", shrink},
@@ -283,7 +252,7 @@ Formulas float_formulas() {
       {"Sin", unary<kSin>},
       {"Sinh", unary<kSinh>},
       {"Softplus", unary<kSoftplus>},
-      {"Softsign", [](C c) { return c.divide(c.x, c.add(c.magnitude(c.x), c.number(1))); }},
+      {"Softsign", softsign},
       {"Sqrt", unary<kSqrt>},
       {"Swish", with_slope<ActivationKind::kSwish, kSwish>},
       {"Tan", unary<kTan>},
@@ -298,19 +267,18 @@ Formulas float_formulas() {
 }
 
 Formulas all_formulas() {
-  using C = const Call&;
   using enum Domain;
   Formulas formulas{
-      {"Abs", {kNumbers, [](C c) { return c.magnitude(c.x); }}},
+      {"Abs", {kNumbers, absolute}},
       {"Add", {kNumbers, binary<&Call::add>}},
       {"And", {kNumbers, logical<kAnd>}},
       {"BitShift", {kNumbers, bit_shift}},
       {"BitwiseAnd", {kNumbers, bitwise<kAnd>}},
-      {"BitwiseNot", {kNumbers, [](C c) { return c.code.wrap(c.emit(kXor, c.x, c.number(-1))); }}},
+      {"BitwiseNot", {kNumbers, complement}},
       {"BitwiseOr", {kNumbers, bitwise<kOr>}},
       {"BitwiseXor", {kNumbers, bitwise<kXor>}},
-      {"Cast", {kAll, [](C c) { return c.code.cast(c.x, c.node.result); }}},
-      {"Clip", {kNumbers, [](C c) { return c.smaller(c.larger(c.x, c.y), c.z); }}},
+      {"Cast", {kAll, cast}},
+      {"Clip", {kNumbers, clip}},
       {"DequantizeLinear", {kQuantization, dequantize}},
       {"Div", {kNumbers, binary<&Call::divide>}},
       {"Equal", {kNumbers, binary<&Call::equal>}},
@@ -323,16 +291,16 @@ Formulas all_formulas() {
       {"Min", {kNumbers, binary<&Call::smaller>}},
       {"Mod", {kNumbers, modulo}},
       {"Mul", {kNumbers, binary<&Call::multiply>}},
-      {"Neg", {kNumbers, [](C c) { return c.negate(c.x); }}},
-      {"Not", {kNumbers, [](C c) { return c.invert(c.x); }}},
+      {"Neg", {kNumbers, negative}},
+      {"Not", {kNumbers, logical_not}},
       {"Or", {kNumbers, logical<kOr>}},
       {"Pow", {kNumbers, power}},
       {"PRelu", {kNumbers, prelu}},
       {"QuantizeLinear", {kQuantization, quantize}},
-      {"Relu", {kNumbers, [](C c) { return c.larger(c.x, c.number(0)); }}},
+      {"Relu", {kNumbers, relu}},
       {"Sign", {kNumbers, sign}},
       {"Sub", {kNumbers, binary<&Call::subtract>}},
-      {"Where", {kNumbers, [](C c) { return c.select(c.x, c.y, c.z); }}},
+      {"Where", {kNumbers, where}},
       {"Xor", {kNumbers, logical<kXor>}},
       {kDequantizeTensorOp, {kQuantization, dequantize}},
       {kQuantizeTensorOp, {kQuantization, quantize}},
