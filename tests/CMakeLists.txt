@@ -20,6 +20,7 @@ target_link_libraries(picture_tests
 
 if(has_cuda)
   add_subdirectory(mock_cuda)
+  add_subdirectory(cudnn)
 else()
   # The tests would take those of an earlier configuration for this one's.
   file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtiercel_cuda.so

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "build_identity.h"
 #include "cuda/backend.h"
+#include "cuda/cudnn/installation.h"
 #include "cuda/memory.h"
 #include "cuda/status.h"
 
@@ -79,6 +80,7 @@ class CudaLibrary final : public GpuLibrary {
  public:
   int count() override {
     check_driver();
+    check_cudnn();
     int count = 0;
     const cudaError_t status = cudaGetDeviceCount(&count);
     if (status == cudaErrorNoDevice) {
