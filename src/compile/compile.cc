@@ -5,6 +5,7 @@
 #include "compile/transfers.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
+#include "passes/attention.h"
 #include "passes/passes.h"
 #include "runtime/executor_kernels.h"
 
@@ -18,14 +19,20 @@ void rewrite(Graph& graph, const CompileOptions& options) {
       simplify(graph);
     }
   };
+  const auto is_offered = [&](const Node& node) {
+    return options.device != nullptr && options.device->supports(graph, node);
+  };
   const auto backend_of = [&](const Node& node) -> Backend& {
-    const bool offered = options.device != nullptr && options.device->supports(graph, node);
-    return offered ? *options.device : *options.host;
+    return is_offered(node) ? *options.device : *options.host;
   };
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
+    if (options.device != nullptr) {
+      recognize_attention(graph, is_offered);
+    }
     fuse(graph);
+    read_heads_in_place(graph, is_offered);
   }
   widen_half_floats(graph, [&](const Node& node) {
     // No device has a kernel for these, and yet they leave a tensor where it is.

@@ -37,14 +37,49 @@ void check_mask(const ShapeContext& context, const Dims& scores) {
           context.shape(kAttentionMask));
 }
 
+/// [batch, heads, positions, depth] of the queries, the keys or the values.
+Dims input_dims(const ShapeContext& context, AttentionInput input) {
+  const std::span<const int64_t> columns = context.attributes.integers(kAttentionColumns[input]);
+  if (columns.empty()) {
+    return head_dims(context, input, head_count_name(input));
+  }
+  const Dims& shape = context.shape(input);
+  const int64_t heads = context.attributes.get<int64_t>(head_count_name(input));
+  return {shape[0], heads, shape[1], columns[1] / heads};
+}
+
+Dims result_shape(const ShapeContext& context, const Dims& scores, Dim depth) {
+  const bool joins_heads =
+      context.attributes.flag(kJoinsHeads, context.shape(kAttentionQueries).size() == 3);
+  return joins_heads ? Dims{scores[0], scores[2], scores[1] * depth}
+                     : Dims{scores[0], scores[1], scores[2], depth};
+}
+
+void infer_formula(ShapeContext& context, const Dims& q, const Dims& k, const Dims& v) {
+  require(may_equal(q[3], k[3]), "expected keys with the head size of the queries {}, found {}", q,
+          k);
+  Dims scores = broadcast_shapes({q[0], q[1], q[2], 1}, {k[0], k[1], 1, k[2]});
+  if (context.has(kAttentionMask)) {
+    scores = broadcast_shapes(scores, context.shape(kAttentionMask));
+  }
+  require(may_equal(scores[3], k[2]) && may_equal(k[2], v[2]),
+          "expected keys and values for the scores {}, found {} and {}", scores, k, v);
+  context.output().shape =
+      result_shape(context, broadcast_shapes(scores, {v[0], v[1], 1, 1}), v[3]);
+}
+
 void infer_attention(ShapeContext& context) {
   infer_types(context);
   if (!all_ranks_known(context)) {
     return;
   }
-  const Dims q = head_dims(context, kAttentionQueries, "q_num_heads");
-  const Dims k = head_dims(context, kAttentionKeys, "kv_num_heads");
-  const Dims v = head_dims(context, kAttentionValues, "kv_num_heads");
+  const Dims q = input_dims(context, kAttentionQueries);
+  const Dims k = input_dims(context, kAttentionKeys);
+  const Dims v = input_dims(context, kAttentionValues);
+  if (form_of(context.attributes) != AttentionForm::kOperator) {
+    infer_formula(context, q, k, v);
+    return;
+  }
   require(may_equal(q[0], k[0]) && may_equal(q[3], k[3]),
           "expected keys with the batch and head size of the queries {}, found {}", q, k);
   require(std::equal(k.begin(), k.end() - 1, v.begin(), may_equal),
@@ -58,10 +93,8 @@ void infer_attention(ShapeContext& context) {
     keys = past + keys;
   }
   context.require_shape(kAttentionKeyCounts, {q[0]});
-  const bool has_head_axis = context.shape(kAttentionQueries).size() == 4;
-  const std::array<Dims, 4> shapes{
-      has_head_axis ? Dims{q[0], q[1], q[2], v[3]} : Dims{q[0], q[2], q[1] * v[3]},
-      Dims{k[0], k[1], keys, k[3]}, Dims{k[0], k[1], keys, v[3]}, Dims{q[0], q[1], q[2], keys}};
+  const std::array<Dims, 4> shapes{result_shape(context, q, v[3]), Dims{k[0], k[1], keys, k[3]},
+                                   Dims{k[0], k[1], keys, v[3]}, Dims{q[0], q[1], q[2], keys}};
   if (context.has(kAttentionMask)) {
     check_mask(context, shapes[kAttentionScores]);
   }
@@ -70,11 +103,65 @@ void infer_attention(ShapeContext& context) {
   }
 }
 
+/// The layout of an input by itself, before any broadcasting.
+HeadLayout own_layout(const Attributes& attributes, AttentionInput input, const Sizes& shape) {
+  HeadLayout layout(shape, attributes.integer(head_count_name(input), 0));
+  const std::span<const int64_t> columns = attributes.integers(kAttentionColumns[input]);
+  if (!columns.empty()) {
+    layout.first = columns[0];
+    layout.depth = columns[1] / layout.heads;
+    layout.head_stride = layout.depth;
+    layout.batch_stride = shape[1] * shape[2];
+  }
+  return layout;
+}
+
 void run_portable(KernelContext& context) { run_attention(context, portable_math()); }
 
 constexpr std::array kOps{OpDef{"Attention", {3, 7, 4}, infer_attention, run_portable, kAnyRank}};
 
 }  // namespace
+
+HeadLayout attention_layout(const KernelContext& context, AttentionInput input,
+                            const Sizes& shape) {
+  HeadLayout layout = own_layout(context.attributes, input, shape);
+  if (form_of(context.attributes) == AttentionForm::kOperator) {
+    return layout;
+  }
+  const auto stretch = [](int64_t& size, int64_t& stride, int64_t wanted) {
+    stride = size == wanted ? stride : 0;
+    size = wanted;
+  };
+  const Sizes& result = context.output().shape;
+  const int64_t depth =
+      own_layout(context.attributes, kAttentionValues, context.input(kAttentionValues).shape).depth;
+  stretch(layout.batch, layout.batch_stride, result[0]);
+  stretch(layout.heads, layout.head_stride, result.size() == 4 ? result[1] : result[2] / depth);
+  if (input == kAttentionQueries) {
+    stretch(layout.positions, layout.position_stride, result[result.size() - 2]);
+  }
+  return layout;
+}
+
+int64_t past_length(const KernelContext& context) {
+  return context.has(kAttentionPastKeys) ? context.input(kAttentionPastKeys).shape[2] : 0;
+}
+
+int64_t keys_within_mask(const KernelContext& context, int64_t keys) {
+  if (!context.has(kAttentionMask) || context.input(kAttentionMask).shape.empty()) {
+    return keys;
+  }
+  const int64_t columns = context.input(kAttentionMask).shape.back();
+  return columns == 1 && context.attributes.flag(kBroadcastsMask) ? keys : std::min(keys, columns);
+}
+
+float hidden_score(const KernelContext& context) {
+  return context.attributes.real(kHiddenScore, -std::numeric_limits<float>::infinity());
+}
+
+std::string describe_bad_key_count(int64_t keys, int64_t count) {
+  return fmt::format("expected nonpad_kv_seqlen from 0 to {}, found {}", keys, count);
+}
 
 std::span<const OpDef> attention_ops() { return kOps; }
 

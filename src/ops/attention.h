@@ -1,9 +1,12 @@
 // Attention as one operator, and the driver that its kernels share.
 #pragma once
 
+#include <cmath>
+#include <string>
 #include <string_view>
 
 #include "ops/dense_math.h"
+#include "ops/heads.h"
 #include "ops/kernel.h"
 
 namespace tiercel {
@@ -25,6 +28,17 @@ enum AttentionOutput : size_t {
   kAttentionScores,
 };
 
+/// Where the keys or the values come from, and where they go once they are joined.
+struct CachedInput {
+  AttentionInput recent;
+  AttentionInput past;
+  AttentionOutput present;
+};
+
+inline constexpr CachedInput kCachedKeys{kAttentionKeys, kAttentionPastKeys, kAttentionPresentKeys};
+inline constexpr CachedInput kCachedValues{kAttentionValues, kAttentionPastValues,
+                                           kAttentionPresentValues};
+
 /// The values of qk_matmul_output_mode: the stage after which the scores are given out.
 enum class ScoreStage { kProduct, kCapped, kMasked, kSoftmax };
 
@@ -32,7 +46,55 @@ enum class ScoreStage { kProduct, kCapped, kMasked, kSoftmax };
 /// beyond the mask's columns are hidden.
 inline constexpr std::string_view kBroadcastsMask = "tiercel.broadcasts_mask";
 
-/// For float and double. A query that sees no key gives zeros.
+// Rewrites give the attributes below only to nodes with one output and no past.
+
+/// Whose rules a node follows, as its attribute kAttentionForm says.
+enum class AttentionForm {
+  /// ONNX's. A query that sees no key gives zeros.
+  kOperator,
+  /// Those of MatMul, Add and Softmax. Batches, heads and queries broadcast among all inputs, and a
+  /// query whose scores are all -infinity gives NaN.
+  kFormula,
+  /// The same, but weights that are NaN count as zeros.
+  kGuardedFormula,
+};
+inline constexpr std::string_view kAttentionForm = "tiercel.form";
+
+/// What a mask of bool puts in place of a score. By default -infinity.
+inline constexpr std::string_view kHiddenScore = "tiercel.hidden_score";
+
+/// Whether the result has three axes. By default it has as many as the queries.
+inline constexpr std::string_view kJoinsHeads = "tiercel.joins_heads";
+
+/// For queries, keys and values with three axes: the first column to read, and how many.
+inline constexpr std::array<std::string_view, 3> kAttentionColumns{
+    "tiercel.query_columns", "tiercel.key_columns", "tiercel.value_columns"};
+
+inline AttentionForm form_of(const Attributes& attributes) {
+  return static_cast<AttentionForm>(attributes.integer(kAttentionForm, 0));
+}
+
+/// The attribute with the number of heads of the queries, the keys or the values.
+inline std::string_view head_count_name(size_t input) {
+  return input == kAttentionQueries ? "q_num_heads" : "kv_num_heads";
+}
+
+template <class T>
+T attention_scale(const Attributes& attributes, int64_t depth) {
+  return attributes.has("scale") ? attributes.get<float>("scale")
+                                 : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(depth, 1)));
+}
+
+/// How to read the queries, keys or values, which have `shape` once they are joined to the past.
+HeadLayout attention_layout(const KernelContext& context, AttentionInput input, const Sizes& shape);
+
+int64_t past_length(const KernelContext& context);
+/// How many of the keys the mask has columns for.
+int64_t keys_within_mask(const KernelContext& context, int64_t keys);
+float hidden_score(const KernelContext& context);
+std::string describe_bad_key_count(int64_t keys, int64_t count);
+
+/// For float and double.
 template <class T>
 void run_attention(KernelContext& context, const DenseMath<T>& math);
 

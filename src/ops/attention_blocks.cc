@@ -13,15 +13,15 @@ constexpr int64_t kQueryBlock = 48;
 constexpr int64_t kKeyBlock = 128;
 
 /// The keys or the values, with those of the past before the new ones.
-Operand join_past(KernelContext& context, AttentionInput input, AttentionInput past_input,
-                  AttentionOutput output) {
+Operand join_past(KernelContext& context, const CachedInput& cached) {
+  const auto [input, past_input, output] = cached;
   const Operand& recent = context.input(input);
   const bool is_wanted = output < context.outputs.size();
   if (!is_wanted && !context.has(past_input)) {
     return {recent.dtype, recent.shape, recent.data};
   }
-  const HeadLayout layout(recent.shape, context.attributes.integer("kv_num_heads", 0));
-  const int64_t past = context.has(past_input) ? context.input(past_input).shape[2] : 0;
+  const HeadLayout layout = attention_layout(context, input, recent.shape);
+  const int64_t past = past_length(context);
   Operand joined{recent.dtype, {layout.batch, layout.heads, past + layout.positions, layout.depth}};
   joined.data =
       is_wanted ? context.output(output).data : context.scratch<std::byte>(joined.byte_size());
@@ -40,9 +40,8 @@ Operand join_past(KernelContext& context, AttentionInput input, AttentionInput p
 /// Keys or values, and the blocks into which they are packed.
 template <class T>
 struct Blocks {
-  Blocks(KernelContext& context, const Operand& operand)
-      : layout(operand.shape, context.attributes.integer("kv_num_heads", 0)),
-        source(operand.as<T>()) {
+  Blocks(KernelContext& context, AttentionInput input, const Operand& operand)
+      : layout(attention_layout(context, input, operand.shape)), source(operand.as<T>()) {
     if (operand.dtype != dtype_of<T>()) {
       T* converted = context.scratch<T>(operand.size());
       convert(operand.dtype, operand.data, dtype_of<T>(), converted, operand.size());
@@ -78,16 +77,15 @@ class Attender {
            const Operand& values)
       : context_(context),
         math_(math),
-        query_layout_(context.input(0).shape, context.attributes.integer("q_num_heads", 0)),
+        query_layout_(attention_layout(context, kAttentionQueries, context.input(0).shape)),
         result_layout_(context.output().shape, query_layout_.heads),
-        keys_(context, keys),
-        values_(context, values),
+        keys_(context, kAttentionKeys, keys),
+        values_(context, kAttentionValues, values),
         mask_(context, keys_.layout.positions),
         group_(query_layout_.heads / keys_.layout.heads),
         key_blocks_(ceil_div(keys_.layout.positions, kKeyBlock)),
-        scale_(context.attributes.has("scale")
-                   ? context.attributes.get<float>("scale")
-                   : 1 / std::sqrt(static_cast<T>(std::max<int64_t>(query_layout_.depth, 1)))),
+        scale_(attention_scale<T>(context.attributes, query_layout_.depth)),
+        form_(form_of(context.attributes)),
         softcap_(context.attributes.real("softcap", 0)),
         queries_(context.read<T>(kAttentionQueries)),
         results_(context.stage<T>()) {
@@ -262,8 +260,12 @@ class Attender {
     }
     if (visible > 0) {
       math_.softmax(scores.data(), visible);
+      // If one weight is NaN, all are.
+      visible = form_ == AttentionForm::kGuardedFormula && std::isnan(scores[0]) ? 0 : visible;
     }
-    std::fill(scores.begin() + visible, scores.end(), T{0});
+    const bool is_undefined = visible == 0 && form_ == AttentionForm::kFormula;
+    std::fill(scores.begin() + visible, scores.end(),
+              is_undefined ? std::numeric_limits<T>::quiet_NaN() : T{0});
     give_out(ScoreStage::kSoftmax);
   }
 
@@ -284,6 +286,7 @@ class Attender {
   const int64_t group_;
   const int64_t key_blocks_;
   const T scale_;
+  const AttentionForm form_;
   const T softcap_;
   const T* const queries_;
   T* const results_;
@@ -295,10 +298,8 @@ class Attender {
 
 template <class T>
 void run_attention(KernelContext& context, const DenseMath<T>& math) {
-  const Operand keys =
-      join_past(context, kAttentionKeys, kAttentionPastKeys, kAttentionPresentKeys);
-  const Operand values =
-      join_past(context, kAttentionValues, kAttentionPastValues, kAttentionPresentValues);
+  const Operand keys = join_past(context, kCachedKeys);
+  const Operand values = join_past(context, kCachedValues);
   const bool has_scores =
       kAttentionScores < context.outputs.size() && context.output(kAttentionScores).size() > 0;
   if (context.output().size() > 0 || has_scores) {

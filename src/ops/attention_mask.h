@@ -14,22 +14,20 @@ class AttentionMask {
  public:
   AttentionMask(KernelContext& context, int64_t keys)
       : is_causal_(context.attributes.flag("is_causal")),
-        past_(context.has(kAttentionPastKeys) ? context.input(kAttentionPastKeys).shape[2] : 0),
-        columns_(keys),
+        past_(past_length(context)),
+        columns_(keys_within_mask(context, keys)),
+        hidden_score_(hidden_score(context)),
         key_counts_(context.read<int64_t>(kAttentionKeyCounts)) {
     for (int64_t item = 0; key_counts_ != nullptr && item < context.input(0).shape[0]; ++item) {
-      require(key_counts_[item] >= 0 && key_counts_[item] <= keys,
-              "expected nonpad_kv_seqlen from 0 to {}, found {}", keys, key_counts_[item]);
+      if (key_counts_[item] < 0 || key_counts_[item] > keys) {
+        fail(ErrorCode::kInvalidArgument, "{}", describe_bad_key_count(keys, key_counts_[item]));
+      }
     }
     if (!context.has(kAttentionMask)) {
       return;
     }
     const Operand& mask = context.input(kAttentionMask);
     strides_ = mask.broadcast_strides(4);
-    if (!mask.shape.empty() &&
-        !(mask.shape.back() == 1 && context.attributes.flag(kBroadcastsMask))) {
-      columns_ = std::min(keys, mask.shape.back());
-    }
     if (mask.dtype == DType::kBool) {
       flags_ = mask.as<uint8_t>();
     } else {
@@ -67,7 +65,9 @@ class AttentionMask {
   void apply_run(int64_t first, T* scores, int64_t count) const {
     if (flags_ != nullptr) {
       std::transform(scores, scores + count, flags_ + first, scores,
-                     [](T score, uint8_t is_seen) { return is_seen != 0 ? score : kHidden; });
+                     [hidden = hidden_score_](T score, uint8_t is_seen) {
+                       return is_seen != 0 ? score : hidden;
+                     });
     } else if (biases_ != nullptr) {
       std::transform(scores, scores + count, biases_ + first, scores, std::plus());
     }
@@ -76,6 +76,7 @@ class AttentionMask {
   bool is_causal_;
   int64_t past_;
   int64_t columns_;
+  T hidden_score_;
   const int64_t* key_counts_;
   Sizes strides_ = Sizes(4);
   const uint8_t* flags_ = nullptr;

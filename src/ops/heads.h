@@ -46,7 +46,7 @@ struct HeadLayout {
   Sizes sizes() const { return {batch, heads, positions, depth}; }
   Sizes strides() const { return {batch_stride, head_stride, position_stride, 1}; }
   int64_t offset(int64_t item, int64_t head, int64_t position) const {
-    return item * batch_stride + head * head_stride + position * position_stride;
+    return first + item * batch_stride + head * head_stride + position * position_stride;
   }
 
   int64_t batch;
@@ -56,6 +56,8 @@ struct HeadLayout {
   int64_t batch_stride;
   int64_t head_stride;
   int64_t position_stride;
+  /// Where the heads start, if they are only some of the columns of a wider tensor.
+  int64_t first = 0;
 };
 
 }  // namespace tiercel

@@ -1,50 +1,50 @@
 // RotaryEmbedding: turns pairs of a head's elements by angles that depend on the position.
+#include "ops/rotary_embedding.h"
+
 #include "ops/heads.h"
 #include "ops/op_def.h"
 
 namespace tiercel {
 namespace {
 
-enum Input : size_t { kHeads, kCosines, kSines, kPositions };
-
 void infer_rotary(ShapeContext& context) {
   require_narrow_float(context, 0);
   context.output().shape = context.shape(0);
-  context.require_like_first(kCosines);
-  context.require_like_first(kSines);
-  const Dims x = head_dims(context, kHeads, "num_heads");
+  context.require_like_first(kRotaryCosines);
+  context.require_like_first(kRotarySines);
+  const Dims x = head_dims(context, kRotaryHeads, "num_heads");
   const int64_t given = context.attributes.integer("rotary_embedding_dim", 0);
   require(given >= 0 && may_be_at_least(x[3], given),
           "expected a rotary_embedding_dim from 0 to {}, found {}", x[3], given);
   const Dim turned = given != 0 ? Dim(given) : x[3];
   require(!turned.is_number() || turned.number() % 2 == 0,
           "expected an even number of elements to rotate, found {}", turned);
-  Dims angles = shape_of_rank(context, kCosines, context.has(kPositions) ? 2 : 3);
+  Dims angles = shape_of_rank(context, kRotaryCosines, context.has(kRotaryPositions) ? 2 : 3);
   angles.back() = floor_div(turned, Dim(2));
-  context.require_shape(kCosines, angles);
-  context.require_shape(kSines, angles);
-  if (context.has(kPositions)) {
-    context.require_index_type(kPositions);
+  context.require_shape(kRotaryCosines, angles);
+  context.require_shape(kRotarySines, angles);
+  if (context.has(kRotaryPositions)) {
+    context.require_index_type(kRotaryPositions);
   }
-  const Dims tokens =
-      context.has(kPositions) ? shape_of_rank(context, kPositions, 2) : Dims{angles[0], angles[1]};
+  const Dims tokens = context.has(kRotaryPositions) ? shape_of_rank(context, kRotaryPositions, 2)
+                                                    : Dims{angles[0], angles[1]};
   require(may_broadcast_to(tokens, {x[0], x[2]}),
           "expected positions for a batch and length of [{}, {}], found {}", x[0], x[2], tokens);
 }
 
 /// The row of the tables of angles for each token.
 const int64_t* find_table_rows(KernelContext& context, const HeadLayout& layout) {
-  const int64_t* positions = context.read<int64_t>(kPositions);
-  const Sizes& shape = context.input(positions != nullptr ? kPositions : kCosines).shape;
-  const Sizes strides = Operand{.shape = {shape[0], shape[1]}}.broadcast_strides(2);
-  const int64_t count = context.input(kCosines).shape[0];
+  const int64_t* positions = context.read<int64_t>(kRotaryPositions);
+  const Sizes strides = rotary_token_strides(context);
+  const int64_t count = context.input(kRotaryCosines).shape[0];
   auto* rows = context.scratch<int64_t>(layout.batch * layout.positions);
   for (int64_t token = 0; token < layout.batch * layout.positions; ++token) {
     int64_t row = token / layout.positions * strides[0] + token % layout.positions * strides[1];
     if (positions != nullptr) {
       row = positions[row];
-      require(row >= -count && row < count, "expected positions from {} to {}, found {}", -count,
-              count - 1, row);
+      if (row < -count || row >= count) {
+        fail(ErrorCode::kInvalidArgument, "{}", describe_bad_position(count, row));
+      }
     }
     rows[token] = row < 0 ? row + count : row;
   }
@@ -64,13 +64,14 @@ void rotate(const float* __restrict input, const float* __restrict cosines,
 }
 
 void run_rotary(KernelContext& context) {
-  const HeadLayout layout(context.input(kHeads).shape, context.attributes.integer("num_heads", 0));
-  const int64_t pairs = context.input(kCosines).shape.back();
+  const HeadLayout layout(context.input(kRotaryHeads).shape,
+                          context.attributes.integer("num_heads", 0));
+  const int64_t pairs = context.input(kRotaryCosines).shape.back();
   const auto turn = context.attributes.flag("interleaved") ? rotate<true> : rotate<false>;
   const int64_t* table_rows = find_table_rows(context, layout);
-  const auto* input = context.read<float>(kHeads);
-  const auto* cosines = context.read<float>(kCosines);
-  const auto* sines = context.read<float>(kSines);
+  const auto* input = context.read<float>(kRotaryHeads);
+  const auto* cosines = context.read<float>(kRotaryCosines);
+  const auto* sines = context.read<float>(kRotarySines);
   auto* output = context.stage<float>();
   const int64_t tokens = layout.batch * layout.positions;
   context.pool.run_ranges(tokens, layout.heads * layout.depth, [&](Range range, int) {
@@ -89,6 +90,17 @@ void run_rotary(KernelContext& context) {
 constexpr std::array kOps{OpDef{"RotaryEmbedding", {3, 4}, infer_rotary, run_rotary}};
 
 }  // namespace
+
+Sizes rotary_token_strides(const KernelContext& context) {
+  const Sizes& shape =
+      context.input(context.has(kRotaryPositions) ? kRotaryPositions : kRotaryCosines).shape;
+  return Operand{.shape = {shape[0], shape[1]}}.broadcast_strides(2);
+}
+
+std::string describe_bad_position(int64_t table_rows, int64_t position) {
+  return fmt::format("expected positions from {} to {}, found {}", -table_rows, table_rows - 1,
+                     position);
+}
 
 std::span<const OpDef> rotary_embedding_ops() { return kOps; }
 

@@ -42,6 +42,13 @@ double filter_size(const Operand* weights) {
   return product(weights->shape.slice(1, weights->shape.size()));
 }
 
+/// They may be only some of the columns of their input.
+double attention_queries(const Step& step, const Operand& input) {
+  const auto columns = step.attributes.integers(kAttentionColumns[kAttentionQueries]);
+  return columns.empty() ? elements(&input)
+                         : product(Sizes{input.shape[0], input.shape[1], columns[1]});
+}
+
 double attention_keys(std::span<const Operand* const> inputs) {
   const auto positions = [](const Operand* keys) {
     return keys != nullptr ? static_cast<double>(keys->shape[keys->shape.size() - 2]) : 0;
@@ -68,7 +75,7 @@ std::optional<double> multiply_adds(const Step& step, const StepOperands& operan
     return results * static_cast<double>(inputs[0]->shape.back());
   }
   if (op == "Attention") {
-    return (elements(inputs[kAttentionQueries]) + results) * attention_keys(inputs);
+    return (attention_queries(step, *inputs[kAttentionQueries]) + results) * attention_keys(inputs);
   }
   if (op == "LinearAttention") {
     const int64_t depth = inputs[0]->shape.back() / step.attributes.get<int64_t>("q_num_heads");

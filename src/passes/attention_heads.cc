@@ -1,0 +1,300 @@
+// Makes Attention read [batch, positions, heads * depth] out of one wide matrix, and write the
+// same.
+#include <cmath>
+
+#include "ops/activation.h"
+#include "ops/attention.h"
+#include "ops/builder.h"
+#include "ops/generator.h"
+#include "ops/matmul.h"
+#include "passes/attention.h"
+#include "passes/trail.h"
+
+namespace tiercel {
+namespace {
+
+constexpr size_t kFactors = 3;
+/// How deep to look into the expression of a size.
+constexpr int kMostNestedBroadcasts = 6;
+
+Sizes heads_to_front() { return {0, 2, 1, 3}; }
+
+/// Whether `whole` is `part`, perhaps broadcast with other sizes.
+bool is_broadcast_of(Dim whole, Dim part, int depth = kMostNestedBroadcasts) {
+  if (whole == part || whole.is_number() || part.is_number() || depth == 0) {
+    return whole == part;
+  }
+  const Expression& inner = *part.expression();
+  if (inner.kind == Expression::Kind::kUnlessZero && inner.right == whole) {
+    return is_broadcast_of(whole, inner.left, depth - 1);
+  }
+  const Expression& outer = *whole.expression();
+  return outer.kind == Expression::Kind::kBroadcast &&
+         (is_broadcast_of(outer.left, part, depth - 1) ||
+          is_broadcast_of(outer.right, part, depth - 1));
+}
+
+/// The heads of [batch, positions, heads, depth], or 0 if they and the depth are not known.
+///
+/// Exporters reshape to [batch, positions, -1, depth] with the sizes of one of the model's inputs,
+/// while the tensor has those broadcast with the other inputs' sizes. The two are taken to agree,
+/// and a run in which they do not fails at a Reshape.
+int64_t count_heads(Trail trail) {
+  const Dims& shape = *trail.type().shape;
+  if (!shape[3].is_number() || shape[3] == 0) {
+    return 0;
+  }
+  if (shape[2].is_number()) {
+    return shape[2].number();
+  }
+  if (!trail.pass_view() || !trail.type().has_rank(3)) {
+    return 0;
+  }
+  const Dims& joined = *trail.type().shape;
+  const bool keeps_rows = is_broadcast_of(joined[0], shape[0]) &&
+                          is_broadcast_of(joined[1], shape[1]) && joined[2].is_number() &&
+                          joined[2].number() % shape[3].number() == 0;
+  return keeps_rows ? joined[2].number() / shape[3].number() : 0;
+}
+
+/// Makes the node read an input from before the Transpose that moves its heads to the front.
+void read_before_transpose(Graph& graph, Node& node, size_t input) {
+  Trail trail(graph, node.inputs[input]);
+  const int64_t heads = trail.pass_transpose(heads_to_front()) ? count_heads(trail) : 0;
+  // Keys and values have one attribute for their heads.
+  const bool is_bound =
+      input != kAttentionQueries && (graph.type(node.inputs[kAttentionKeys]).has_rank(3) ||
+                                     graph.type(node.inputs[kAttentionValues]).has_rank(3));
+  if (heads == 0 || (is_bound && node.attributes.get<int64_t>("kv_num_heads") != heads)) {
+    return;
+  }
+  Origin origin{node.origin.text};
+  trail.add_origins(origin);
+  Builder builder(graph, origin);
+  const int64_t width = checked_multiply(heads, trail.type().shape->back().number());
+  node.inputs[input] = builder.add("Reshape", {trail.value(), builder.integers({0, 0, width})});
+  node.attributes.set(head_count_name(input), heads);
+}
+
+/// The only reader of a value, if it has the operator `op`.
+const Node* sole_reader(const Graph& graph, ValueId id, std::string_view op) {
+  const GraphValue& value = graph.value(id);
+  const bool is_sole = value.output_count == 0 && value.users.size() == 1;
+  return is_sole && graph.node(value.users[0]).op == op ? &graph.node(value.users[0]) : nullptr;
+}
+
+/// The Transpose that moves the heads of a result back, perhaps after a Cast. Null if there is
+/// none.
+const Node* find_joining_transpose(const Graph& graph, ValueId result) {
+  const Type& type = graph.type(result);
+  if (!type.has_rank(4) || !type.shape->back().is_number() || type.shape->back() == 0) {
+    return nullptr;
+  }
+  const Node* cast = sole_reader(graph, result, "Cast");
+  const bool is_cast = cast != nullptr && Trail(graph, cast->outputs[0]).pass_float_cast();
+  const Node* transpose = sole_reader(graph, is_cast ? cast->outputs[0] : result, "Transpose");
+  const bool joins =
+      transpose != nullptr && Trail(graph, transpose->outputs[0]).pass_transpose(heads_to_front());
+  return joins ? transpose : nullptr;
+}
+
+/// Replaces `old` with `node`, which takes in the Transpose of the result.
+void replace_attention(Graph& graph, const Node& old, Node node) {
+  const Type& type = graph.type(old.outputs[0]);
+  const Node* transpose = find_joining_transpose(graph, old.outputs[0]);
+  Origin origin = old.origin;
+  if (transpose != nullptr) {
+    origin.merge(transpose->origin);
+  }
+  Builder builder(graph, origin);
+  node.attributes.set(kJoinsHeads, transpose != nullptr || type.has_rank(3) ? 1 : 0);
+  ValueId result = builder.add_node(std::move(node), 1).front();
+  if (transpose == nullptr) {
+    graph.replace(old.outputs[0], result);
+    return;
+  }
+  result =
+      builder.add("Reshape", {result, builder.integers({0, 0, -1, type.shape->back().number()})});
+  const DType dtype = graph.type(transpose->outputs[0]).dtype;
+  graph.replace(transpose->outputs[0], dtype == type.dtype ? result : builder.cast(result, dtype));
+}
+
+/// The way from an input of three axes back to the matrix whose rows it has.
+struct Source {
+  size_t input;
+  Trail trail;
+};
+
+std::vector<Source> find_sources(const Graph& graph, const Node& node) {
+  std::vector<Source> sources;
+  for (size_t input = 0; input < kFactors; ++input) {
+    const Type& type = graph.type(node.inputs[input]);
+    if (!type.has_rank(3) || !type.is_early() || !type.shape->back().is_number() ||
+        !std::ranges::all_of(*type.shape, &Dim::is_non_negative)) {
+      continue;
+    }
+    Trail trail(graph, node.inputs[input]);
+    while (trail.pass_view() || (input != kAttentionValues && trail.pass_scale())) {
+    }
+    const std::optional<Dims>& shape = trail.type().shape;
+    const bool is_modest = std::fabs(std::log2(std::fabs(trail.scale()))) < 16;
+    if (shape && !shape->empty() && shape->back() == type.shape->back() && is_modest) {
+      sources.push_back({input, trail});
+    }
+  }
+  return sources;
+}
+
+/// Makes the node read an input as the columns of `matrix` from `first` on. Gives their end.
+int64_t read_columns(Builder& builder, Node& node, const Source& source, ValueId matrix,
+                     int64_t first) {
+  const Graph& graph = builder.graph();
+  const Dims& shape = *graph.type(node.inputs[source.input]).shape;
+  const int64_t width = shape[2].number();
+  if (source.trail.scale() != 1) {
+    const int64_t depth = width / node.attributes.get<int64_t>(head_count_name(source.input));
+    const double scale = attention_scale<double>(node.attributes, depth) * source.trail.scale();
+    node.attributes.set("scale", static_cast<float>(scale));
+  }
+  const Dims wanted{shape[0], shape[1], graph.type(matrix).shape->back()};
+  if (graph.type(matrix).shape != wanted) {
+    const Attributes sizes{{"dtype", static_cast<int64_t>(DType::kInt64)},
+                           {"shape", Integers{3}},
+                           {"contents", std::vector<Dim>(wanted.begin(), wanted.end())}};
+    matrix = builder.add("Reshape", {matrix, builder.add(kSizesOp, {}, sizes)}, {{"allowzero", 1}});
+  }
+  node.inputs[source.input] = matrix;
+  node.attributes.set(kAttentionColumns[source.input], Integers{first, width});
+  return first + width;
+}
+
+/// Where the model has one product already, and splits its columns.
+void read_before_split(Graph& graph, Node& node, const Source& source) {
+  const Node* split = source.trail.producer("Split");
+  if (split == nullptr) {
+    return;
+  }
+  const Dims& whole = *graph.type(split->inputs[0]).shape;
+  if (!whole.back().is_number() ||
+      normalize_axis(split->attributes.integer("axis", 0), whole.size()) + 1 != whole.size()) {
+    return;
+  }
+  Dim first = 0;
+  for (size_t part = 0; split->outputs[part] != source.trail.value(); ++part) {
+    first = first + graph.type(split->outputs[part]).shape->back();
+  }
+  if (first.is_number()) {
+    Builder builder(graph, split->origin);
+    read_columns(builder, node, source, split->inputs[0], first.number());
+  }
+}
+
+/// Null unless the source is a product with constant weights that only the node reads.
+const Node* find_projection(const Graph& graph, const Source& source) {
+  const Node* product = source.trail.producer("MatMul");
+  if (product == nullptr || !source.trail.is_exclusive() ||
+      product->inputs.size() > kMatMulBias + 1 || product->attributes.has(kFusedActivation)) {
+    return nullptr;
+  }
+  const ValueId bias = product->input(kMatMulBias);
+  const bool has_weights = graph.constant(product->inputs[1]) != nullptr &&
+                           graph.type(product->inputs[1]).has_rank(2) &&
+                           (bias == kAbsent || graph.constant(bias) != nullptr);
+  return has_weights ? product : nullptr;
+}
+
+/// One product with the columns of all. Folding joins the constants.
+ValueId add_wide_product(Builder& builder, const std::vector<Source>& sources) {
+  std::vector<ValueId> weights;
+  std::vector<ValueId> biases;
+  bool has_bias = false;
+  for (const Source& source : sources) {
+    const Node& product = *source.trail.producer("MatMul");
+    const int64_t width = source.trail.type().shape->back().number();
+    weights.push_back(product.inputs[1]);
+    biases.push_back(product.input(kMatMulBias));
+    has_bias = has_bias || biases.back() != kAbsent;
+    if (biases.back() == kAbsent) {
+      biases.back() = builder.graph().add_constant(
+          make_tensor(std::vector<double>(width), {width}, DType::kFloat32));
+    }
+  }
+  Node product = *sources.front().trail.producer("MatMul");
+  const int64_t axis = product.attributes.flag(kTransposeB) ? 0 : 1;
+  product.inputs[1] = builder.add("Concat", weights, {{"axis", axis}});
+  if (has_bias) {
+    product.set_input(kMatMulBias, builder.add("Concat", biases, {{"axis", 0}}));
+  }
+  return builder.add_node(std::move(product), 1).front();
+}
+
+void merge_projections(Graph& graph, Node& node, std::vector<Source> sources) {
+  std::erase_if(sources,
+                [&](const Source& source) { return find_projection(graph, source) == nullptr; });
+  const auto key_of = [](const Source& source) {
+    const Node& product = *source.trail.producer("MatMul");
+    return std::tuple(product.inputs[0], product.attributes.flag(kTransposeB));
+  };
+  // Of three, at most one group has two members or more.
+  const std::vector<Source> all = sources;
+  std::erase_if(sources, [&](const Source& source) {
+    return std::ranges::count(all, key_of(source), key_of) < 2;
+  });
+  if (sources.empty()) {
+    return;
+  }
+  Origin origin{sources.front().trail.producer("MatMul")->origin.text};
+  for (const Source& source : sources) {
+    origin.merge(source.trail.producer("MatMul")->origin);
+  }
+  Builder builder(graph, origin);
+  const ValueId wide = add_wide_product(builder, sources);
+  int64_t first = 0;
+  for (const Source& source : sources) {
+    first = read_columns(builder, node, source, wide, first);
+  }
+}
+
+/// Gives the node that replaces `id`.
+NodeId drop_transposes(Graph& graph, NodeId id) {
+  Node node = graph.node(id);
+  for (size_t input = 0; input < kFactors; ++input) {
+    read_before_transpose(graph, node, input);
+  }
+  const auto replacement = static_cast<NodeId>(graph.node_count());
+  replace_attention(graph, graph.node(id), std::move(node));
+  return replacement;
+}
+
+void read_from_wide_matrices(Graph& graph, const Node& old) {
+  if (old.op != "Attention") {
+    return;  // In a subgraph, a node whose sizes do not fit has become one that fails.
+  }
+  Node node = old;
+  const std::vector<Source> sources = find_sources(graph, old);
+  for (const Source& source : sources) {
+    read_before_split(graph, node, source);
+  }
+  merge_projections(graph, node, sources);
+  if (node.inputs != old.inputs) {
+    graph.replace(old.outputs[0], Builder(graph, old.origin).add_node(std::move(node), 1).front());
+  }
+}
+
+}  // namespace
+
+void read_heads_in_place(Graph& graph, NodePredicate is_chosen) {
+  const size_t old_nodes = graph.node_count();
+  for (const NodeId id : graph.schedule()) {
+    const Node& node = graph.node(id);
+    if (node.op == "Attention" && node.outputs.size() == 1 && graph.type(node.outputs[0]).shape &&
+        node.input(kAttentionPastKeys) == kAbsent && is_chosen(node)) {
+      read_from_wide_matrices(graph, graph.node(drop_transposes(graph, id)));
+    }
+  }
+  if (graph.node_count() > old_nodes) {
+    fold_constants(graph);
+  }
+}
+
+}  // namespace tiercel
