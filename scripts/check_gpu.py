@@ -31,7 +31,7 @@ WHOLE_MODEL_TESTS = {
 }
 # Each process takes some of the GPU's memory, and they share its time.
 WORKERS = min(len(os.sched_getaffinity(0)), 8)
-PYTEST = [sys.executable, "-m", "pytest", "-q", "-rfE", "--tb=short", "-p", "no:cacheprovider"]
+PYTEST = [sys.executable, "-m", "pytest", "-q", "-rfE", "--tb=short", "--disable-warnings"]
 
 
 @dataclass(frozen=True)

@@ -65,6 +65,8 @@ target_compile_features(tiercel PUBLIC cxx_std_20)
 file(GLOB picture_sources CONFIGURE_DEPENDS image/*.cc)
 add_library(tiercel_picture ${picture_sources} base/error.cc base/file.cc)
 add_library(tiercel::picture ALIAS tiercel_picture)
+# Nothing reads that macro, and without it a compiler cache serves shared and static builds alike.
+set_target_properties(tiercel_picture PROPERTIES DEFINE_SYMBOL "")
 target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG)
 # Gray is truncated, so a fused multiply-add would change it by a whole level.

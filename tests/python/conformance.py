@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import numpy as np
 from onnx.backend.test import BackendTest
 
 # The runner's only other suite, "Real", would download models.
@@ -15,6 +16,8 @@ class StrictBackendTest(BackendTest):
     def assert_similar_outputs(cls, ref_outputs, outputs, rtol, atol, model_dir=None):
         assert len(outputs) == len(ref_outputs)
         for expected, actual in zip(ref_outputs, outputs, strict=True):
+            # ONNX 1.23 makes its cases in memory, where a tensor of rank 0 may be a scalar.
+            expected = np.asarray(expected) if isinstance(expected, np.generic) else expected
             assert type(actual) is type(expected)
             if isinstance(expected, list):
                 cls.assert_similar_outputs(expected, actual, rtol, atol, model_dir)
