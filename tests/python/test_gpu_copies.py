@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gpu import GPU_ALONE, check_op_on_gpu, mock_count, needs_gpu, needs_mock
+from gpu import GPU_ALONE, check_on_gpu, check_op_on_gpu, mock_count, needs_gpu, needs_mock
 from one_node import make_feeds, make_node_model, make_session
 
 pytestmark = needs_gpu
@@ -130,3 +130,12 @@ def test_triangles(diagonal, upper):
 def test_one_hot_passes_over_indices_out_of_range(axis, index_type, opset):
     indices = np.arange(-9, 9, dtype=index_type).reshape(3, 6)
     check("OneHot", [indices, np.int64(7), np.float32([-1, 5])], axis=axis, opset=opset)
+
+
+def test_a_view_of_float16_is_not_widened():
+    model = """g (float16[8,12] x) => (float16[16,6] y) {
+        shape = Constant<value_ints=[6, 16]>()
+        raised = Relu(x)
+        flat = Reshape(raised, shape)
+        y = Transpose(flat) }"""
+    assert len(check_on_gpu(model, {"x": data(8, 12, dtype=np.float16)}, variants=("fixed",))) == 2

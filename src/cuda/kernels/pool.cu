@@ -159,7 +159,7 @@ struct PoolWindows {
     constexpr int kAtOnce = std::is_same_v<Reducer, Norm> ? 1 : kTapsAtOnce;
 #pragma unroll 1
     for (uint32_t tap = share; tap < division.taps; tap += kAtOnce * step) {
-      Pack<T, kCount> values[kAtOnce] = {};
+      Pack<T, kCount> values[kAtOnce];
       bool is_inside[kAtOnce];
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {
@@ -167,11 +167,11 @@ struct PoolWindows {
         const uint32_t x = division.reaches[2].split(z);
         const uint32_t y = division.reaches[1].split(z);
         is_inside[i] = z < cover.counts[0] && y < cover.counts[1] && x < cover.counts[2];
-        if (is_inside[i]) {
-          const uint32_t offset =
-              cover.first + z * cover.steps[0] + y * cover.steps[1] + x * cover.steps[2];
-          values[i] = load_pack<kCount>(static_cast<const T*>(job.input) + offset);
-        }
+        const uint32_t offset =
+            cover.first + z * cover.steps[0] + y * cover.steps[1] + x * cover.steps[2];
+        // Behind a branch, each load might wait for the one before it.
+        values[i] =
+            load_pack<kCount>(static_cast<const T*>(job.input) + (is_inside[i] ? offset : 0));
       }
 #pragma unroll
       for (int i = 0; i < kAtOnce; ++i) {

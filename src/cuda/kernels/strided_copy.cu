@@ -160,12 +160,20 @@ struct TransposeTiles {
       source += position * job.outer[axis].source_stride;
       target += position * job.outer[axis].target_stride;
     }
+    Word words[kWordsPerThread];
+    int32_t slots[kWordsPerThread];
 #pragma unroll
     for (int i = 0; i < kWordsPerThread; ++i) {
       uint32_t column = threadIdx.x + i * kThreads;
       const uint32_t row = job.rows.tile.split(column);
-      if (row < rows && column < columns) {
-        tile[column * pitch + row] = source[int64_t{column} * job.columns.stride + row];
+      const bool is_inside = row < rows && column < columns;
+      words[i] = source[is_inside ? int64_t{column} * job.columns.stride + row : 0];
+      slots[i] = is_inside ? static_cast<int32_t>(column * pitch + row) : -1;
+    }
+#pragma unroll
+    for (int i = 0; i < kWordsPerThread; ++i) {
+      if (slots[i] >= 0) {
+        tile[slots[i]] = words[i];
       }
     }
     __syncthreads();

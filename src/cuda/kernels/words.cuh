@@ -7,8 +7,8 @@
 
 namespace tiercel::cuda {
 
-/// Calls `function` with a zero of the word that is `bytes` wide. A kernel may do so itself: all
-/// its threads take the same branch, and one kernel serves every width.
+/// Calls `function` with a zero of the word that is `bytes` wide. All threads take the same branch,
+/// so one kernel serves every width at little cost.
 template <class Function>
 __device__ void with_word(int bytes, const Function& function) {
   switch (bytes) {
@@ -25,10 +25,10 @@ __device__ void with_word(int bytes, const Function& function) {
   }
 }
 
-/// An array of words of a width that is known only at run time.
-template <class Byte>
+/// A place in an array of words whose width is known only at run time.
+template <class Void>
 struct WordAt {
-  Byte* array;
+  Void* array;
   int64_t index;
 };
 
