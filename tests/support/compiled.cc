@@ -19,6 +19,9 @@ Compiled::Compiled(std::string_view text, const Target& target)
     : model_(onnx_from_text(text)),
       host_(make_cpu_backend(choose_instruction_set(target.instruction_set))) {
   Graph graph = ModelAccess::state(model_).import(model_.inputs());
+  if (target.prepare != nullptr) {
+    target.prepare(graph);
+  }
   std::vector<std::string> names;
   for (const ValueInfo& output : model_.outputs()) {
     names.push_back(output.name);

@@ -17,6 +17,8 @@ struct Target {
   std::string instruction_set = {};
   OptimizationLevel optimization = OptimizationLevel::kAll;
   Backend* device = nullptr;
+  /// Rewrites to make before the compiler's own.
+  void (*prepare)(Graph&) = nullptr;
 };
 
 /// No rewrites, and portable kernels: what everything else is compared with.

@@ -139,6 +139,7 @@ struct Attend {
       const uint32_t first = key + own_member() * kOwnKeys;
       products.fetch(key);
       read_mask(attention.mask, mask, first, entries);
+      __syncwarp();  // Threads read the mask in different ways, but multiply as one.
       products.score(scores);
 #pragma unroll
       for (int own = 0; own < kOwnRows; ++own) {
