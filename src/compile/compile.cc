@@ -33,6 +33,9 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     }
     fuse(graph);
     read_heads_in_place(graph, is_offered);
+    if (options.device != nullptr) {
+      recognize_norms(graph);
+    }
   }
   widen_half_floats(graph, [&](const Node& node) {
     // No device has a kernel for these, and yet they leave a tensor where it is.
@@ -189,6 +192,7 @@ std::vector<Range> find_replayable(const std::vector<Step>& steps) {
 void lower_for_device(Graph& graph, const CompileOptions& options) {
   place_nodes(graph, *options.device, options.allows_fallback);
   if (options.optimization >= OptimizationLevel::kAll) {
+    merge_side_work(graph);
     merge_chains(graph, [&](const Node& node) {
       return node.place == Place::kDevice && options.device->supports(graph, node);
     });

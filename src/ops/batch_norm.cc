@@ -5,6 +5,7 @@
 
 #include "ops/loop_nest.h"
 #include "ops/moments.h"
+#include "ops/norms.h"
 #include "ops/op_def.h"
 #include "ops/shape_checks.h"
 
@@ -28,8 +29,11 @@ void infer_batch_norm(ShapeContext& context) {
   // Before opset 7, the parameters were for channels even without `spatial`.
   const bool for_channels =
       context.attributes.flag("spatial", true) || context.shape(kScale).size() == 1;
-  const Dims features =
-      shape.size() == 1 ? Dims{1} : Dims::from(shape.slice(1, for_channels ? 2 : shape.size()));
+  Dims features{1};
+  if (shape.size() > 1) {
+    features =
+        for_channels ? Dims{channels_of_norm(context)} : Dims::from(shape.slice(1, shape.size()));
+  }
   for (size_t input = kScale; input <= kVariance; ++input) {
     context.require_shape(input, features);
   }
@@ -123,7 +127,7 @@ void run_batch_norm(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"BatchNormalization", {5, 5}, infer_batch_norm, run_batch_norm},
+    {"BatchNormalization", {5, 5}, infer_batch_norm, run_channel_norm<run_batch_norm>},
     {kGeneralBatchNormOp, {5, 5, 5}, infer_batch_norm, run_batch_norm, kAnyRank},
 });
 

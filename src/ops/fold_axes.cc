@@ -253,7 +253,8 @@ void run_pass(ThreadPool& pool, const Pass& pass) {
   });
 }
 
-/// The shape with neighbouring axes merged, so that folded ones stand at the odd places.
+}  // namespace
+
 Sizes alternating_shape(const Sizes& shape, const Sizes& axes) {
   Sizes merged{1};
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -272,8 +273,6 @@ size_t longest_folded_axis(const Sizes& alternating) {
   }
   return longest;
 }
-
-}  // namespace
 
 void fold_axes(KernelContext& context, Fold fold, const FoldInput& input, const Sizes& axes,
                void* totals) {

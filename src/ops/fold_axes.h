@@ -21,6 +21,11 @@ struct FoldInput {
   Sizes shape;  ///< Must not be empty of elements.
 };
 
+/// The shape with neighbouring axes merged, so that folded ones stand at the odd places.
+Sizes alternating_shape(const Sizes& shape, const Sizes& axes);
+
+size_t longest_folded_axis(const Sizes& alternating);
+
 /// Writes one `Total` for each position along the axes that are not among `axes`.
 void fold_axes(KernelContext& context, Fold fold, const FoldInput& input, const Sizes& axes,
                void* totals);

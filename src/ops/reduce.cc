@@ -10,18 +10,6 @@
 namespace tiercel {
 namespace {
 
-/// The list is a set: naming an axis twice does no harm.
-Sizes reduced_axes(const Attributes& attributes, const Sizes& given, size_t rank) {
-  if (given.empty() && !attributes.flag("noop_with_empty_axes")) {
-    return all_axes(rank);
-  }
-  Sizes axes;
-  for (const int64_t axis : given) {
-    axes.push_back(static_cast<int64_t>(normalize_axis(axis, rank)));
-  }
-  return axes;
-}
-
 void infer_reduce(ShapeContext& context) {
   const size_t rank = context.shape(0).size();
   if (const std::optional<Sizes> given = context.has(1) ? context.numbers(1) : Sizes{}) {
@@ -107,6 +95,17 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+Sizes reduced_axes(const Attributes& attributes, const Sizes& given, size_t rank) {
+  if (given.empty() && !attributes.flag("noop_with_empty_axes")) {
+    return all_axes(rank);
+  }
+  Sizes axes;
+  for (const int64_t axis : given) {
+    axes.push_back(static_cast<int64_t>(normalize_axis(axis, rank)));
+  }
+  return axes;
+}
 
 Dims reduced_shape(const ShapeContext& context, const Sizes& axes) {
   const Dims& input = context.shape(0);

@@ -4,6 +4,7 @@
 
 #include "ops/loop_nest.h"
 #include "ops/moments.h"
+#include "ops/norms.h"
 #include "ops/op_def.h"
 #include "ops/shape_checks.h"
 
@@ -28,6 +29,7 @@ void infer_layer_norm(ShapeContext& context) {
     return;
   }
   const Dims& shape = context.shape(0);
+  context.require_shape(kNormAddend, shape);
   for (size_t input = 1; input < context.input_count(); ++input) {
     if (context.has(input) && context.type(input).shape) {
       require(may_broadcast_to(context.shape(input), shape),
@@ -97,12 +99,24 @@ void write_row(const ScaledRow<T> row, const Moments<T> moments, T factor) {
 }
 
 template <class T>
+const T* input_with_addend(KernelContext& context) {
+  const T* input = context.read<T>(kNormInput);
+  if (!context.has(kNormAddend)) {
+    return input;
+  }
+  const int64_t count = context.input(kNormInput).size();
+  T* sums = context.scratch<T>(count);
+  std::transform(input, input + count, context.read<T>(kNormAddend), sums, std::plus<>());
+  return sums;
+}
+
+template <class T>
 void normalize_rows(KernelContext& context, bool subtracts_mean) {
   const Sizes& shape = context.input(0).shape;
   const size_t axis = normalize_axis(context.attributes.integer("axis", -1), shape.size());
   const int64_t length = element_count(shape.slice(axis, shape.size()));
   const double epsilon = epsilon_of(context);
-  const T* input = context.read<T>(0);
+  const T* input = input_with_addend<T>(context);
   const ParameterRows<T> scale(context, 1, axis);
   const ParameterRows<T> bias(context, 2, axis);
   T* output = context.stage<T>();
@@ -135,15 +149,15 @@ void run_layer_norm(KernelContext& context) {
 void infer_instance_norm(ShapeContext& context) {
   infer_like_float_input(context);
   context.require_rank_at_least(0, 2);
-  context.require_shape(1, {context.shape(0)[1]});
-  context.require_shape(2, {context.shape(0)[1]});
+  context.require_shape(1, {channels_of_norm(context)});
+  context.require_shape(2, {channels_of_norm(context)});
 }
 
 /// Opset 18 has a scale and a bias for each group, and opset 21 for each channel. Their size tells.
 void infer_group_norm(ShapeContext& context) {
   infer_like_float_input(context);
   context.require_rank_at_least(0, 2);
-  const Dim channels = context.shape(0)[1];
+  const Dim channels = channels_of_norm(context);
   divide_by_attribute(context, channels, "num_groups");
   const Dim groups = context.attributes.get<int64_t>("num_groups");
   const Dim count = shape_of_rank(context, 1, 1)[0];
@@ -255,8 +269,8 @@ void run_mean_variance_norm(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"GroupNormalization", {3, 3}, infer_group_norm, run_group_norm<false>},
-    {"InstanceNormalization", {3, 3}, infer_instance_norm, run_group_norm<true>},
+    {"GroupNormalization", {3, 3}, infer_group_norm, run_channel_norm<run_group_norm<false>>},
+    {"InstanceNormalization", {3, 3}, infer_instance_norm, run_channel_norm<run_group_norm<true>>},
     {"LayerNormalization", {2, 3, 3}, infer_layer_norm, run_layer_norm<true>, kAnyRank},
     {"MeanVarianceNormalization", {1, 1}, infer_mean_variance_norm, run_mean_variance_norm},
     {"RMSNormalization", {2, 2}, infer_rms_norm, run_layer_norm<false>, kAnyRank},

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/builder.h"
+#include "ops/norms.h"
 #include "ops/op_def.h"
 #include "ops/window.h"
 #include "passes/passes.h"
@@ -41,6 +42,15 @@ class LayoutChange {
         builder_(graph, node.origin),
         carried_(carried),
         transposed_(transposed) {}
+
+  /// A norm is as fast in either layout, so it takes the one that its input has.
+  void follow_with_norm() {
+    if (carried_.contains(node_.inputs[0])) {
+      node_.attributes.set(kChannelsLast, 1);
+      convert_input(0);
+      finish();
+    }
+  }
 
   void convert_windowed() {
     node_.attributes.set(kChannelsLast, 1);
@@ -162,7 +172,10 @@ void use_channels_last(Graph& graph, NodePredicate is_chosen) {
   std::map<std::pair<ValueId, size_t>, ValueId> transposed;
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
-    if (graph.type(node.outputs[0]).shape && is_chosen(node)) {
+    const bool chosen = graph.type(node.outputs[0]).shape && is_chosen(node);
+    if (chosen && is_channel_norm(node.op)) {
+      LayoutChange(graph, node, carried, transposed).follow_with_norm();
+    } else if (chosen) {
       LayoutChange(graph, node, carried, transposed).convert_windowed();
     } else if (has_transposable_values(graph, node)) {
       LayoutChange(graph, node, carried, transposed).follow();

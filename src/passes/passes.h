@@ -19,6 +19,13 @@ void simplify(Graph& graph);
 /// product the nodes that it can do on the side.
 void fuse(Graph& graph);
 
+/// Gathers layer and RMS norms that are written as formulas.
+void recognize_norms(Graph& graph);
+
+/// Merges into a device's norms and matrix products the sums and activations that they can do on
+/// the side. The nodes must have been placed.
+void merge_side_work(Graph& graph);
+
 /// Makes lookups and matrix products dequantise only what they are reading of their weights, and
 /// gives pools of 8-bit integers a fast kernel. It must come before `fuse`.
 void rewrite_quantized(Graph& graph);
@@ -28,7 +35,7 @@ void rewrite_quantized(Graph& graph);
 void widen_half_floats(Graph& graph, NodePredicate is_chosen);
 
 /// Gives the chosen convolutions and pools their channels as the last axis, and carries that
-/// layout through the nodes between them.
+/// layout through the nodes between them, which may include the chosen norms.
 void use_channels_last(Graph& graph, NodePredicate is_chosen);
 
 /// Merges connected elementwise nodes that are chosen into chains, each in the place of its last
