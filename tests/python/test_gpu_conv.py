@@ -312,6 +312,7 @@ def test_a_cudnn_that_does_not_fit_is_named(setting, value, message):
     # A GPU is checked until it has been opened, and there is none of this number.
     unopened = [("CUDAExecutionProvider", {"device_id": 7})]
     model = make_node_model("Neg", [noise([1])])
+    make_session(model, providers=GPU)
     with mock_setting(setting, value), pytest.raises(tiercel.Error, match=message):
         make_session(model, providers=unopened)
 
