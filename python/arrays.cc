@@ -92,21 +92,6 @@ Tensor unpack(const Tensor& packed) {
   return tensor;
 }
 
-/// Past NumPy's limits, nanobind aborts or overflows.
-void require_numpy_shape(const Shape& shape, int64_t element_bytes) {
-  constexpr size_t kMaxRank = 64;
-  int64_t bytes = element_bytes;
-  bool fits = shape.size() <= kMaxRank;
-  for (const int64_t size : shape) {
-    fits = fits && !__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
-  }
-  if (!fits) {
-    throw Error(ErrorCode::kUnsupported,
-                "expected a shape that NumPy can describe, with at most 64 axes, found " +
-                    to_string(shape));
-  }
-}
-
 nb::object share(const Tensor& result, nb::dlpack::dtype dtype) {
   require_numpy_shape(result.shape(), dtype.bits / 8);
   // A read-only result views an input or a weight, and Python must be free to write to its own.
@@ -153,6 +138,20 @@ std::optional<nb::dlpack::dtype> to_dlpack(DType dtype) {
 nb::dlpack::dtype to_carrier(DType dtype) {
   return to_numpy(dtype).value_or(dtype == DType::kBFloat16 ? nb::dtype<uint16_t>()
                                                             : nb::dtype<uint8_t>());
+}
+
+void require_numpy_shape(const Shape& shape, int64_t element_bytes) {
+  constexpr size_t kMaxRank = 64;
+  int64_t bytes = element_bytes;
+  bool fits = shape.size() <= kMaxRank;
+  for (const int64_t size : shape) {
+    fits = fits && !__builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+  }
+  if (!fits) {
+    throw Error(ErrorCode::kUnsupported,
+                "expected a shape that NumPy can describe, with at most 64 axes, found " +
+                    to_string(shape));
+  }
 }
 
 Tensor to_tensor(const Array& array, DType dtype, std::shared_ptr<const void> owner) {

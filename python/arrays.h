@@ -24,6 +24,9 @@ nanobind::dlpack::dtype to_carrier(DType dtype);
 /// result is a read-only view, except for the 4- and 2-bit types, which must be packed.
 Tensor to_tensor(const Array& array, DType dtype, std::shared_ptr<const void> owner = nullptr);
 
+/// Throws past NumPy's limits, where nanobind aborts or overflows.
+void require_numpy_shape(const Shape& shape, int64_t element_bytes);
+
 /// A tensor of `items`, or the index of the first that is neither bytes nor an encodable str.
 std::variant<Tensor, size_t> encode_strings(const nanobind::list& items, const Shape& shape);
 

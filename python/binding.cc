@@ -67,10 +67,11 @@ struct Guard {
   bool is_held = false;
 };
 
-Value view_address(int dtype, const Shape& shape, uintptr_t address) {
+Value view_address(int dtype, const Shape& shape, uintptr_t address, std::string_view device) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): onnxruntime's API passes addresses as integers.
-  return Tensor::borrow(static_cast<DType>(dtype), reinterpret_cast<void*>(address), SIZE_MAX,
-                        shape);
+  void* elements = reinterpret_cast<void*>(address);
+  return Tensor::borrow(static_cast<DType>(dtype), elements, SIZE_MAX, shape,
+                        Device::parse(device));
 }
 
 /// The array's bytes as they are, even for the packed types.
@@ -84,8 +85,27 @@ Value view_array(int dtype, nb::handle object, bool writable) {
                   : Tensor::borrow(type, data, array.nbytes(), shape, keep_alive(object));
 }
 
-Value allocate(int dtype, const Shape& shape, nb::handle lease) {
+/// In pieces, since the GPU may have more memory than the host.
+Tensor zeros_on_gpu(DType dtype, const Shape& shape, Device device) {
+  constexpr size_t kPiece = size_t{16} << 20;
+  const Unlocked unlocked;
+  Tensor tensor = Tensor::allocate(dtype, shape, device);
+  const std::vector<uint8_t> zeros(std::min(tensor.byte_size(), kPiece));
+  for (size_t done = 0; done < tensor.byte_size(); done += kPiece) {
+    const size_t bytes = std::min(tensor.byte_size() - done, kPiece);
+    const Shape piece{static_cast<int64_t>(bytes)};
+    void* target = static_cast<uint8_t*>(tensor.address()) + done;
+    Tensor::borrow(DType::kUint8, target, bytes, piece, device)
+        .copy_from(Tensor::borrow(zeros, piece));
+  }
+  return tensor;
+}
+
+Value allocate(int dtype, const Shape& shape, std::string_view device, nb::handle lease) {
   const auto type = static_cast<DType>(dtype);
+  if (Device::parse(device) != Device{}) {
+    return zeros_on_gpu(type, shape, Device::parse(device));
+  }
   return lease.is_none() ? Tensor::zeros(type, shape)
                          : Tensor::allocate(type, shape, to_allocator(lease));
 }
@@ -93,7 +113,23 @@ Value allocate(int dtype, const Shape& shape, nb::handle lease) {
 /// The tensor as it is now. A run that resizes the original leaves this one alone.
 Value pinned(const Value& value) {
   const Tensor& tensor = value.tensor();
-  return tensor.has_shape() ? tensor.reshaped(tensor.shape()) : Tensor::empty(tensor.dtype());
+  return tensor.has_shape() ? tensor.reshaped(tensor.shape())
+                            : Tensor::empty(tensor.dtype(), tensor.device());
+}
+
+Value copy_to(const Value& value, std::string_view device) {
+  const Tensor tensor = value.tensor();
+  const Unlocked unlocked;
+  return tensor.to(Device::parse(device));
+}
+
+/// Two views of one array may overlap in part, which a GPU's copy does not allow.
+void assign_with_gpu(const Tensor& to, const Tensor& from) {
+  const Unlocked unlocked;
+  const auto target = reinterpret_cast<uintptr_t>(to.address());
+  const auto source = reinterpret_cast<uintptr_t>(from.address());
+  const bool overlap = std::max(target, source) - std::min(target, source) < to.byte_size();
+  to.copy_from((overlap ? from.to(from.device()) : from).reshaped(to.shape()));
 }
 
 void assign(const Value& target, const Value& source) {
@@ -106,7 +142,9 @@ void assign(const Value& target, const Value& source) {
     throw Error(ErrorCode::kInvalidArgument,
                 "expected the elements of " + describe(to) + ", found " + describe(from));
   }
-  if (to.dtype() == DType::kString) {
+  if (to.device() != Device{} || from.device() != Device{}) {
+    assign_with_gpu(to, from);
+  } else if (to.dtype() == DType::kString) {
     std::ranges::copy(from.span<std::string>(), to.mutable_span<std::string>().begin());
   } else if (to.size() > 0) {
     std::memmove(to.mutable_data(), from.data(), to.byte_size());
@@ -131,13 +169,14 @@ void bind_value(nb::module_& module) {
   nb::class_<Value>(module, "Value")
       .def_static("view_address", &view_address)
       .def_static("view_array", &view_array)
-      .def_static("allocate", &allocate, nb::arg(), nb::arg(), nb::arg().none())
+      .def_static("allocate", &allocate, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def_static(
           "empty",
-          [](int dtype, nb::handle lease) {
-            return Value(Tensor::empty(static_cast<DType>(dtype), to_allocator(lease)));
+          [](int dtype, std::string_view device, nb::handle lease) {
+            return Value(Tensor::empty(static_cast<DType>(dtype), Device::parse(device),
+                                       to_allocator(lease)));
           },
-          nb::arg(), nb::arg().none())
+          nb::arg(), nb::arg(), nb::arg().none())
       .def_static("pack",
                   [](int dtype, const Array& array) {
                     return Value(to_tensor(array, static_cast<DType>(dtype)));
@@ -148,10 +187,17 @@ void bind_value(nb::module_& module) {
       .def_prop_ro("dtype", [](const Value& value) { return to_string(value.tensor().dtype()); })
       .def_prop_ro("shape", [](const Value& value) { return value.tensor().shape(); })
       .def_prop_ro("has_shape", [](const Value& value) { return value.tensor().has_shape(); })
+      .def_prop_ro("is_read_only", [](const Value& value) { return value.tensor().is_read_only(); })
       .def_prop_ro("byte_size", [](const Value& value) { return value.tensor().byte_size(); })
       .def_prop_ro(
           "address",
-          [](const Value& value) { return reinterpret_cast<uintptr_t>(value.tensor().data()); })
+          [](const Value& value) { return reinterpret_cast<uintptr_t>(value.tensor().address()); })
+      .def_prop_ro("device",
+                   [](const Value& value) {
+                     const bool is_tensor = value.kind() == ValueKind::kTensor;
+                     return decode(to_string(is_tensor ? value.tensor().device() : Device{}));
+                   })
+      .def("copy_to", &copy_to)
       .def("reshaped", [](const Value& value,
                           const Shape& shape) { return Value(value.tensor().reshaped(shape)); })
       .def("pinned", &pinned)
@@ -159,9 +205,9 @@ void bind_value(nb::module_& module) {
       .def("to_python", &to_python);
 }
 
-void run(Binding& binding, const StopFlag* flag) {
+void run(Binding& binding, const StopFlag* flag, uintptr_t stream) {
   const Session& session = binding.session();
-  RunWatch(flag).run([&](const RunOptions& options) { session.run(binding, options); });
+  RunWatch(flag, stream).run([&](const RunOptions& options) { session.run(binding, options); });
 }
 
 }  // namespace
@@ -186,20 +232,20 @@ void bind_binding(nb::module_& module) {
              binding.bind_output(encode(name), value.tensor());
            })
       .def(
-          "bind_output_to_cpu",
-          [](Binding& binding, const nb::str& name, nb::handle lease) {
-            binding.bind_output(encode(name), Device{}, to_allocator(lease));
+          "bind_output_to_device",
+          [](Binding& binding, const nb::str& name, std::string_view device, nb::handle lease) {
+            binding.bind_output(encode(name), Device::parse(device), to_allocator(lease));
           },
-          nb::arg(), nb::arg().none())
+          nb::arg(), nb::arg(), nb::arg().none())
       .def("output", [](const Binding& binding,
                         const nb::str& name) { return Value(binding.output(encode(name))); })
       .def("bound_outputs", &Binding::bound_outputs)
       .def("compute_unbound_outputs", &Binding::compute_unbound_outputs)
       .def("clear_inputs", &Binding::clear_inputs)
       .def("clear_outputs", &Binding::clear_outputs)
-      .def("synchronize_inputs", &Binding::synchronize_inputs)
-      .def("synchronize_outputs", &Binding::synchronize_outputs)
-      .def("run", &run, nb::arg().none());
+      .def("synchronize_inputs", &Binding::synchronize_inputs, nb::call_guard<Unlocked>())
+      .def("synchronize_outputs", &Binding::synchronize_outputs, nb::call_guard<Unlocked>())
+      .def("run", &run, nb::arg().none(), nb::arg());
 }
 
 }  // namespace tiercel::python

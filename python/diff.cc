@@ -65,7 +65,7 @@ nb::dict diff_fields(const Session& session,
   for (const auto& [input, prepared] : feed) {
     inputs.emplace_back(input->name, arrays.borrow_input(*input, prepared));
   }
-  const DiffReport report = RunWatch(nullptr).run([&](const RunOptions& options) {
+  const DiffReport report = RunWatch(nullptr, 0).run([&](const RunOptions& options) {
     return diff(session, inputs, {tolerance, memory.value_or(DiffOptions().memory), options});
   });
   nb::dict fields;

@@ -82,8 +82,10 @@ void RunWatch::find_main_thread() {
   pthread_atfork(nullptr, nullptr, [] { main_thread() = PyThread_get_thread_ident(); });
 }
 
-RunWatch::RunWatch(const StopFlag* flag)
+RunWatch::RunWatch(const StopFlag* flag, uintptr_t stream)
     : flag_(flag),
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries pass streams as integers.
+      stream_(reinterpret_cast<void*>(stream)),
       handles_signals_(PyThread_get_thread_ident() == main_thread()),
       next_look_(coarse_time() + kShortestPause) {}
 

@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
@@ -44,13 +45,13 @@ class RunWatch {
   /// Call this once, with the GIL: only the main thread handles signals.
   static void find_main_thread();
 
-  /// `flag` may be null.
-  explicit RunWatch(const StopFlag* flag);
+  /// `flag` may be null. `stream` is a cudaStream_t, or 0 for none.
+  RunWatch(const StopFlag* flag, uintptr_t stream);
 
   /// Calls `work` with the options that it must run under, and without the GIL.
   template <class Work>
   auto run(const Work& work) {
-    RunOptions options;
+    RunOptions options{.stream = stream_};
     if (flag_ != nullptr || handles_signals_) {
       options.cancelled = [this] { return must_stop(); };
     }
@@ -69,6 +70,7 @@ class RunWatch {
   bool must_stop();
 
   const StopFlag* flag_;
+  void* stream_;
   bool handles_signals_;
   std::chrono::nanoseconds next_look_;
   std::exception_ptr raised_;

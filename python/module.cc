@@ -27,9 +27,17 @@ namespace {
 
 namespace nb = nanobind;
 
+/// An error's code does not tell whose memory ran out, but the CUDA library's messages do.
+bool blames_gpu(std::string_view message) {
+  const auto mentions = [&](std::string_view word) {
+    return message.find(word) != std::string_view::npos;
+  };
+  return mentions("the GPU") || mentions("cuBLAS") || mentions("cuDNN");
+}
+
 /// The name of the class in `tiercel._errors`.
-const char* exception_name(ErrorCode code) {
-  switch (code) {
+const char* exception_name(const Error& error) {
+  switch (error.code()) {
     case ErrorCode::kInvalidArgument:
       return "InvalidArgumentError";
     case ErrorCode::kNoSuchFile:
@@ -41,6 +49,10 @@ const char* exception_name(ErrorCode code) {
       return "UnsupportedError";
     case ErrorCode::kCancelled:
       return "CancelledError";
+    case ErrorCode::kDevice:
+      return "DeviceError";
+    case ErrorCode::kOutOfMemory:
+      return blames_gpu(error.what()) ? "DeviceError" : "Error";
     default:
       return "Error";
   }
@@ -50,8 +62,7 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const nb::object type =
-        nb::module_::import_("tiercel._errors").attr(exception_name(error.code()));
+    const nb::object type = nb::module_::import_("tiercel._errors").attr(exception_name(error));
     PyErr_SetObject(type.ptr(), decode_for_display(error.what()).ptr());
   }
 }
@@ -108,7 +119,19 @@ void bind_options(nb::module_& module) {
              self.device = {DeviceKind::kCuda, index};
              self.allow_cpu_fallback = allow_cpu_fallback;
              self.allow_tf32 = allow_tf32;
-           });
+           })
+      .def("use_cpu", [](SessionOptions& self) { self.device = {}; });
+}
+
+std::vector<int> usable_gpus() {
+  const Unlocked unlocked;
+  std::vector<int> indices;
+  for (const DeviceInfo& info : list_devices()) {
+    if (info.device.kind == DeviceKind::kCuda) {
+      indices.push_back(info.device.index);
+    }
+  }
+  return indices;
 }
 
 Session load_path(const nb::bytes& path, const SessionOptions& options) {
@@ -147,7 +170,8 @@ nb::list steps_of(const Session& session) {
   for (const StepInfo& step : session.steps()) {
     nb::list nodes;
     for (const NodeInfo& node : step.nodes) {
-      nodes.append(decode(node.name));
+      const bool is_named = !node.name.empty() || node.outputs.empty();
+      nodes.append(decode(is_named ? node.name : node.outputs.front()));
     }
     nb::dict fields;
     fields["op"] = decode(step.op);
@@ -166,7 +190,7 @@ using Feed = std::vector<std::pair<const ValueInfo*, nb::object>>;
 /// Gives Python's own objects, or else Values.
 template <bool kAsValues>
 nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str>& output_names,
-             const StopFlag* flag) {
+             const StopFlag* flag, uintptr_t stream) {
   // A sequence among the results may hold an input's tensors.
   BorrowedArrays arrays(kAsValues ? BorrowedArrays::Keeper::kValues
                                   : BorrowedArrays::Keeper::kThis);
@@ -180,8 +204,9 @@ nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str
   for (const nb::str& name : output_names) {
     outputs.push_back(encode(name));
   }
-  const Results results = RunWatch(flag).run(
-      [&](const RunOptions& options) { return session.run(inputs, outputs, options); });
+  const Results results = RunWatch(flag, stream).run([&](const RunOptions& options) {
+    return session.run(inputs, outputs, options);
+  });
   nb::list objects;
   for (const NamedValue& result : results) {
     objects.append(kAsValues ? nb::cast(Value(result.second)) : to_python(result.second));
@@ -199,8 +224,8 @@ void bind_session(nb::module_& module) {
            [](const Session& session) { return session.model().overridable_inputs(); })
       .def("metadata", &metadata_of)
       .def("steps", &steps_of)
-      .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none())
-      .def("run_to_values", &run<true>, nb::arg(), nb::arg(), nb::arg().none());
+      .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("run_to_values", &run<true>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 
 }  // namespace
@@ -212,6 +237,7 @@ NB_MODULE(_core, module) {
   RunWatch::find_main_thread();
   module.def("version", &version);
   module.def("encode_strings", &encode_strings);
+  module.def("usable_gpus", &usable_gpus);
   bind_types(module);
   bind_options(module);
   bind_session(module);

@@ -48,3 +48,8 @@ add_example(CustomOperator custom_operator tiercel . "^14\n77\n" custom_operator
 add_example(Diff diff tiercel . "^agree\nfirst infinity: Add, at .2, 1.\n" doubling.onnx)
 add_example(Binding binding tiercel . "^bound: 48\nempty: .3, 2.\nunbound: 96\n" doubling.onnx)
 add_example(Profile profile tiercel . "\nAdd .*\nlater runs +9 .*\nprepare +10 " doubling.onnx)
+if(TIERCEL_BUILD_CUDA)
+  add_example(Gpu gpu tiercel . "^cuda:0: 48\n" doubling.onnx)
+  set_tests_properties(Example.Gpu PROPERTIES
+    ENVIRONMENT TIERCEL_CUDA_LIBRARY=$<TARGET_FILE:tiercel_cuda_mock>)
+endif()

@@ -16,7 +16,7 @@ namespace tiercel {
 
 struct DiffOptions {
   /// The largest error allowed, as a share of the largest finite magnitude in the portable value.
-  /// By default 1e-3, and 1e-2 for a model that computes floats of 16 bits or fewer.
+  /// By default 1e-3, and 1e-2 for a model that computes floats of 16 bits or fewer, or in TF32.
   std::optional<double> tolerance = {};
   /// About how many bytes of intermediate values to hold at once. Fewer take more runs.
   size_t memory = size_t{512} << 20U;

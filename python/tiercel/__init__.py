@@ -2,10 +2,11 @@
 
 from tiercel import _core
 from tiercel._binding import IOBinding
-from tiercel._description import ModelMetadata, NodeArg, TypeInfo
+from tiercel._description import ModelMetadata, NodeArg, Step, TypeInfo
 from tiercel._diff import DiffReport, NodeFinding, NodeInfo, ValueFinding, diff
 from tiercel._errors import (
     CancelledError,
+    DeviceError,
     Error,
     InvalidArgumentError,
     InvalidModelError,
@@ -25,6 +26,7 @@ from tiercel._session import InferenceSession
 __all__ = [
     "Allocator",
     "CancelledError",
+    "DeviceError",
     "DiffReport",
     "Error",
     "ExecutionMode",
@@ -45,6 +47,7 @@ __all__ = [
     "Profiler",
     "RunOptions",
     "SessionOptions",
+    "Step",
     "TypeInfo",
     "UnsupportedError",
     "ValueFinding",

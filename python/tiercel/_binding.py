@@ -32,6 +32,7 @@ class IOBinding:
 
     def __init__(self, session: "InferenceSession") -> None:
         self._session = session._session
+        self._stream = session._stream
         self._input_table = session._input_table
         self._output_types = session._output_types
         self._binding = _core.Binding(self._session)
@@ -49,8 +50,10 @@ class IOBinding:
         bind = partial(_bind_value, self._binding, self._input_table, _checked_name(name), value)
         if isinstance(value, OrtValue):
             is_steady = value._is_steady()
+        elif isinstance(value, np.ndarray):
+            is_steady = _memory.obstacle(value) is None
         else:
-            is_steady = isinstance(value, np.ndarray) and _memory.obstacle(value) is None
+            is_steady = _dlpack.is_on_gpu(value)
         self._set_input(name, bind, is_steady)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
@@ -66,8 +69,8 @@ class IOBinding:
         buffer_ptr: int,
     ) -> None:
         """Binds the memory at an address, which must be large enough and outlive the binding."""
-        _memory.check_device(device_type)
-        value = _memory.view_address(element_name(element_type), shape, buffer_ptr)
+        device = _memory.checked_device(device_type, device_id)
+        value = _memory.view_address(element_name(element_type), shape, buffer_ptr, device)
         self.bind_cpu_input(name, OrtValue(value))
 
     def bind_picture_input(
@@ -103,6 +106,10 @@ class IOBinding:
         if isinstance(array, OrtValue):
             self.bind_ortvalue_output(name, array)
             return
+        if _dlpack.is_on_gpu(array):
+            on_gpu = _dlpack.to_gpu_value(array, self._stream, f"output {name!r}: ")
+            self._set_tensor_output(name, OrtValue(on_gpu), array)
+            return
         view = array if isinstance(array, np.ndarray) else _dlpack.to_array(array)
         if view is None:
             raise InvalidArgumentError(f"output {name!r}: expected an array, found {brief(array)}")
@@ -128,17 +135,20 @@ class IOBinding:
         The result then has whatever shape each run gives it, in memory from `allocator` if there
         is one, and a later run never changes a result that the caller still holds.
         """
-        _memory.check_device(device_type)
+        device = _memory.checked_device(device_type, device_id)
         if buffer_ptr is None:
+            lease = _memory.to_lease(allocator, device)
             with self._guard:
-                self._binding.bind_output_to_cpu(_checked_name(name), _memory.to_lease(allocator))
+                self._binding.bind_output_to_device(_checked_name(name), device, lease)
                 self._record_output(name, None)
             return
         if element_type is None or shape is None or allocator is not None:
             raise InvalidArgumentError(
                 f"output {name!r}: buffer_ptr needs an element_type and a shape, and no allocator"
             )
-        value = OrtValue(_memory.view_address(element_name(element_type), shape, buffer_ptr))
+        value = OrtValue(
+            _memory.view_address(element_name(element_type), shape, buffer_ptr, device)
+        )
         self._set_tensor_output(name, value, value)
 
     @property
@@ -177,8 +187,7 @@ class IOBinding:
     def copy_outputs_to_cpu(self) -> list[Any]:
         """A copy of each bound output, in the form in which `run` returns it."""
         with self._guard:
-            values = [OrtValue(value) for value in self._binding.bound_outputs()]
-            return [copy.deepcopy(value.numpy()) if value.has_value() else None for value in values]
+            return [_copy_to_cpu(OrtValue(value)) for value in self._binding.bound_outputs()]
 
     def clear_binding_inputs(self) -> None:
         with self._guard:
@@ -192,12 +201,12 @@ class IOBinding:
             self._resizables.clear()
 
     def synchronize_inputs(self) -> None:
-        """Waits until the device has finished with the inputs. The CPU always has."""
+        """Waits for all work on the session's GPU, such as a stream's that fills an input."""
         with self._guard:
             self._binding.synchronize_inputs()
 
     def synchronize_outputs(self) -> None:
-        """Waits until the device has finished with the outputs. The CPU always has."""
+        """The same. A run needs neither for its own work, which is done when it returns."""
         with self._guard:
             self._binding.synchronize_outputs()
 
@@ -220,23 +229,23 @@ class IOBinding:
         self._outputs[name] = own
         self._resizables.pop(name, None)
 
-    def _run(self, flag: _core.StopFlag | None) -> None:
+    def _run(self, flag: _core.StopFlag | None, stream: int) -> None:
         """The caller holds the guard."""
         for bind in self._rebinders.values():
             bind()
         try:
-            self._binding.run(flag)
+            self._binding.run(flag, stream)
         finally:
             for tensor in self._resizables.values():
                 if tensor._resizable is not None:
                     tensor._value = tensor._resizable.pinned()
 
-    def _start(self, executor: Executor, flag: _core.StopFlag | None) -> Future[None]:
+    def _start(self, executor: Executor, flag: _core.StopFlag | None, stream: int) -> Future[None]:
         """The binding is in use from now until just before the future is done."""
 
         def run_and_release() -> None:
             try:
-                self._run(flag)
+                self._run(flag, stream)
             finally:
                 self._guard.__exit__()
 
@@ -260,6 +269,12 @@ def _bind_batch(
     binding: _core.Binding, name: str, batch: Batch, options: _core.PictureOptions
 ) -> None:
     _core.bind_picture_input(binding, name, batch.read(), options)
+
+
+def _copy_to_cpu(value: OrtValue) -> Any:
+    if not value.has_value():
+        return None
+    return copy.deepcopy(value.numpy()) if value.device_name() == "cpu" else value.numpy()
 
 
 def _pass_on(target: Future[None], source: Future[None]) -> None:

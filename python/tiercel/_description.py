@@ -97,7 +97,7 @@ class Step:
 
     op: str
     nodes: list[str]
-    """The names of the model's nodes that it stands for."""
+    """The names of the model's nodes that it stands for. One with none goes by its output's."""
     device: str
     kernel: str
     fallback: str

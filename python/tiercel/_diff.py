@@ -70,8 +70,9 @@ def diff(
 ) -> DiffReport:
     """Compares the model as `session` runs it, fusions included, with the portable kernels.
 
-    `tolerance` is a share of a value's largest magnitude: by default 1e-3, or 1e-2 for float16.
-    `memory` is about how many bytes of intermediate values to hold at once: by default 512 MiB.
+    `tolerance` is a share of a value's largest magnitude: by default 1e-3, or 1e-2 for float16
+    and TF32. `memory` is about how many bytes of intermediate values to hold at once: by default
+    512 MiB.
     """
     if not isinstance(session, InferenceSession):
         raise InvalidArgumentError(f"session: expected an InferenceSession, found {brief(session)}")

@@ -36,3 +36,9 @@ class CancelledError(Error):
     """`RunOptions.terminate` stopped the run."""
 
     __module__ = "tiercel"
+
+
+class DeviceError(Error, RuntimeError):
+    """A GPU, its driver or a library for it is missing or has failed, or its memory ran out."""
+
+    __module__ = "tiercel"

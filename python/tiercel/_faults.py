@@ -3,8 +3,12 @@
 import os
 import reprlib
 from collections.abc import Iterable
+from numbers import Integral
 
 from tiercel._errors import InvalidArgumentError
+
+LARGEST_C_INT = 2**31 - 1
+LARGEST_ADDRESS = 2**64 - 1
 
 
 class MismatchError(Exception):
@@ -30,6 +34,14 @@ def brief(value: object) -> str:
     if isinstance(value, int | float | complex | str | bytes):
         return f"{name} {reprlib.repr(value)}"
     return name
+
+
+def checked_integer(name: str, value: object, lowest: int, highest: int) -> int:
+    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
+        raise InvalidArgumentError(
+            f"{name}: expected an integer from {lowest} to {highest}, found {value!r}"
+        )
+    return int(value)
 
 
 def checked_path(path: object) -> str:

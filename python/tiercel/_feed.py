@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiercel import _core, _picture_tensors
+from tiercel import _core, _dlpack, _picture_tensors
 from tiercel._core import ValueKind
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import MismatchError
@@ -17,16 +17,20 @@ Feed = list[tuple[_core.ValueInfo, object]]
 
 
 class InputTable:
-    def __init__(self, session: _core.Session) -> None:
+    def __init__(self, session: _core.Session, stream: int) -> None:
         self._session = session
+        self._stream = stream
         self._required = [value.name for value in session.inputs()]
         self._inputs = {
             value.name: (value, make_preparer(value.type))
             for value in session.inputs() + session.overridable_inputs()
         }
 
-    def prepare(self, input_feed: Mapping[str, Any]) -> Feed:
-        """The inputs of one run, in the form that `tiercel._inputs` describes, or as Values."""
+    def prepare(self, input_feed: Mapping[str, Any], stream: int = 0) -> Feed:
+        """The inputs of one run, in the form that `tiercel._inputs` describes, or as Values.
+
+        Work that fills a tensor on a GPU will be done before what is queued in `stream` later.
+        """
         if not hasattr(input_feed, "items"):
             found = type(input_feed).__name__
             raise InvalidArgumentError(f"input_feed: expected a dict of inputs, found {found}")
@@ -39,6 +43,8 @@ class InputTable:
                 prepared: object = value._read()
             elif type(value) is not np.ndarray and _picture_tensors.are_in_memory(value):
                 prepared = _picture_tensors.convert(self._session, declared, value, {})
+            elif type(value) is not np.ndarray and _dlpack.is_on_gpu(value):
+                prepared = _dlpack.to_gpu_value(value, stream, f"input {name!r}: ")
             else:
                 try:
                     prepared = prepare(value)
@@ -54,7 +60,7 @@ class InputTable:
 
     def keep(self, name: str, value: object) -> _core.Value:
         """A Value that keeps its arrays alive. Flat elements take the input's own shape."""
-        [(declared, prepared)] = self.prepare({name: value})
+        [(declared, prepared)] = self.prepare({name: value}, self._stream)
         kept = _core.Value.of_input(declared, prepared)
         if isinstance(value, OrtValue) or kept.kind is not ValueKind.TENSOR or len(kept.shape) != 1:
             return kept

@@ -99,6 +99,8 @@ class _TensorPreparer:
         if type(value) is np.ndarray:
             return self.from_array(value)
         if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
+            if _dlpack.is_on_gpu(value):
+                raise MismatchError("device", "the CPU, for a tensor within another value", "a GPU")
             # First, because PyTorch's `__array__` refuses the types that NumPy lacks.
             if (array := _dlpack.to_array(value)) is not None:
                 return self.from_array(array)

@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tiercel import _core, _tensors
+from tiercel import _core, _cuda_libraries, _tensors
 from tiercel._dtypes import ELEMENT_TYPES, PACKED, name_of, to_bits
 from tiercel._errors import InvalidArgumentError, UnsupportedError
-from tiercel._faults import MismatchError, brief
+from tiercel._faults import LARGEST_C_INT, MismatchError, brief, checked_integer
 
 Lease = Callable[[int], NDArray[np.uint8]]
 
@@ -27,10 +27,14 @@ class Allocator(Protocol):
         """Gets what `allocate` returned, once no tensor or array uses it any more."""
 
 
-def to_lease(allocator: Allocator | None) -> Lease | None:
+def to_lease(allocator: Allocator | None, device: str) -> Lease | None:
     """The form in which the engine takes an allocator."""
     if allocator is None:
         return None
+    if device != "cpu":
+        raise InvalidArgumentError(
+            f"allocator: expected the device 'cpu', where its buffers lie, found {device!r}"
+        )
     if not all(callable(getattr(allocator, method, None)) for method in ("allocate", "free")):
         raise InvalidArgumentError(
             f"allocator: expected an object with allocate and free, found {brief(allocator)}"
@@ -53,11 +57,16 @@ def _lease(allocator: Allocator, size: int) -> NDArray[np.uint8]:
     return block
 
 
-def check_device(device_type: object) -> None:
+def checked_device(device_type: object, device_id: object) -> str:
+    """The engine's name for it. The CPU's index is ignored, since PyTorch gives None for that."""
     if not isinstance(device_type, str):
         raise InvalidArgumentError(f"device_type: expected a name, found {brief(device_type)}")
-    if device_type.lower() != "cpu":
-        raise UnsupportedError(f"device_type: expected 'cpu', found {device_type!r}")
+    if device_type.lower() == "cpu":
+        return "cpu"
+    if device_type.lower() != "cuda":
+        raise UnsupportedError(f"device_type: expected 'cpu' or 'cuda', found {device_type!r}")
+    _cuda_libraries.preload()
+    return f"cuda:{checked_integer('device_id', device_id, 0, LARGEST_C_INT)}"
 
 
 def checked_shape(shape: Sequence[int]) -> list[int]:
@@ -70,12 +79,14 @@ def checked_shape(shape: Sequence[int]) -> list[int]:
     return sizes
 
 
-def view_address(dtype: str, shape: Sequence[int], address: int) -> _core.Value:
+def view_address(dtype: str, shape: Sequence[int], address: int, device: str) -> _core.Value:
     if dtype == "string":
         raise InvalidArgumentError("element_type: expected numbers at an address, found string")
     if not isinstance(address, int | np.integer) or not 0 <= int(address) < 2**64:
         raise InvalidArgumentError(f"buffer_ptr: expected an address, found {brief(address)}")
-    return _core.Value.view_address(ELEMENT_TYPES[dtype], checked_shape(shape), int(address))
+    return _core.Value.view_address(
+        ELEMENT_TYPES[dtype], checked_shape(shape), int(address), device
+    )
 
 
 def obstacle(array: NDArray[Any]) -> str | None:

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from numbers import Integral
 
 from tiercel._core import LogLevel, OptimizationLevel, Options, StopFlag
 from tiercel._errors import InvalidArgumentError
+from tiercel._faults import LARGEST_ADDRESS, LARGEST_C_INT, checked_integer
 from tiercel._profiler import Profiler
+
+_DISABLE_FALLBACK = "session.disable_cpu_ep_fallback"
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -52,13 +54,28 @@ class SessionOptions:
     log_verbosity_level: int = 0
     use_deterministic_compute: bool = False
 
+    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
+
     def add_session_config_entry(self, key: str, value: str) -> None:
-        """Ignores the entry, which would tune onnxruntime's internals."""
+        """With "session.disable_cpu_ep_fallback" at "1", any fallback to the CPU is an error.
+
+        Other entries would tune onnxruntime's internals, and are only recorded.
+        """
+        if key == _DISABLE_FALLBACK and value not in ("0", "1"):
+            raise InvalidArgumentError(f"{key}: expected '0' or '1', found {value!r}")
+        # Not in place, since a copy of the options shares the dict.
+        self._entries = {**self._entries, key: value}
+
+    def get_session_config_entry(self, key: str) -> str:
+        return _entry(self._entries, key)
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
 class RunOptions:
     """Settings of runs. Any number of runs may share one, and `terminate` then stops them all."""
+
+    stream: int | None = None
+    """A cudaStream_t for the GPU's work, in place of the session's. 0 is the default stream."""
 
     # These are accepted and ignored: a run logs nothing of its own.
     logid: str = ""
@@ -83,18 +100,30 @@ class RunOptions:
         self._entries[key] = value
 
     def get_run_config_entry(self, key: str) -> str:
-        if key not in self._entries:
-            raise InvalidArgumentError(f"expected a key among {list(self._entries)}, found {key!r}")
-        return self._entries[key]
+        return _entry(self._entries, key)
 
 
-def to_stop_flag(options: RunOptions | None) -> StopFlag | None:
+def _entry(entries: dict[str, str], key: str) -> str:
+    if key not in entries:
+        raise InvalidArgumentError(f"expected a key among {list(entries)}, found {key!r}")
+    return entries[key]
+
+
+def allows_fallback(options: SessionOptions | None) -> bool:
+    return options is None or options._entries.get(_DISABLE_FALLBACK) != "1"
+
+
+def to_flag_and_stream(
+    options: RunOptions | None, session_stream: int
+) -> tuple[StopFlag | None, int]:
     if options is None:
-        return None
+        return None, session_stream
     if not isinstance(options, RunOptions):
         found = f"{type(options).__module__}.{type(options).__name__}"
         raise InvalidArgumentError(f"run_options: expected tiercel.RunOptions, found {found}")
-    return options._flag
+    if options.stream is None:
+        return options._flag, session_stream
+    return options._flag, checked_integer("stream", options.stream, 0, LARGEST_ADDRESS)
 
 
 _OPTIMIZATION_LEVELS = {
@@ -104,7 +133,6 @@ _OPTIMIZATION_LEVELS = {
     GraphOptimizationLevel.ORT_ENABLE_LAYOUT: OptimizationLevel.ALL,
     GraphOptimizationLevel.ORT_ENABLE_ALL: OptimizationLevel.ALL,
 }
-_LARGEST_C_INT = 2**31 - 1
 
 
 def to_engine_options(options: SessionOptions | None) -> Options:
@@ -113,8 +141,10 @@ def to_engine_options(options: SessionOptions | None) -> Options:
     if not isinstance(options, SessionOptions):
         found = f"{type(options).__module__}.{type(options).__name__}"
         raise InvalidArgumentError(f"sess_options: expected tiercel.SessionOptions, found {found}")
-    threads = _integer("intra_op_num_threads", options.intra_op_num_threads, 0, _LARGEST_C_INT)
-    severity = _integer("log_severity_level", options.log_severity_level, -1, 4)
+    threads = checked_integer(
+        "intra_op_num_threads", options.intra_op_num_threads, 0, LARGEST_C_INT
+    )
+    severity = checked_integer("log_severity_level", options.log_severity_level, -1, 4)
     level = options.graph_optimization_level
     if level not in list(GraphOptimizationLevel):
         raise InvalidArgumentError(
@@ -124,11 +154,3 @@ def to_engine_options(options: SessionOptions | None) -> Options:
         raise InvalidArgumentError(f"logid: expected a string, found {options.logid!r}")
     log_level = LogLevel.WARNING if severity == -1 else LogLevel(severity)
     return Options(threads, _OPTIMIZATION_LEVELS[level], options.logid, log_level)
-
-
-def _integer(name: str, value: object, lowest: int, highest: int) -> int:
-    if not isinstance(value, Integral) or not lowest <= int(value) <= highest:
-        raise InvalidArgumentError(
-            f"{name}: expected an integer from {lowest} to {highest}, found {value!r}"
-        )
-    return int(value)

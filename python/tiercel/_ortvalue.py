@@ -18,7 +18,15 @@ from tiercel._memory import Allocator
 class OrtValue:
     """A tensor, a sequence, a map or nothing. The class methods make one, and so do runs."""
 
-    __slots__ = ("__weakref__", "_array", "_declared", "_obstacle", "_resizable", "_value")
+    __slots__ = (
+        "__weakref__",
+        "_array",
+        "_declared",
+        "_is_imported",
+        "_obstacle",
+        "_resizable",
+        "_value",
+    )
 
     def __init__(self, value: _core.Value, declared: TypeInfo | None = None) -> None:
         if not isinstance(value, _core.Value):
@@ -32,6 +40,8 @@ class OrtValue:
         self._obstacle: str | None = None
         # What runs resize, without the GIL. So only a binding touches it, and then sets `_value`.
         self._resizable: _core.Value | None = None
+        # Whether it is another library's memory on a GPU, which work may still be filling.
+        self._is_imported = False
 
     @classmethod
     def ortvalue_from_numpy(
@@ -42,9 +52,14 @@ class OrtValue:
         device_id: int = 0,
         vendor_id: int = -1,
     ) -> Self:
-        """Stands for the array and keeps it alive. Each run sees its elements as they then are."""
-        _memory.check_device(device_type)
+        """Stands for the array and keeps it alive. Each run sees its elements as they then are.
+
+        On a GPU, it is a copy of the array.
+        """
+        device = _memory.checked_device(device_type, device_id)
         array = _checked_array(numpy_obj)
+        if device != "cpu":
+            return cls(_memory.view_or_copy(array).copy_to(device))
         made = cls(_memory.view_or_copy(array))
         made._array = array
         made._obstacle = _memory.obstacle(array)
@@ -81,29 +96,42 @@ class OrtValue:
         allocator: Allocator | None = None,
     ) -> Self:
         """A tensor of zeros, or one in the allocator's memory, whose contents are left alone."""
-        _memory.check_device(device_type)
+        device = _memory.checked_device(device_type, device_id)
         dtype = ELEMENT_TYPES[element_name(element_type)]
         sizes = _memory.checked_shape(shape)
-        return cls(_core.Value.allocate(dtype, sizes, _memory.to_lease(allocator)))
+        return cls(_core.Value.allocate(dtype, sizes, device, _memory.to_lease(allocator, device)))
 
     @classmethod
-    def empty(cls, element_type: ElementType, *, allocator: Allocator | None = None) -> Self:
+    def empty(
+        cls,
+        element_type: ElementType,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        *,
+        allocator: Allocator | None = None,
+    ) -> Self:
         """A tensor with no shape yet. Bound to an output, it is sized and filled by each run."""
         dtype = ELEMENT_TYPES[element_name(element_type)]
-        resizable = _core.Value.empty(dtype, _memory.to_lease(allocator))
+        device = _memory.checked_device(device_type, device_id)
+        resizable = _core.Value.empty(dtype, device, _memory.to_lease(allocator, device))
         made = cls(resizable.pinned())
         made._resizable = resizable
         return made
 
     @classmethod
     def from_dlpack(cls, data: object, /) -> Self:
-        """Shares the memory of an object with `__dlpack__`, or of a DLPack capsule."""
-        if isinstance(data, OrtValue):
+        """Shares the memory of an object with `__dlpack__`, or of a DLPack capsule.
+
+        On a GPU it must be C-contiguous, and the default stream waits for the work that fills it.
+        """
+        if isinstance(data, OrtValue) and data.device_name() == "cpu":
             data = data.numpy()
         array = data if isinstance(data, np.ndarray) else _dlpack.to_array(data)
-        if array is None:
-            raise InvalidArgumentError(f"expected {_dlpack.EXPECTED}, found {brief(data)}")
-        return cls.ortvalue_from_numpy(array)
+        if array is not None:
+            return cls.ortvalue_from_numpy(array)
+        made = cls(_dlpack.to_gpu_value(data))
+        made._is_imported = True
+        return made
 
     def has_value(self) -> bool:
         """False for an absent optional, and for an output that no run has filled."""
@@ -119,7 +147,8 @@ class OrtValue:
         return False
 
     def device_name(self) -> str:
-        return "cpu"
+        """Either "cpu" or "cuda"."""
+        return self._value.device.partition(":")[0]
 
     def data_type(self) -> str:
         """Such as "tensor(float)" or "seq(tensor(int64))"."""
@@ -148,9 +177,12 @@ class OrtValue:
         """An array that shares the memory and keeps it alive; else a list, a dict or None.
 
         Strings and elements of 4 or 2 bits are copies, unless the value was made from an array.
+        So is a tensor on a GPU.
         """
         if self._array is not None:
             return self._array
+        if self.device_name() != "cpu":
+            return self._filled().copy_to("cpu").to_python()
         return (self._filled() if self.is_tensor() else self._value).to_python()
 
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
@@ -162,6 +194,10 @@ class OrtValue:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         self._filled()
+        if copy is False and self.device_name() != "cpu":
+            raise InvalidArgumentError(
+                f"expected a tensor on the CPU for copy=False, found {self!r}"
+            )
         if copy is None:
             return np.asarray(self.numpy(), dtype)
         return np.array(self.numpy(), dtype, copy=copy)
@@ -176,16 +212,23 @@ class OrtValue:
     ) -> Any:
         if not (self.is_tensor() and self.has_value()):
             raise BufferError(f"expected a tensor with elements for DLPack, found {self!r}")
-        array = self.numpy()
-        return _dlpack.to_capsule(array.copy() if copy else array, max_version, dl_device)
+        if self.device_name() == "cpu" or (dl_device == _dlpack.CPU_DEVICE and copy is not False):
+            array = self.numpy()
+            return _dlpack.to_capsule(array.copy() if copy else array, max_version, dl_device)
+        # Our own runs and copies have finished when they return, so no stream need wait for them.
+        if self._is_imported:
+            _dlpack.hand_over(self._value, stream)
+        value = self._value.copy_to(self._value.device) if copy else self._value
+        return _dlpack.to_gpu_capsule(value, max_version, dl_device)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return _dlpack.CPU_DEVICE
+        return _dlpack.device_of(self._value)
 
     def __repr__(self) -> str:
         if not self.has_value():
             return f"<OrtValue {self.data_type()} with no value>"
-        return f"<OrtValue {self.data_type()}{self.shape() if self.is_tensor() else ''}>"
+        place = "" if self.device_name() == "cpu" else f" on {self._value.device}"
+        return f"<OrtValue {self.data_type()}{self.shape() if self.is_tensor() else ''}{place}>"
 
     def _type(self) -> TypeInfo:
         if self.is_tensor():

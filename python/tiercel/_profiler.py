@@ -28,7 +28,8 @@ class Profiler:
     """Records the phases and steps of the sessions that get it in `SessionOptions.profiler`.
 
     Any number of threads and sessions may share one. The counter group "cpu" has wall time, CPU
-    use, resident memory, the steps and the trace; "gpu" has GPU time and memory. Both start on.
+    use, resident memory, the steps and the trace; "gpu" has GPU time, use and memory. Both start
+    on.
     """
 
     def __init__(self) -> None:

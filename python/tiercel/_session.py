@@ -15,12 +15,18 @@ from tiercel._description import ModelMetadata, NodeArg, Step, describe
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import brief, checked_path
 from tiercel._feed import InputTable
-from tiercel._options import RunOptions, SessionOptions, to_engine_options, to_stop_flag
+from tiercel._options import (
+    RunOptions,
+    SessionOptions,
+    allows_fallback,
+    to_engine_options,
+    to_flag_and_stream,
+)
 from tiercel._ortvalue import OrtValue
 from tiercel._picture_options import PictureOptions
 from tiercel._picture_tensors import PicturePlacement, Pictures
 from tiercel._profiler import SessionProfiling
-from tiercel._providers import CPU_PROVIDER, Provider, ProviderOptions, choose_provider
+from tiercel._providers import Provider, ProviderChoice, ProviderOptions
 
 
 class InferenceSession:
@@ -35,17 +41,21 @@ class InferenceSession:
     ) -> None:
         """Loads a file, which must not change while the session lives, or a model's bytes."""
         options = to_engine_options(sess_options)
-        choose_provider(providers, provider_options, options)
+        self._providers = ProviderChoice(
+            providers, provider_options, allows_fallback=allows_fallback(sess_options)
+        )
         self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
         # Private in onnxruntime too, but some libraries read it.
         self._model_path: str | None = None
         if isinstance(path_or_bytes, bytes):
-            self._session = _core.Session.from_bytes(path_or_bytes, options)
+            load = partial(_core.Session.from_bytes, path_or_bytes)
         else:
             self._model_path = checked_path(path_or_bytes)
-            self._session = _core.Session.from_path(os.fsencode(self._model_path), options)
+            load = partial(_core.Session.from_path, os.fsencode(self._model_path))
+        self._session = self._providers.load(load, options)
+        self._stream = self._providers.gpu.user_compute_stream if self._providers.gpu else 0
         self._profiling.begin()
-        self._input_table = InputTable(self._session)
+        self._input_table = InputTable(self._session, self._stream)
         self._output_types = {value.name: value.type_info for value in self.get_outputs()}
         # It starts threads only when there is work for them, and they end with the session.
         self._executor = ThreadPoolExecutor(thread_name_prefix="tiercel")
@@ -61,8 +71,9 @@ class InferenceSession:
         Any other value of the main graph may be named too. Arrays are read in place while other
         threads run, so nothing may change them meanwhile.
         """
-        feed = self._input_table.prepare(input_feed)
-        return self._session.run(feed, _checked_names(output_names), to_stop_flag(run_options))
+        flag, stream = to_flag_and_stream(run_options, self._stream)
+        feed = self._input_table.prepare(input_feed, stream)
+        return self._session.run(feed, _checked_names(output_names), flag, stream)
 
     def run_with_ort_values(
         self,
@@ -71,9 +82,10 @@ class InferenceSession:
         run_options: RunOptions | None = None,
     ) -> list[OrtValue]:
         """As `run`, but the results are OrtValues."""
-        feed = self._input_table.prepare(input_dict_ort_values)
+        flag, stream = to_flag_and_stream(run_options, self._stream)
+        feed = self._input_table.prepare(input_dict_ort_values, stream)
         names = _checked_names(output_names) or [value.name for value in self._session.outputs()]
-        values = self._session.run_to_values(feed, names, to_stop_flag(run_options))
+        values = self._session.run_to_values(feed, names, flag, stream)
         return [
             OrtValue(value, self._output_types.get(name))
             for name, value in zip(names, values, strict=True)
@@ -93,9 +105,10 @@ class InferenceSession:
         """
         if callback is not None and not callable(callback):
             raise InvalidArgumentError(f"callback: expected a function, found {brief(callback)}")
-        feed = self._input_table.prepare(input_feed)
+        flag, stream = to_flag_and_stream(run_options, self._stream)
+        feed = self._input_table.prepare(input_feed, stream)
         names = _checked_names(output_names)
-        work = partial(self._session.run, feed, names, to_stop_flag(run_options))
+        work = partial(self._session.run, feed, names, flag, stream)
         if callback is None:
             return self._executor.submit(work)
         return self._executor.submit(_run_and_report, work, callback, user_data)
@@ -114,14 +127,14 @@ class InferenceSession:
         """Computes the binding's outputs from its inputs."""
         self._check_binding(iobinding)
         with iobinding._guard:
-            iobinding._run(to_stop_flag(run_options))
+            iobinding._run(*to_flag_and_stream(run_options, self._stream))
 
     def run_with_iobinding_async(
         self, iobinding: IOBinding, run_options: RunOptions | None = None
     ) -> Future[None]:
         """Starts the same on another thread. Leave the bound memory alone until it is done."""
         self._check_binding(iobinding)
-        return iobinding._start(self._executor, to_stop_flag(run_options))
+        return iobinding._start(self._executor, *to_flag_and_stream(run_options, self._stream))
 
     def picture_to_tensor(
         self, name: str, pictures: Pictures, **options: Unpack[PictureOptions]
@@ -156,8 +169,12 @@ class InferenceSession:
         return ModelMetadata(**self._session.metadata())
 
     def get_providers(self) -> list[str]:
-        """The providers in use."""
-        return [CPU_PROVIDER]
+        """The providers in use. The CPU follows a GPU if it may compute what that cannot."""
+        return list(self._providers.options_in_use())
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        """For each provider in use, the options that have an effect."""
+        return self._providers.options_in_use()
 
     def end_profiling(self) -> str:
         """Writes the trace of `enable_profiling` and gives its name. Empty if there is none."""

@@ -3,6 +3,7 @@
 This is the only module that needs the `onnx` package.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from onnx.backend import base
 
 from tiercel._errors import InvalidArgumentError, UnsupportedError
 from tiercel._options import SessionOptions
+from tiercel._providers import CPU_PROVIDER, CUDA_PROVIDER, Provider, usable_gpus
 from tiercel._session import InferenceSession
 
 __all__ = ["prepare", "run_model", "run_node", "supports_device"]
@@ -35,7 +37,8 @@ class _PreparedModel(base.BackendRep):
 
 def supports_device(device: str) -> bool:
     """Takes a name such as "CPU" or "CUDA:1"."""
-    return device.partition(":")[0] == "CPU"
+    index = _gpu_index(device)
+    return device.partition(":")[0] == "CPU" if index is None else index in usable_gpus()
 
 
 def prepare(
@@ -46,10 +49,9 @@ def prepare(
     **kwargs: Any,
 ) -> base.BackendRep:
     """Compiles a model. The test runner adds keywords of its own, which are ignored."""
-    if not supports_device(device):
-        raise UnsupportedError(f"expected the device 'CPU', found {device!r}")
+    providers = [_provider_for(device)]
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
-    return _PreparedModel(InferenceSession(source, sess_options))
+    return _PreparedModel(InferenceSession(source, sess_options, providers))
 
 
 def run_model(
@@ -83,6 +85,19 @@ def run_node(
     opsets[node.domain] = opset_version or opsets.get(node.domain, 1)
     imports = [helper.make_opsetid(domain, version) for domain, version in opsets.items()]
     return run_model(helper.make_model(graph, opset_imports=imports), feed, device, **kwargs)
+
+
+def _gpu_index(device: str) -> int | None:
+    match = re.fullmatch(r"CUDA(?::([0-9]{1,9}))?", device)
+    return None if match is None else int(match[1] or 0)
+
+
+def _provider_for(device: str) -> Provider:
+    if (index := _gpu_index(device)) is not None:
+        return CUDA_PROVIDER, {"device_id": index}
+    if not supports_device(device):
+        raise UnsupportedError(f"expected the device 'CPU', 'CUDA' or 'CUDA:N', found {device!r}")
+    return CPU_PROVIDER
 
 
 def _by_name(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:

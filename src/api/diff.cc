@@ -6,6 +6,7 @@
 #include "api/diff_model.h"
 #include "api/diff_values.h"
 #include "api/signature.h"
+#include "tensor/gpu_library.h"
 
 namespace tiercel {
 namespace {
@@ -40,8 +41,10 @@ class Comparer {
         inputs_(inputs),
         model_(session, inputs, options.run),
         batches_(model_.batches(options.memory)) {
-    report_.tolerance =
-        options.tolerance.value_or(model_.has_narrow_floats() ? kNarrowTolerance : kTolerance);
+    // TF32 keeps as many bits as float16.
+    const bool uses_tf32 = session.options().allow_tf32 && session.options().device != Device{};
+    const bool is_narrow = model_.has_narrow_floats() || uses_tf32;
+    report_.tolerance = options.tolerance.value_or(is_narrow ? kNarrowTolerance : kTolerance);
   }
 
   DiffReport compare() {
@@ -211,13 +214,19 @@ DiffReport diff(const Session& session, const std::vector<NamedValue>& inputs,
           "expected a tolerance that is finite and not negative, found {}", tolerance);
   require(!session.outputs().empty(), "expected a model with an output, found none");
   const std::vector<ValueInfo>& overridable = session.model().overridable_inputs();
-  for (const auto& [name, value] : inputs) {
+  std::vector<NamedValue> on_host = inputs;
+  for (auto& [name, value] : on_host) {
     const std::optional<size_t> index = try_find_name(overridable, name);
     check_input(
         index ? overridable[*index] : session.inputs()[find_name(session.inputs(), name, "input")],
         value);
+    if (value.kind() == ValueKind::kTensor && value.tensor().device() != Device{}) {
+      // Work in any stream may still be filling it.
+      gpu_of(value.tensor().device()).synchronize();
+      value = value.tensor().to(Device{});
+    }
   }
-  return Comparer(session, inputs, options).compare();
+  return Comparer(session, on_host, options).compare();
 }
 
 }  // namespace tiercel

@@ -288,8 +288,12 @@ Results DiffModel::run(ModelProto proto, const SessionOptions& options,
   SessionOptions quiet = options;
   quiet.log_level = LogLevel::kOff;
   quiet.profiler.reset();
+  RunOptions run_options = run_options_;
+  if (options.device == Device{}) {
+    run_options.stream = nullptr;
+  }
   return Session(ModelAccess::variant_of(session_.model(), std::move(proto), declared), quiet)
-      .run(more_inputs, {}, run_options_);
+      .run(more_inputs, {}, run_options);
 }
 
 ValuesByName DiffModel::run_fast(std::span<const std::string_view> names) const {

@@ -70,10 +70,10 @@ def test_inputs_are_counted():
         backend.prepare(SUBTRACT).run(A)
 
 
-def test_only_the_cpu_is_supported():
-    assert [backend.supports_device(name) for name in ("CPU", "CUDA:1")] == [True, False]
-    with pytest.raises(tiercel.UnsupportedError, match="CUDA"):
-        backend.prepare(SUBTRACT, "CUDA")
+def test_an_unknown_device_is_refused():
+    assert [backend.supports_device(name) for name in ("CPU", "TPU:1")] == [True, False]
+    with pytest.raises(tiercel.UnsupportedError, match="TPU"):
+        backend.prepare(SUBTRACT, "TPU")
 
 
 def test_a_node_runs_by_itself():

@@ -214,8 +214,8 @@ def test_a_failed_run_leaves_the_binding_usable(session):
     binding.bind_cpu_output("y", np.zeros((1, 2), np.float32))
     with pytest.raises(InvalidArgumentError, match=r"expected \[2, 2\]"):
         run_on(session, binding, rows(2))
-    with pytest.raises(UnsupportedError, match="found 'cuda'"):
-        binding.bind_output("y", "cuda")
+    with pytest.raises(UnsupportedError, match="found 'npu'"):
+        binding.bind_output("y", "npu")
     assert_array_equal(run_on(session, binding, rows(1)), [[2, 4]])
 
 

@@ -147,8 +147,8 @@ class TestDescription:
             session.run(None, {})
 
     def test_the_module_describes_itself(self):
-        assert tiercel.get_available_providers() == [CPU]
-        assert tiercel.get_device() == "CPU"
+        found = tiercel.get_available_providers(), tiercel.get_device()
+        assert found in (([CPU], "CPU"), (["CUDAExecutionProvider", CPU], "GPU"))
         assert [part.isdigit() for part in tiercel.__version__.split(".")] == [True] * 3
 
 
@@ -193,13 +193,13 @@ class TestOptions:
             assert tiercel.InferenceSession(AFFINE, providers=providers).get_providers() == [CPU]
 
     def test_falling_back_to_the_cpu_warns_the_caller(self):
-        with pytest.warns(UserWarning, match="CUDAExecutionProvider") as caught:
-            tiercel.InferenceSession(AFFINE, None, ["CUDAExecutionProvider", CPU], [{}, {}])
+        with pytest.warns(UserWarning, match="DmlExecutionProvider") as caught:
+            tiercel.InferenceSession(AFFINE, None, ["DmlExecutionProvider", CPU], [{}, {}])
         assert caught[0].filename == __file__
 
     def test_asking_only_for_missing_providers_is_an_error(self):
-        with pytest.raises(tiercel.UnsupportedError, match=f"{CPU}.*CUDAExecutionProvider"):
-            tiercel.InferenceSession(AFFINE, providers=["CUDAExecutionProvider"])
+        with pytest.raises(tiercel.UnsupportedError, match=f"{CPU}.*DmlExecutionProvider"):
+            tiercel.InferenceSession(AFFINE, providers=["DmlExecutionProvider"])
 
     @pytest.mark.parametrize(
         ("providers", "options"), [(CPU, None), ([3], None), ([CPU], [{}, {}])]
