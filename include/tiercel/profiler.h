@@ -17,7 +17,7 @@ namespace tiercel {
 
 enum class CounterGroup {
   kCpu,  ///< Wall time, CPU use, resident memory, the steps and the trace.
-  kGpu,  ///< GPU time and memory, while a Session on a GPU lives.
+  kGpu,  ///< GPU time, use and memory, while a Session on a GPU lives.
 };
 
 enum class ReportFormat {
@@ -44,6 +44,8 @@ struct IntervalProfile {
   /// The change from start to end, as is `gpu_bytes`.
   std::optional<Statistic> resident_bytes = {};
   std::optional<Statistic> gpu_ms = {};
+  /// `gpu_ms` as a share of the interval. Runs that overlap can take it past 100.
+  std::optional<Statistic> gpu_percent = {};
   std::optional<Statistic> gpu_bytes = {};
 };
 
@@ -64,12 +66,16 @@ struct StepProfile {
   std::string op;
   std::string kernel;
   std::string device;
+  /// Why the CPU computes it in a Session for a GPU. Empty if it is no such fallback.
+  std::string fallback;
   /// As the kernel saw them in the last call, so perhaps with channels last.
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   bool shapes_vary = false;
   /// Of each call, without the steps within it.
   Statistic wall_ms;
+  /// The GPU's own time, if it did the step. The wall time then includes waiting for it.
+  std::optional<Statistic> gpu_ms;
   /// The arithmetic operations, and the bytes read and written, of the mean call.
   double flops = 0;
   double bytes = 0;
@@ -77,7 +83,8 @@ struct StepProfile {
 
 /// A handle: copies share one record, and any number of threads and Sessions may use it at once.
 /// A Session that gets it in its options records its steps, and the intervals "load", "compile",
-/// "bind", "first run" and "later runs". Its memory is bounded however many runs there are.
+/// "bind", "first run" and "later runs"; on a GPU also "deliver", in which results are copied.
+/// Its memory is bounded however many runs there are.
 class TIERCEL_API Profiler {
  public:
   /// Measures until `stop` or its destruction. It keeps the record alive.

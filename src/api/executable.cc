@@ -214,7 +214,12 @@ void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> out
     }
     frame.execute(context);
     choose_targets(frame, outputs);
-    deliver(frame, outputs, context.stream);
+    const auto copy = [&] { deliver(frame, outputs, context.stream); };
+    if (context.observer != nullptr && context.stream != nullptr) {
+      context.observer->deliver([&] { context.stream->time(copy); });
+    } else {
+      copy();
+    }
   } catch (...) {
     for (OutputRequest& output : outputs) {
       output.value = output.kind == Kind::kBound ? output.value : Value();

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/processor.h"
+#include "ops/movement.h"
 #include "profile/ceilings.h"
 #include "profile/reports.h"
 
@@ -59,6 +60,7 @@ Json json_of(const IntervalProfile& interval) {
           {"cpu_percent", json_of(interval.cpu_percent)},
           {"resident_bytes", json_of(interval.resident_bytes)},
           {"gpu_ms", json_of(interval.gpu_ms)},
+          {"gpu_percent", json_of(interval.gpu_percent)},
           {"gpu_bytes", json_of(interval.gpu_bytes)}};
 }
 
@@ -69,14 +71,16 @@ Json json_of(const StepProfile& step) {
           {"op", step.op},
           {"kernel", step.kernel},
           {"device", step.device},
+          {"fallback", step.fallback.empty() ? Json() : Json(step.fallback)},
           {"inputs", json_of(step.inputs)},
           {"outputs", json_of(step.outputs)},
           {"shapes_vary", step.shapes_vary},
           {"wall_ms", json_of(step.wall_ms)},
+          {"gpu_ms", json_of(step.gpu_ms)},
           {"flops", step.flops},
           {"bytes", step.bytes},
-          {"gflop_per_s", json_of(billions_per_second(step.flops, step.wall_ms.mean))},
-          {"gb_per_s", json_of(billions_per_second(step.bytes, step.wall_ms.mean))}};
+          {"gflop_per_s", json_of(billions_per_second(step.flops, time_of(step).mean))},
+          {"gb_per_s", json_of(billions_per_second(step.bytes, time_of(step).mean))}};
 }
 
 /// Only with `keeps_all` do the indices of events hold for the lists.
@@ -126,17 +130,29 @@ Json trace_event(const Record& record, const TraceEvent& event, int process) {
                   {"outputs", json_of(event.shapes->outputs)},
                   {"flops", event.shapes->work.flops},
                   {"bytes", event.shapes->work.bytes}};
+  if (step.op == kFetchOp) {
+    json["args"]["kernel"] = event.shapes->copy.empty() ? "view" : event.shapes->copy;
+  }
+  if (event.gpu_duration) {
+    json["args"]["gpu_dur"] = static_cast<double>(*event.gpu_duration) / 1000;
+  }
+  if (!step.fallback.empty()) {
+    json["args"]["fallback"] = step.fallback;
+  }
   return json;
 }
 
-/// For the Session that took the most time.
+/// For the Session that took the most time on the CPU. They say nothing about a GPU.
 Json ceilings_for(const Record& record) {
-  if (record.steps.empty()) {
+  const auto computes_on_cpu = [&](const StepProfile& step) {
+    return is_cpu(step.device) && (step.flops > 0 || is_cpu(record.sessions[step.session].device));
+  };
+  if (std::ranges::none_of(record.steps, computes_on_cpu)) {
     return nullptr;
   }
   std::vector<double> times(record.sessions.size());
   for (const StepProfile& step : record.steps) {
-    times[step.session] += total_of(step.wall_ms);
+    times[step.session] += computes_on_cpu(step) ? total_of(step.wall_ms) : 0;
   }
   const SessionDescription& session =
       record.sessions[std::ranges::max_element(times) - times.begin()];

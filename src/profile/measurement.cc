@@ -22,6 +22,7 @@ void Measurement::start() {
   }
   if (gpu_) {
     gpu_start_ = gpu_->read();
+    gpu_start_wall_ = wall_nanoseconds();
   }
   if (recorder_->is_enabled(CounterGroup::kCpu)) {
     // Braces evaluate in order, so the slow readings stay outside the wall time.
@@ -34,7 +35,10 @@ void Measurement::record() const {
   IntervalSample sample;
   if (gpu_) {
     const DeviceCounters::Reading now = gpu_->read();
-    sample.gpu_change = {now.busy_ms - gpu_start_.busy_ms, now.bytes - gpu_start_.bytes};
+    const double busy_ms = now.busy_ms - gpu_start_.busy_ms;
+    const int64_t wall = std::max<int64_t>(wall_nanoseconds() - gpu_start_wall_, 1);
+    const double wall_ms = static_cast<double>(wall) / 1e6;
+    sample.gpu = {{busy_ms, now.bytes - gpu_start_.bytes}, 100 * busy_ms / wall_ms};
   }
   if (host_) {
     const int64_t duration = wall_nanoseconds() - host_->wall;
@@ -66,6 +70,12 @@ void StepTimer::end(const StepOperands& operands) {
   if (!open_.empty()) {
     open_.back().nested += wall_nanoseconds() - ended.entered;
   }
+}
+
+void StepTimer::deliver(FunctionRef<void()> copy) {
+  const Measurement delivering(&recorder_, kDeliverPhase);
+  copy();
+  delivering.finish();
 }
 
 }  // namespace tiercel

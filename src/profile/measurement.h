@@ -40,6 +40,7 @@ class Measurement {
   std::optional<HostStart> host_;
   std::shared_ptr<const DeviceCounters> gpu_;
   DeviceCounters::Reading gpu_start_{};
+  int64_t gpu_start_wall_ = 0;
 };
 
 /// Times each step, and takes that time out of the If or Loop round it.
@@ -50,6 +51,7 @@ class StepTimer final : public StepObserver {
 
   void begin(const Program& program, size_t step) override;
   void end(const StepOperands& operands) override;
+  void deliver(FunctionRef<void()> copy) override;
 
  private:
   struct OpenStep {

@@ -18,8 +18,9 @@ inline constexpr std::string_view kCompilePhase = "compile";
 inline constexpr std::string_view kBindPhase = "bind";
 inline constexpr std::string_view kFirstRunPhase = "first run";
 inline constexpr std::string_view kLaterRunsPhase = "later runs";
-inline constexpr std::array kPhases{kLoadPhase, kCompilePhase, kBindPhase, kFirstRunPhase,
-                                    kLaterRunsPhase};
+inline constexpr std::string_view kDeliverPhase = "deliver";
+inline constexpr std::array kPhases{kLoadPhase,     kCompilePhase,   kBindPhase,
+                                    kFirstRunPhase, kLaterRunsPhase, kDeliverPhase};
 
 struct SessionDescription {
   std::string model;
@@ -33,6 +34,8 @@ struct CallShapes {
   std::vector<StepProfile::Operand> inputs;
   std::vector<StepProfile::Operand> outputs;
   Work work;
+  /// The kind of copy that a Fetch made. Empty if it was a view, and for any other step.
+  std::string_view copy;
 };
 
 struct TraceEvent {
@@ -44,6 +47,7 @@ struct TraceEvent {
   /// In nanoseconds since the profiler was made. A step's time includes the steps within it.
   int64_t start;
   int64_t duration;
+  std::optional<int64_t> gpu_duration = {};
 };
 
 /// Intervals and steps without a sample are included, since events may refer to them.
@@ -64,6 +68,13 @@ inline bool has_samples(const StepProfile& step) { return step.wall_ms.count > 0
 inline double total_of(const Statistic& statistic) {
   return statistic.mean * static_cast<double>(statistic.count);
 }
+
+/// What shares and speeds are reckoned from: the time of the processor that did the work.
+inline const Statistic& time_of(const StepProfile& step) {
+  return step.gpu_ms ? *step.gpu_ms : step.wall_ms;
+}
+
+inline bool is_cpu(std::string_view device) { return device == "cpu"; }
 
 /// GFLOP/s or GB/s. Nothing for a step that does no such work.
 inline std::optional<double> billions_per_second(double amount, double milliseconds) {

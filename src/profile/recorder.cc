@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/custom.h"
+#include "ops/movement.h"
 #include "tiercel/model.h"
 
 namespace tiercel {
@@ -35,8 +36,23 @@ StepProfile describe(const Program& program, const Step& step, const std::string
   const bool is_custom = step.definition->name == kCustomOp && !step.origin.nodes.empty();
   profile.op = is_custom ? step.origin.nodes.front()->op : step.definition->name;
   profile.kernel = is_custom ? "custom" : (step.kernel ? step.kernel->name() : "view");
-  profile.device = program.values[step.outputs[0]].place == Place::kHost ? "cpu" : device;
+  const Place place = step.kernel ? step.place : program.values[step.outputs[0]].place;
+  profile.device = place == Place::kHost && profile.op != kTransferOp ? "cpu" : device;
+  profile.fallback = step.fallback;
   return profile;
+}
+
+/// A Fetch has no kernel: where the caller has the input decides whether it copies.
+std::string_view copy_made_by(const Step& step, const StepOperands& operands) {
+  if (step.definition->name != kFetchOp) {
+    return {};
+  }
+  const Operand& input = *operands.inputs[0];
+  const Operand& output = *operands.outputs[0];
+  if (input.place == output.place) {
+    return input.data == output.data ? "" : "copy";
+  }
+  return output.place == Place::kDevice ? "upload" : "download";
 }
 
 template <class Pointer>
@@ -57,6 +73,16 @@ bool have_shapes(std::span<Pointer> operands, const std::vector<StepProfile::Ope
   return std::ranges::all_of(operands, [&](const Operand* operand) {
     return operand == nullptr || std::ranges::equal(operand->shape, next++->shape);
   });
+}
+
+std::shared_ptr<const CallShapes> describe_call(const StepSample& sample, std::string_view copy) {
+  const StepOperands& operands = sample.operands;
+  Work work = count_work(sample.step, operands);
+  if (!copy.empty()) {
+    work.bytes = 2 * static_cast<double>(operands.inputs[0]->byte_size());
+  }
+  return std::make_shared<CallShapes>(
+      CallShapes{shapes_of(operands.inputs), shapes_of(operands.outputs), work, copy});
 }
 
 }  // namespace
@@ -82,7 +108,7 @@ void Recorder::reset(CounterGroup group) {
     if (group == CounterGroup::kCpu) {
       interval.wall_ms = interval.cpu_percent = interval.resident_bytes = std::nullopt;
     } else {
-      interval.gpu_ms = interval.gpu_bytes = std::nullopt;
+      interval.gpu_ms = interval.gpu_percent = interval.gpu_bytes = std::nullopt;
     }
   }
   if (group == CounterGroup::kCpu) {
@@ -91,6 +117,9 @@ void Recorder::reset(CounterGroup group) {
     row_indices_.clear();
     events_.clear();
     dropped_events_ = 0;
+  } else {
+    std::ranges::for_each(rows_, [](Row& row) { row.profile.gpu_ms.reset(); });
+    std::ranges::for_each(events_, [](TraceEvent& event) { event.gpu_duration.reset(); });
   }
   if (std::ranges::none_of(intervals_, [](const auto& kept) { return has_samples(kept); })) {
     start_intervals_anew();
@@ -137,9 +166,10 @@ void Recorder::add_interval(std::string_view name, const IntervalSample& sample)
     }
     add_event({nullptr, found->second, host->thread, host->start, host->duration});
   }
-  if (sample.gpu_change) {
-    add(interval.gpu_ms, sample.gpu_change->busy_ms);
-    add(interval.gpu_bytes, static_cast<double>(sample.gpu_change->bytes));
+  if (const auto& gpu = sample.gpu) {
+    add(interval.gpu_ms, gpu->change.busy_ms);
+    add(interval.gpu_percent, gpu->percent);
+    add(interval.gpu_bytes, static_cast<double>(gpu->change.bytes));
   }
 }
 
@@ -161,10 +191,11 @@ RecordedRun Recorder::begin_run(size_t session, bool is_first) {
     for (Row& row : rows_) {
       if (row.profile.session == static_cast<int64_t>(session)) {
         row.profile.wall_ms = {};
+        row.profile.gpu_ms.reset();
       }
     }
   }
-  return {session, is_first, thread, generation_};
+  return {session, is_first, thread, is_enabled(CounterGroup::kGpu), generation_};
 }
 
 size_t Recorder::row_of(const RecordedRun& run, const Program& program, size_t step,
@@ -196,16 +227,29 @@ void Recorder::add_call(const RecordedRun& run, const StepSample& sample) {
   const auto& [inputs, outputs, device_nanoseconds] = sample.operands;
   const bool changed = !row.shapes || !have_shapes(inputs, row.shapes->inputs) ||
                        !have_shapes(outputs, row.shapes->outputs);
-  if (changed) {
-    row.shapes = std::make_shared<CallShapes>(CallShapes{shapes_of(inputs), shapes_of(outputs),
-                                                         count_work(sample.step, sample.operands)});
+  const std::string_view copy = copy_made_by(sample.step, sample.operands);
+  if (changed || copy != row.shapes->copy) {
+    row.shapes = describe_call(sample, copy);
   }
-  add_event({row.shapes, sample.row, run.thread, sample.start, sample.duration});
+  std::optional<int64_t> gpu_duration = run.times_gpu ? device_nanoseconds : std::nullopt;
+  if (gpu_duration && !sample.step.kernel && copy.empty()) {
+    gpu_duration = 0;  // All that was measured of a view is the clock itself.
+  }
+  add_event({row.shapes, sample.row, run.thread, sample.start, sample.duration, gpu_duration});
   if (run.is_first && has_later_runs_[run.session]) {
     return;
   }
   StepProfile& profile = row.profile;
   profile.shapes_vary = has_samples(profile) && (profile.shapes_vary || changed);
+  if (!copy.empty()) {
+    profile.kernel = copy;
+    profile.device = sessions_[run.session].device;
+  } else if (!sample.step.kernel && !has_samples(profile)) {
+    profile.kernel = "view";  // The first run, which no longer counts, may have copied.
+  }
+  if (gpu_duration) {
+    add(profile.gpu_ms, static_cast<double>(*gpu_duration) / kNanosecondsPerMillisecond);
+  }
   add(profile.wall_ms, static_cast<double>(sample.own_duration) / kNanosecondsPerMillisecond);
   add_to_mean(profile.flops, row.shapes->work.flops, profile.wall_ms.count);
   add_to_mean(profile.bytes, row.shapes->work.bytes, profile.wall_ms.count);

@@ -27,8 +27,13 @@ struct IntervalSample {
     std::optional<int64_t> resident_change;
   };
 
+  struct Gpu {
+    DeviceCounters::Reading change;
+    double percent;
+  };
+
   std::optional<Host> host;
-  std::optional<DeviceCounters::Reading> gpu_change;
+  std::optional<Gpu> gpu;
 };
 
 /// A run whose steps are recorded.
@@ -36,6 +41,7 @@ struct RecordedRun {
   size_t session;
   bool is_first;
   int32_t thread;
+  bool times_gpu;
   /// A reset ends the generation, and with it the recording of the runs that are under way.
   uint64_t generation;
 };

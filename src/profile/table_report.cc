@@ -49,6 +49,15 @@ class Table {
     rows_.push_back(std::move(cells));
   }
 
+  void remove(std::string_view heading) {
+    const auto column = std::ranges::find(rows_.front(), heading) - rows_.front().begin();
+    alignments_.erase(alignments_.begin() + column);
+    widths_.erase(widths_.begin() + column);
+    for (std::vector<std::string>& cells : rows_) {
+      cells.erase(cells.begin() + column);
+    }
+  }
+
   /// Empty if there are only headings.
   std::string text() const {
     std::string text;
@@ -90,6 +99,7 @@ constexpr auto kCounters = std::to_array<Counter>({
     {"CPU %", &IntervalProfile::cpu_percent, 1, 0},
     {"resident MiB", &IntervalProfile::resident_bytes, kMebibyte, 2},
     {"GPU ms", &IntervalProfile::gpu_ms, 1, 3},
+    {"GPU %", &IntervalProfile::gpu_percent, 1, 0},
     {"GPU MiB", &IntervalProfile::gpu_bytes, kMebibyte, 2},
 });
 
@@ -132,7 +142,7 @@ struct Totals {
   void add(const StepProfile& step) {
     const auto calls = static_cast<double>(step.wall_ms.count);
     ++steps;
-    milliseconds += total_of(step.wall_ms);
+    milliseconds += calls * time_of(step).mean;
     flops += calls * step.flops;
     bytes += calls * step.bytes;
   }
@@ -142,23 +152,29 @@ std::string percent(double part, double whole) {
   return number(whole > 0 ? 100 * part / whole : 0, 1);
 }
 
-std::string operator_table(std::span<const StepProfile> steps, double whole) {
-  using Key = std::pair<std::string, std::string>;
+// The same operator and kernel may have run on both devices.
+std::string operator_table(std::span<const StepProfile> steps, double whole, bool has_gpu) {
+  using Key = std::array<std::string, 3>;
   std::map<Key, Totals> by_kernel;
   for (const StepProfile& step : steps) {
-    by_kernel[{step.op, step.kernel}].add(step);
+    by_kernel[{step.op, step.kernel, step.device}].add(step);
   }
   std::multimap<double, Key, std::greater<>> slowest_first;
   for (const auto& [key, totals] : by_kernel) {
     slowest_first.emplace(totals.milliseconds, key);
   }
-  Table table("<<>>>>>", {"operator", "kernel", "steps", "total ms", "%", "GFLOP/s", "GB/s"});
+  Table table("<<<>>>>>",
+              {"operator", "kernel", "device", "steps", "total ms", "%", "GFLOP/s", "GB/s"});
   for (const auto& [milliseconds, key] : slowest_first) {
     const Totals& totals = by_kernel[key];
-    table.add({key.first, key.second, std::to_string(totals.steps), number(milliseconds, 3),
+    const auto& [op, kernel, device] = key;
+    table.add({op, kernel, device, std::to_string(totals.steps), number(milliseconds, 3),
                percent(milliseconds, whole),
                number(billions_per_second(totals.flops, milliseconds), 1),
                number(billions_per_second(totals.bytes, milliseconds), 1)});
+  }
+  if (!has_gpu) {
+    table.remove("device");
   }
   return table.text();
 }
@@ -177,31 +193,47 @@ std::string shapes_text(const std::vector<StepProfile::Operand>& operands) {
   return join(texts);
 }
 
-std::string step_table(std::span<const StepProfile> steps, double whole) {
-  Table table("<<<>>>>><<", {"operator", "kernel", "device", "calls", "mean ms", "%", "GFLOP/s",
-                             "GB/s", "shapes", "nodes"});
+std::string step_table(std::span<const StepProfile> steps, double whole, bool has_gpu) {
+  Table table("<<<>>>>>><<", {"operator", "kernel", "device", "calls", "mean ms", "GPU ms", "%",
+                              "GFLOP/s", "GB/s", "shapes", "nodes"});
   for (const StepProfile& step : steps) {
-    const double mean = step.wall_ms.mean;
+    const double mean = time_of(step).mean;
     table.add({std::string(2 * step.depth, ' ') + step.op, step.kernel, step.device,
-               std::to_string(step.wall_ms.count), number(mean, 4),
-               percent(total_of(step.wall_ms), whole),
+               std::to_string(step.wall_ms.count), number(step.wall_ms.mean, 4),
+               step.gpu_ms ? number(mean, 4) : "-",
+               percent(static_cast<double>(step.wall_ms.count) * mean, whole),
                number(billions_per_second(step.flops, mean), 1),
                number(billions_per_second(step.bytes, mean), 1),
                fmt::format("{} -> {}{}", shapes_text(step.inputs), shapes_text(step.outputs),
                            step.shapes_vary ? " (varies)" : ""),
                join(step.nodes)});
   }
+  if (!has_gpu) {
+    table.remove("GPU ms");
+  }
+  return table.text();
+}
+
+std::string fallback_table(std::span<const StepProfile> steps) {
+  Table table("<<<", {"falls back to the CPU", "because", "nodes"});
+  for (const StepProfile& step : steps) {
+    if (!step.fallback.empty()) {
+      table.add({step.op, step.fallback, join(step.nodes)});
+    }
+  }
   return table.text();
 }
 
 std::string session_section(const SessionDescription& session, std::span<const StepProfile> steps) {
-  double whole = 0;
+  Totals all;
   for (const StepProfile& step : steps) {
-    whole += total_of(step.wall_ms);
+    all.add(step);
   }
-  return fmt::format("\n{}: device {}, instruction set {}, threads {}\n{}{}",
+  const bool has_gpu = !is_cpu(session.device);
+  return fmt::format("\n{}: device {}, instruction set {}, threads {}\n{}{}{}",
                      printable(session.model), session.device, session.instruction_set,
-                     session.threads, step_table(steps, whole), operator_table(steps, whole));
+                     session.threads, step_table(steps, all.milliseconds, has_gpu),
+                     fallback_table(steps), operator_table(steps, all.milliseconds, has_gpu));
 }
 
 }  // namespace

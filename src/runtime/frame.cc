@@ -222,8 +222,12 @@ void Frame::observe_step(size_t index, RunContext& run) {
   StepState& state = steps_[index];
   StepOperands operands{state.inputs, state.outputs};
   const auto work = [&] { run_step(step, state, run); };
+  const bool may_copy = step.definition->name == kTransferOp ||
+                        (step.definition->name == kFetchOp &&
+                         (state.inputs[0]->place == Place::kDevice ||
+                          program_.values[step.outputs[0]].place == Place::kDevice));
   run.observer->begin(program_, index);
-  if (step.place == Place::kDevice) {
+  if (step.place == Place::kDevice || may_copy) {
     operands.device_nanoseconds = run.stream->time(work);
   } else {
     work();

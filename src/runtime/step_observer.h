@@ -6,6 +6,8 @@
 #include <optional>
 #include <span>
 
+#include "base/function_ref.h"
+
 namespace tiercel {
 
 struct Operand;
@@ -27,6 +29,9 @@ class StepObserver {
 
   virtual void begin(const Program& program, size_t step) = 0;
   virtual void end(const StepOperands& operands) = 0;
+
+  /// Must call `copy`, in which a run on a device brings its results to the caller.
+  virtual void deliver(FunctionRef<void()> copy) = 0;
 };
 
 }  // namespace tiercel

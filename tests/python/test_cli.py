@@ -87,7 +87,7 @@ def to_proto(value: Any) -> Any:
 
 class TestUsage:
     @pytest.mark.parametrize(
-        "subcommand", ["run", "inspect", "bench", "profile", "diff", "test", "operators"]
+        "subcommand", ["run", "inspect", "bench", "profile", "diff", "test", "operators", "devices"]
     )
     def test_help(self, subcommand: str) -> None:
         assert subcommand in tiercel("--help").stdout

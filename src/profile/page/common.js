@@ -57,19 +57,21 @@ for (const step of data.steps) {
   step.op = printable(step.op);
   step.name = printable(step.nodes.join(", "));
   step.calls = step.wall_ms.count;
-  step.total = step.calls * step.wall_ms.mean;
+  step.total = step.calls * (step.gpu_ms ?? step.wall_ms).mean;
 }
+const hasGpu = data.sessions.some((session) => session.device !== "cpu");
 const steps = data.steps.filter((step) => step.calls > 0);
 steps.forEach((step, index) => { step.number = index + 1; });
 const totalTime = sum(steps, (step) => step.total);
 
-/** One entry for each operator and kernel, the slowest first. The first few get a colour each. */
+/** One entry for each operator, kernel and device, the slowest first. The first few get colours. */
 function groupByKernel() {
   const groups = new Map();
   for (const step of data.steps) {
-    const key = `${step.op} ${step.kernel}`;
+    const key = `${step.op} ${step.kernel} ${step.device}`;
     if (!groups.has(key)) {
-      groups.set(key, { op: step.op, kernel: step.kernel, steps: 0, total: 0, flops: 0, bytes: 0 });
+      const { op, kernel, device } = step;
+      groups.set(key, { op, kernel, device, steps: 0, total: 0, flops: 0, bytes: 0 });
     }
     step.group = groups.get(key);
     step.group.steps += step.calls > 0 ? 1 : 0;
@@ -84,9 +86,11 @@ function groupByKernel() {
 const kernels = groupByKernel();
 
 function describeStep(step) {
+  const mean = step.gpu_ms ? `${duration(step.gpu_ms.mean)} on the GPU`
+    : duration(step.wall_ms.mean);
   return [step.name, `${step.op} \u00b7 ${step.kernel} \u00b7 ${step.device}`, shapesOf(step),
-    `mean ${duration(step.wall_ms.mean)} \u00b7 ${figure(step.gflop_per_s)} GFLOP/s \u00b7 ` +
-    `${figure(step.gb_per_s)} GB/s`].join("\n");
+    `mean ${mean} \u00b7 ${figure(step.gflop_per_s)} GFLOP/s \u00b7 ${figure(step.gb_per_s)} GB/s`,
+    ...(step.fallback ? [`falls back: ${step.fallback}`] : [])].join("\n");
 }
 
 function withTip(node, describe) {

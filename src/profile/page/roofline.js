@@ -1,4 +1,4 @@
-// Each step's speed against its operations for each byte, under the machine's ceilings.
+// Each step's speed against its operations for each byte, under the CPU's ceilings.
 
 const PLOT = { height: 340, left: 52, right: 12, top: 12, bottom: 38 };
 
@@ -52,11 +52,13 @@ function drawRoofs(chart, x, y) {
 
 function drawRoofline() {
   const chart = byId("roofline");
-  const points = steps.filter((step) => step.gflop_per_s && step.gb_per_s)
+  const points = steps.filter((step) => step.device === "cpu" && step.gflop_per_s && step.gb_per_s)
     .sort((a, b) => b.total - a.total);
+  const leftOut = hasGpu ? " Steps on a GPU are left out, since the ceilings are the CPU's." : "";
   if (points.length === 0) {
     clearChart(chart, 0);
-    byId("ceilings").textContent = "No step did arithmetic.";
+    byId("ceilings").textContent =
+      `No step did arithmetic${hasGpu ? " on the CPU" : ""}.${leftOut}`;
     return;
   }
   const { gflop_per_s: peak, cache_gb_per_s: cache, memory_gb_per_s: memory } = data.ceilings;
@@ -82,7 +84,7 @@ function drawRoofline() {
   const { isa, threads } = data.ceilings;
   byId("ceilings").textContent = "A dot is a step, and its area is its time. The ceilings were " +
     `measured for this page, with ${isa} on ${threads} ${threads === 1 ? "thread" : "threads"}. ` +
-    "Winograd and integer kernels can pass the float32 ceiling.";
+    "Winograd and integer kernels can pass the float32 ceiling." + leftOut;
 }
 
 drawRoofline();

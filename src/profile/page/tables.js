@@ -64,6 +64,7 @@ function showIntervals() {
     ["cpu_percent", "CPU %", (percent) => percent.toFixed(0)],
     ["resident_bytes", "Change in resident MiB", mebibytes],
     ["gpu_ms", "GPU time", duration],
+    ["gpu_percent", "GPU %", (percent) => percent.toFixed(0)],
     ["gpu_bytes", "Change in GPU MiB", mebibytes],
   ];
   const rows = data.intervals.filter((row) => row.wall_ms || row.gpu_ms);
@@ -89,6 +90,7 @@ function showKernels() {
   makeTable(byId("kernels"), [
     operatorColumn((group) => group),
     textColumn("Kernel", (group) => group.kernel),
+    ...(hasGpu ? [textColumn("Device", (group) => group.device)] : []),
     { heading: "Steps", value: (group) => group.steps },
     shareColumn(kernels, (group) => group),
     figureColumn("GFLOP/s", (group) => rate(group.flops, group.total)),
@@ -99,6 +101,12 @@ function showKernels() {
 function showSteps() {
   const session = { heading: "Session", value: (step) => step.session };
   const mean = (step) => step.wall_ms.mean;
+  const gpuTime = {
+    heading: "GPU mean",
+    value: (step) => step.gpu_ms?.mean,
+    show: (step) => (step.gpu_ms ? duration(step.gpu_ms.mean) : figure(null)),
+  };
+  const fallback = textColumn("Falls back because", (step) => step.fallback ?? "", "wraps");
   const drawOnly = makeTable(byId("steps"), [
     { heading: "#", value: (step) => step.number, kind: "faint" },
     ...(data.sessions.length > 1 ? [session] : []),
@@ -106,9 +114,11 @@ function showSteps() {
     operatorColumn((step) => step.group),
     textColumn("Kernel", (step) => step.kernel),
     textColumn("Device", (step) => step.device),
+    ...(steps.some((step) => step.fallback) ? [fallback] : []),
     textColumn("Shapes", shapesOf, "wraps faint"),
     { heading: "Calls", value: (step) => step.calls },
     { heading: "Mean", value: mean, show: (step) => duration(mean(step)) },
+    ...(hasGpu ? [gpuTime] : []),
     shareColumn(steps, (step) => step.group),
     figureColumn("GFLOP/s", (step) => step.gflop_per_s),
     figureColumn("GB/s", (step) => step.gb_per_s),

@@ -116,7 +116,8 @@ function chooseRun(index) {
   const isWithin = (bar) =>
     bar.thread === run.thread && bar.start >= run.start && bar.end <= run.end;
   drawTimeline(byId("overview"), intervalBars);
-  drawTimeline(byId("timeline"), bars.filter((bar) => bar.step && (!run || isWithin(bar))));
+  const isPart = (bar) => bar.step || (hasGpu && bar.name === "deliver");
+  drawTimeline(byId("timeline"), bars.filter((bar) => isPart(bar) && (!run || isWithin(bar))));
 }
 
 function showTimelines() {
