@@ -1,10 +1,13 @@
 """MatMul and Gemm on the GPU, beside the CPU."""
 
 import contextlib
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from gpu import (
     GPU_ALONE,
@@ -16,7 +19,7 @@ from gpu import (
     needs_mock,
     run_thrice,
 )
-from one_node import make_feeds, make_node_model, make_session, parse_model
+from one_node import make_feeds, make_node_model, make_session, parse_model, type_of
 
 pytestmark = needs_gpu
 FLOATS = [np.float32, np.float16]
@@ -95,6 +98,22 @@ def test_large_weights_with_odd_columns(transposed):
     check_on_gpu(model, {"x": x}, variants=["fixed"])
 
 
+def check_residual(left, right, dtype):
+    x, weights = values(left, dtype), values(right, dtype)
+    feeds = {"x": x, "z": values((x @ weights).shape, dtype, seed=2)}
+    model = layer(x, weights, values(right[-1:], dtype), "Identity")
+    model.graph.node[-1].CopyFrom(helper.make_node("Add", ["s", "z"], ["y"]))
+    model.graph.input.append(helper.make_value_info("z", type_of(feeds["z"])))
+    assert check_on_gpu(model, feeds, variants=["fixed"]) == ["cublas_matmul"]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [((4, 1, 3, 5), (3, 5, 7)), ((3, 0), (0, 8)), ((2, 1024), (1024, 1027))]
+)
+def test_adds_a_residual(left, right):
+    check_residual(left, right, np.float16)
+
+
 def test_sums_float16_in_float32():
     ones = np.ones((1, 8192), np.float16)
     check_op_on_gpu("MatMul", [ones, ones.T.copy()], rtol=0, atol=0)
@@ -119,6 +138,7 @@ def test_does_without_what_the_library_declines(dtype, name, level):
     before = mock_count("CUBLAS_PRODUCTS")
     with setting(name, level):
         check_relu_layer(dtype)
+        check_residual((4, 16), (16, 8), dtype)
         check_op_on_gpu("MatMul", [values((4, 1, 3, 5), dtype), values((3, 5, 7), dtype)])
         check_op_on_gpu("Gemm", [values((3, 5), dtype), values((7, 5), dtype)], transB=1)
     assert (mock_count("CUBLAS_PRODUCTS") == before) == (level == 2)
@@ -168,3 +188,19 @@ def test_float32_keeps_all_its_bits():
 @needs_mock
 def test_tf32_when_asked_for():
     np.testing.assert_array_equal(multiply_by_identity({"use_tf32": True}), 1)
+
+
+@needs_mock
+def test_another_major_version_is_named():
+    program = (
+        "import sys, tiercel; "
+        "tiercel.InferenceSession(sys.stdin.buffer.read(), providers=['CUDAExecutionProvider'])"
+    )
+    result = subprocess.run(
+        [sys.executable, "-c", program],
+        input=make_node_model("MatMul", [values((2, 2))] * 2).SerializeToString(),
+        env=os.environ | {"TIERCEL_MOCK_CUBLAS_VERSION": "120804"},
+        capture_output=True,
+        check=False,
+    )
+    assert b"expected cuBLASLt 13, found 12.8.4" in result.stderr
