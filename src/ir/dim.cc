@@ -69,6 +69,16 @@ int64_t apply(Kind kind, int64_t a, int64_t b) {
   }
 }
 
+/// Whether `whole` is `part`, perhaps broadcast with other sizes. It looks only a few levels deep.
+bool includes(Dim whole, Dim part, int depth = 3) {
+  if (whole == part || whole.is_number() || depth == 0) {
+    return whole == part;
+  }
+  const Expression& expression = *whole.expression();
+  return expression.kind == Kind::kBroadcast && (includes(expression.left, part, depth - 1) ||
+                                                 includes(expression.right, part, depth - 1));
+}
+
 std::string describe(Dim dim, int depth) {
   if (dim.is_number()) {
     return std::to_string(dim.number());
@@ -165,16 +175,15 @@ Dim broadcast(Dim a, Dim b) {
   if (b.is_number()) {
     return b;
   }
-  const Expression& later = *b.expression();
-  const bool included = later.kind == Kind::kBroadcast && (later.left == a || later.right == a);
-  return included ? b : make(Kind::kBroadcast, a, b);
+  return includes(b, a) ? b : make(Kind::kBroadcast, a, b);
 }
 
 Dim unless_zero(Dim a, Dim b) {
   if (a.is_number()) {
     return a == 0 ? b : a;
   }
-  return a == b || b == 0 ? a : make(Kind::kUnlessZero, a, b);
+  // What is broadcast with 0 is 0.
+  return includes(b, a) || b == 0 ? a : make(Kind::kUnlessZero, a, b);
 }
 
 Dim product(std::span<const Dim> dims) {

@@ -14,24 +14,29 @@ namespace tiercel {
 namespace {
 
 constexpr size_t kFactors = 3;
-/// How deep to look into the expression of a size.
-constexpr int kMostNestedBroadcasts = 6;
 
 Sizes heads_to_front() { return {0, 2, 1, 3}; }
 
-/// Whether `whole` is `part`, perhaps broadcast with other sizes.
-bool is_broadcast_of(Dim whole, Dim part, int depth = kMostNestedBroadcasts) {
-  if (whole == part || whole.is_number() || part.is_number() || depth == 0) {
+/// Whether `whole` is known to be `part`, perhaps broadcast with other sizes.
+bool is_broadcast_of(Dim whole, Dim part) {
+  if (whole.is_number() || part.is_number()) {
     return whole == part;
   }
-  const Expression& inner = *part.expression();
-  if (inner.kind == Expression::Kind::kUnlessZero && inner.right == whole) {
-    return is_broadcast_of(whole, inner.left, depth - 1);
+  const Expression& expression = *part.expression();
+  const bool copies_zero =
+      expression.kind == Expression::Kind::kUnlessZero && expression.right == whole;
+  return broadcast(whole, copies_zero ? expression.left : part) == whole;
+}
+
+/// `shape` must be early, and known not to be negative.
+ValueId reshape_to(Builder& builder, ValueId value, const Dims& shape) {
+  if (builder.graph().type(value).shape == shape) {
+    return value;
   }
-  const Expression& outer = *whole.expression();
-  return outer.kind == Expression::Kind::kBroadcast &&
-         (is_broadcast_of(outer.left, part, depth - 1) ||
-          is_broadcast_of(outer.right, part, depth - 1));
+  const Attributes sizes{{"dtype", static_cast<int64_t>(DType::kInt64)},
+                         {"shape", Integers{std::ssize(shape)}},
+                         {"contents", std::vector<Dim>(shape.begin(), shape.end())}};
+  return builder.add("Reshape", {value, builder.add(kSizesOp, {}, sizes)}, {{"allowzero", 1}});
 }
 
 /// The heads of [batch, positions, heads, depth], or 0 if they and the depth are not known.
@@ -156,14 +161,8 @@ int64_t read_columns(Builder& builder, Node& node, const Source& source, ValueId
     const double scale = attention_scale<double>(node.attributes, depth) * source.trail.scale();
     node.attributes.set("scale", static_cast<float>(scale));
   }
-  const Dims wanted{shape[0], shape[1], graph.type(matrix).shape->back()};
-  if (graph.type(matrix).shape != wanted) {
-    const Attributes sizes{{"dtype", static_cast<int64_t>(DType::kInt64)},
-                           {"shape", Integers{3}},
-                           {"contents", std::vector<Dim>(wanted.begin(), wanted.end())}};
-    matrix = builder.add("Reshape", {matrix, builder.add(kSizesOp, {}, sizes)}, {{"allowzero", 1}});
-  }
-  node.inputs[source.input] = matrix;
+  node.inputs[source.input] =
+      reshape_to(builder, matrix, {shape[0], shape[1], graph.type(matrix).shape->back()});
   node.attributes.set(kAttentionColumns[source.input], Integers{first, width});
   return first + width;
 }
@@ -266,6 +265,30 @@ NodeId drop_transposes(Graph& graph, NodeId id) {
   return replacement;
 }
 
+/// Where the heads are joined to the sizes of the queries, and `read_columns` has made the run
+/// check that those are the sizes of the layer's input, gives the result the latter's expressions.
+/// A residual is then seen to have the same shape.
+void restore_rows(Graph& graph, const Node& attention) {
+  const Type& result = graph.type(attention.outputs[0]);
+  const Node* split = sole_reader(graph, attention.outputs[0], "Reshape");
+  const Node* join = split != nullptr ? sole_reader(graph, split->outputs[0], "Reshape") : nullptr;
+  Trail matrix(graph, attention.inputs[kAttentionQueries]);
+  if (join == nullptr || !attention.attributes.has(kAttentionColumns[kAttentionQueries]) ||
+      !result.has_rank(3) || !matrix.pass_view() || !matrix.type().has_rank(3)) {
+    return;
+  }
+  const Dims& queries = *graph.type(attention.inputs[kAttentionQueries]).shape;
+  const Dims rows{(*matrix.type().shape)[0], (*matrix.type().shape)[1], result.shape->back()};
+  const std::optional<Dims>& target = graph.type(join->inputs[1]).contents;
+  const bool fits =
+      target == Dims{queries[0], queries[1], -1} || target == Dims{queries[0], queries[1], rows[2]};
+  if (fits && is_broadcast_of(rows[0], queries[0]) && is_broadcast_of(rows[1], queries[1]) &&
+      !any_late(rows) && std::ranges::all_of(rows, &Dim::is_non_negative)) {
+    Builder builder(graph, join->origin);
+    graph.replace(join->outputs[0], reshape_to(builder, attention.outputs[0], rows));
+  }
+}
+
 void read_from_wide_matrices(Graph& graph, const Node& old) {
   if (old.op != "Attention") {
     return;  // In a subgraph, a node whose sizes do not fit has become one that fails.
@@ -276,9 +299,12 @@ void read_from_wide_matrices(Graph& graph, const Node& old) {
     read_before_split(graph, node, source);
   }
   merge_projections(graph, node, sources);
-  if (node.inputs != old.inputs) {
-    graph.replace(old.outputs[0], Builder(graph, old.origin).add_node(std::move(node), 1).front());
+  if (node.inputs == old.inputs) {
+    return;
   }
+  const ValueId result = Builder(graph, old.origin).add_node(std::move(node), 1).front();
+  graph.replace(old.outputs[0], result);
+  restore_rows(graph, graph.node(graph.value(result).producer));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The forms of Attention that only rewrites make, as the CPU's kernels compute them.
 #include <gmock/gmock.h>
 
+#include "ir/text.h"
 #include "passes/attention.h"
 #include "support/compiled.h"
 #include "support/tensors.h"
@@ -68,6 +69,26 @@ TEST(AttentionHeads, AreReadFromTheColumnsOfOneProduct) {
                                      {{"N", 2}});
   EXPECT_THAT(text, HasSubstr("tiercel.value_columns=[16, 6]"));
   EXPECT_THAT(text, Not(HasSubstr("Transpose")));
+}
+
+TEST(AttentionHeads, AreJoinedToTheShapeOfTheResidual) {
+  for (const std::string sized_by : {"words", "x"}) {
+    Graph graph = import_text(R"(
+        input words float32[N,H,8] input places float32[N,H,8] input m float32[N,1,1,H]
+        const w float32[8,8] const heads int64[2] {-1,4} const rest int64[1] {-1}
+        x = Add(words, places) rows = Shape()" +
+                              sized_by + R"() end=2
+        split = Concat(rows, heads) axis=0 joined = Concat(rows, rest) axis=0
+        q0 = MatMul(x, w) q1 = Reshape(q0, split) q = Transpose(q1) perm=[0,2,1,3]
+        k0 = MatMul(x, w) k1 = Reshape(k0, split) k = Transpose(k1) perm=[0,2,3,1]
+        v0 = MatMul(x, w) v1 = Reshape(v0, split) v = Transpose(v1) perm=[0,2,1,3]
+        s = MatMul(q, k) t = Add(s, m) p = Softmax(t) y = MatMul(p, v)
+        back = Transpose(y) perm=[0,2,1,3] z = Reshape(back, joined) out = MatMul(z, w)
+        return x, out)");
+    rewrite_attention(graph);
+    EXPECT_TRUE(graph.type(graph.outputs()[0]).is_same_tensor_type(graph.type(graph.outputs()[1])))
+        << to_text(graph);
+  }
 }
 
 }  // namespace
