@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <deque>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "mock_cuda/device_code.h"
@@ -21,11 +22,26 @@ namespace {
 constexpr size_t kStackBytes = size_t{128} << 10;
 constexpr unsigned kWarpSize = 32;
 
+/// Where a stack's work goes on, as __builtin_setjmp records it. swapcontext would spend most of a
+/// kernel's time in system calls about signals.
+using Place = std::array<void*, 5>;
+
+[[gnu::noinline, gnu::no_sanitize_address]] void jump_to(Place& place) {
+  __builtin_longjmp(place.data(), 1);
+}
+
 /// A stack, on which threads run one after another until one of them waits.
 struct Fiber {
-  ucontext_t context{};
+  Place place{};
+  bool has_begun = false;
   std::unique_ptr<std::byte[]> stack = std::make_unique_for_overwrite<std::byte[]>(kStackBytes);
 };
+
+[[gnu::noinline, gnu::no_sanitize_address]] void switch_stacks(Place& from, Place& to) {
+  if (__builtin_setjmp(from.data()) == 0) {
+    jump_to(to);
+  }
+}
 
 struct Warp {
   std::vector<Fiber*> waiting;
@@ -56,11 +72,16 @@ class Block {
         running_ = ready_.back();
         ready_.pop_back();
       } else if (started_ < blockDim.x) {
-        running_ = &fresh_fiber(fibers_used++);
+        running_ = fibers_used < fibers_.size() ? &fibers_[fibers_used] : &fibers_.emplace_back();
+        ++fibers_used;
       } else {
         give_up("its threads wait for each other for ever, at a barrier or a shuffle");
       }
-      swapcontext(&scheduler_, &running_->context);
+      if (std::exchange(running_->has_begun, true)) {
+        switch_stacks(scheduler_, running_->place);
+      } else {
+        begin_fiber();
+      }
     }
   }
 
@@ -76,15 +97,21 @@ class Block {
   }
 
  private:
-  Fiber& fresh_fiber(size_t index) {
-    Fiber& fiber = index < fibers_.size() ? fibers_[index] : fibers_.emplace_back();
-    getcontext(&fiber.context);
-    fiber.context.uc_stack.ss_sp = fiber.stack.get();
-    fiber.context.uc_stack.ss_size = kStackBytes;
-    fiber.context.uc_link = &scheduler_;
-    makecontext(
-        &fiber.context, [] { instance().run_threads(); }, 0);
-    return fiber;
+  /// A fiber never ends: it waits for the next block.
+  [[gnu::noinline, gnu::no_sanitize_address]] void begin_fiber() {
+    getcontext(&beginning_);
+    beginning_.uc_stack.ss_sp = running_->stack.get();
+    beginning_.uc_stack.ss_size = kStackBytes;
+    const auto serve = [] {
+      for (Block& block = instance();;) {
+        block.run_threads();
+        switch_stacks(block.running_->place, block.scheduler_);
+      }
+    };
+    makecontext(&beginning_, serve, 0);
+    if (__builtin_setjmp(scheduler_.data()) == 0) {
+      setcontext(&beginning_);
+    }
   }
 
   void run_threads() {
@@ -105,7 +132,7 @@ class Block {
       return;
     }
     const uint3 own = threadIdx;
-    swapcontext(&waiting.emplace_back(running_)->context, &scheduler_);
+    switch_stacks(waiting.emplace_back(running_)->place, scheduler_);
     threadIdx = own;
   }
 
@@ -118,7 +145,8 @@ class Block {
   unsigned started_ = 0;
   unsigned ended_ = 0;
   bool backwards_ = false;
-  ucontext_t scheduler_{};
+  Place scheduler_{};
+  ucontext_t beginning_{};
   std::deque<Fiber> fibers_;
   Fiber* running_ = nullptr;
   std::vector<Fiber*> ready_;
