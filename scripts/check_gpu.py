@@ -9,6 +9,7 @@ compares with PyTorch.
 import argparse
 import contextlib
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -29,6 +30,8 @@ WHOLE_MODEL_TESTS = {
     "conformance": [TESTS / "test_gpu_conformance.py", TESTS / "test_gpu_random_graphs.py"],
     "models": [TESTS / "test_gpu_models.py"],
 }
+# These add no kernel to what the other tests run, so they are not searched for races.
+INTERFACE_TESTS = ("command", "dlpack", "profiler", "providers", "values")
 # Each process takes some of the GPU's memory, and they share its time.
 WORKERS = min(len(os.sched_getaffinity(0)), 8)
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-rfE", "--tb=short", "--disable-warnings"]
@@ -40,6 +43,7 @@ class Job:
     command: Sequence[str | Path]
     settings: dict[str, str] = field(default_factory=dict)
     lines_shown: int = 2  # From the end of its output, if it passes.
+    proof: str = ""  # A pattern that its output must hold.
 
 
 def kernel_tests() -> list[Path]:
@@ -65,12 +69,15 @@ def sanitizer_jobs() -> list[Job]:
     }
     jobs = []
     for tool, options in tools.items():
-        tests = {file.stem: [str(file)] for file in kernel_tests()}
+        tests = {file.stem.removeprefix("test_gpu_"): [str(file)] for file in kernel_tests()}
         if tool == "memcheck":
             tests["networks"] = [str(TESTS / "test_gpu_models.py"), "-k", "needs_no_fallback"]
+        else:
+            tests = {name: choice for name, choice in tests.items() if name not in INTERFACE_TESTS}
         for name, choice in tests.items():
             command = [*common, "--tool", tool, *options, *PYTEST, *choice]
-            jobs.append(Job(f"{tool}-{name}", command))
+            # The sanitizer drops the exit status of a program that never reached the GPU.
+            jobs.append(Job(f"{tool}-{name}", command, proof=r"(?m)^\d+ passed(?!.*error)"))
     return jobs
 
 
@@ -173,9 +180,11 @@ def run_stage(name: str, logs: Path, seconds: float) -> bool:
         start = time.monotonic()
         log = logs / f"{job.name}.log"
         failure = find_failure(job, log, deadline)
+        output = log.read_text(errors="replace")
+        if failure is None and not re.search(job.proof, output):
+            failure = "its tests did not pass"
         verdict = f"FAILED ({failure}; see {log})" if failure else "passed"
-        lines = log.read_text(errors="replace").splitlines()
-        shown = lines[-max(job.lines_shown, 20 if failure else 0) :]
+        shown = output.splitlines()[-max(job.lines_shown, 20 if failure else 0) :]
         heading = f"{job.name}: {verdict} in {time.monotonic() - start:.0f} s"
         print("\n    ".join([heading, *shown]), flush=True)
         return failure is None

@@ -13,8 +13,8 @@ from tiercel import backend
 pytestmark = needs_gpu
 
 # Raise these when the GPU learns an operator. They keep it from losing one unnoticed.
-FEWEST_WITHOUT_FALLBACK = 0
-FEWEST_WITH_KERNELS = 0
+FEWEST_WITHOUT_FALLBACK = 1330
+FEWEST_WITH_KERNELS = 1310
 
 
 @functools.lru_cache(maxsize=1)
