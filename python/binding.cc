@@ -118,7 +118,7 @@ Value pinned(const Value& value) {
 }
 
 Value copy_to(const Value& value, std::string_view device) {
-  const Tensor tensor = value.tensor();
+  const Tensor& tensor = value.tensor();
   const Unlocked unlocked;
   return tensor.to(Device::parse(device));
 }

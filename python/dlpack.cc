@@ -144,7 +144,7 @@ nb::object export_from_gpu(const Value& value) {
 
 /// Copies go through the default stream and wait, so one of a single byte does that and no more.
 void wait_for_default_stream(const Value& value) {
-  const Tensor tensor = value.tensor();
+  const Tensor& tensor = value.tensor();
   if (tensor.size() > 0) {
     const Unlocked unlocked;
     Tensor::borrow(DType::kUint8, tensor.address(), 1, {1}, tensor.device()).to(Device{});
