@@ -7,8 +7,10 @@
 
 namespace tiercel {
 
-/// A layer or RMS norm may have an addend, which is like its input and is added to it first.
+/// A layer or RMS norm may have an addend, which is added to its input first, as by Add.
 enum NormInput : size_t { kNormInput, kNormScale, kNormBias, kNormAddend };
+
+inline constexpr size_t kMaxAddendRank = 8;
 
 /// These norms may have the flag kChannelsLast, and a kFusedActivation.
 inline bool is_channel_norm(std::string_view op) {

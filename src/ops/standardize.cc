@@ -28,8 +28,9 @@ void infer_layer_norm(ShapeContext& context) {
   if (!context.type(0).shape) {
     return;
   }
-  const Dims& shape = context.shape(0);
-  context.require_shape(kNormAddend, shape);
+  const Dims shape = context.has(kNormAddend)
+                         ? broadcast_shapes(context.shape(0), context.shape(kNormAddend))
+                         : context.shape(0);
   for (size_t input = 1; input < context.input_count(); ++input) {
     if (context.has(input) && context.type(input).shape) {
       require(may_broadcast_to(context.shape(input), shape),
@@ -56,10 +57,10 @@ struct ParameterRows {
   int64_t stride = 0;
 
   ParameterRows(KernelContext& context, size_t input, size_t axis) : data(context.read<T>(input)) {
-    if (data == nullptr || context.input(0).size() == 0) {
+    if (data == nullptr || context.output().size() == 0) {
       return;
     }
-    Sizes shape = context.input(0).shape;
+    Sizes shape = context.output().shape;
     const Sizes strides = context.input(input).broadcast_strides(shape.size());
     if (std::all_of(strides.begin(), strides.begin() + axis, [](int64_t s) { return s == 0; })) {
       std::fill_n(shape.begin(), axis, 1);
@@ -100,19 +101,21 @@ void write_row(const ScaledRow<T> row, const Moments<T> moments, T factor) {
 
 template <class T>
 const T* input_with_addend(KernelContext& context) {
-  const T* input = context.read<T>(kNormInput);
   if (!context.has(kNormAddend)) {
-    return input;
+    return context.read<T>(kNormInput);
   }
-  const int64_t count = context.input(kNormInput).size();
+  // From axis 0 on, one row is the whole output.
+  const ParameterRows<T> input(context, kNormInput, 0);
+  const ParameterRows<T> addend(context, kNormAddend, 0);
+  const int64_t count = context.output().size();
   T* sums = context.scratch<T>(count);
-  std::transform(input, input + count, context.read<T>(kNormAddend), sums, std::plus<>());
+  std::transform(input.data, input.data + count, addend.data, sums, std::plus<>());
   return sums;
 }
 
 template <class T>
 void normalize_rows(KernelContext& context, bool subtracts_mean) {
-  const Sizes& shape = context.input(0).shape;
+  const Sizes& shape = context.output().shape;
   const size_t axis = normalize_axis(context.attributes.integer("axis", -1), shape.size());
   const int64_t length = element_count(shape.slice(axis, shape.size()));
   const double epsilon = epsilon_of(context);

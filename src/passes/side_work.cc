@@ -23,9 +23,17 @@ bool are_alike(const Match& match, std::string_view first, std::string_view seco
   return match.graph->type(match[first]).is_same_tensor_type(match.graph->type(match[second]));
 }
 
+/// A residual's free sizes have often been through Reshapes that hide their being equal.
+bool are_probably_alike(const Type& x, const Type& y) {
+  const auto fit = [](Dim a, Dim b) { return a == b || (!a.is_number() && !b.is_number()); };
+  return x.shape && y.shape && x.shape->size() <= kMaxAddendRank &&
+         std::ranges::equal(*x.shape, *y.shape, fit);
+}
+
 Replacement add_before_norm(const Match& match, Builder& builder) {
   Node norm = match.root();
-  if (norm.input(kNormAddend) != kAbsent || !are_alike(match, "x", "y")) {
+  if (norm.input(kNormAddend) != kAbsent ||
+      !are_probably_alike(match.graph->type(match["x"]), match.graph->type(match["y"]))) {
     return std::nullopt;
   }
   norm.inputs[kNormInput] = match["x"];

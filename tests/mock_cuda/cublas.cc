@@ -193,14 +193,18 @@ constexpr int64_t kPanelRows = 32;
 using PanelColumn = std::array<float, kPanelRows>;
 
 PanelColumn multiply_panel(const std::vector<PanelColumn>& panel, const float* column) {
-  PanelColumn sums{};
+  using Vector [[gnu::vector_size(16)]] = float;
+  constexpr int64_t kVectors = sizeof(PanelColumn) / sizeof(Vector);
+  Vector sums[kVectors] = {};
   for (size_t k = 0; k < panel.size(); ++k) {
-#pragma GCC unroll 32
-    for (int64_t i = 0; i < kPanelRows; ++i) {
-      sums[i] += panel[k][i] * column[k];
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < kVectors; ++i) {
+      Vector factors;
+      std::memcpy(&factors, &panel[k][i * kPanelRows / kVectors], sizeof(Vector));
+      sums[i] += factors * column[k];
     }
   }
-  return sums;
+  return std::bit_cast<PanelColumn>(sums);
 }
 
 std::vector<float> multiply(const Problem& problem, int64_t index) {

@@ -127,6 +127,20 @@ def test_residual_goes_into_the_norm(dtype, length):
     assert kernels_of(body, dtype, length=length) == ["layer_norm"]
 
 
+@pytest.mark.parametrize(
+    ("first", "second"), [((2, 3), (2, 3)), ((2, 1), (1, 3)), ((1, 1), (2, 3)), ((1, 3), (0, 3))]
+)
+def test_residual_of_free_sizes_may_broadcast(first, second):
+    model = """g (float[a, b, 8] x, float[c, d, 8] z, float[8] w) => (y) {
+        s = Add(x, z) y = LayerNormalization(s, w) }"""
+    feeds = {"x": normal((*first, 8)), "z": normal((*second, 8), seed=1), "w": normal((8,))}
+    model = parse_model(model)
+    session = make_session(model, providers=GPU)
+    expected = make_session(model, providers=CPU).run(None, feeds)
+    assert_same(run_thrice(session, feeds), expected, None, None)
+    assert gpu_kernels(session) == ["layer_norm"]
+
+
 @pytest.mark.parametrize("dtype", NAMES)
 @pytest.mark.parametrize("right", ["matrix", "z"])
 def test_shared_residual_goes_into_the_product(dtype, right):

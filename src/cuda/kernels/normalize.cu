@@ -1,5 +1,4 @@
 // Any norm, in two steps: the statistics of the lines in float64, and then each element.
-#include "cuda/kernels/epilogue.h"
 #include "cuda/kernels/fold_lines.cuh"
 #include "cuda/kernels/normalize.h"
 
@@ -96,6 +95,17 @@ __device__ float element_for(const NormOperand& operand, uint32_t index) {
   return load_floats<1>(operand.dtype, operand.values, at).items[0];
 }
 
+struct SpreadSum {
+  NormOperand first;
+  NormOperand second;
+  Totals sums;
+
+  __device__ void operator()(uint32_t index) const {
+    store_floats<1>(sums.dtype, sums.values, index,
+                    {{element_for(first, index) + element_for(second, index)}});
+  }
+};
+
 template <int kCount>
 struct Rescale {
   Norm norm;
@@ -161,6 +171,11 @@ void rescale(const Queue& queue, const Norm& norm, const Statistics* statistics,
 
 }  // namespace
 
+void launch_spread_sum(const Queue& queue, const NormOperand& first, const NormOperand& second,
+                       const Totals& sums, int64_t size) {
+  launch_each(queue, size, SpreadSum{first, second, sums});
+}
+
 void launch_norm(const Queue& queue, const Norm& norm, const Scratch& scratch) {
   if (try_norm_in_registers(queue, norm)) {
     return;
@@ -169,8 +184,9 @@ void launch_norm(const Queue& queue, const Norm& norm, const Scratch& scratch) {
   Norm summed = norm;
   if (norm.addend != nullptr && size > 0) {
     void* sums = scratch(size * (norm.lines.dtype == DType::kFloat16 ? 2 : 4));
-    launch_epilogue(queue, {norm.lines.dtype, 1, size, norm.lines.values, nullptr, nullptr,
-                            norm.addend, Activation{}, sums});
+    const Spread whole{{{Divisor(1), Divisor(size)}}, 1};
+    launch_spread_sum(queue, {norm.lines.dtype, norm.lines.values, whole},
+                      {norm.lines.dtype, norm.addend, whole}, {norm.lines.dtype, sums}, size);
     summed.lines.values = sums;
   }
   const Statistics* statistics = take_statistics(queue, summed, scratch);

@@ -65,6 +65,10 @@ struct Norm {
 
 void launch_norm(const Queue& queue, const Norm& norm, const Scratch& scratch);
 
+/// Adds two arrays that are broadcast to `size` elements.
+void launch_spread_sum(const Queue& queue, const NormOperand& first, const NormOperand& second,
+                       const Totals& sums, int64_t size);
+
 /// The part of `launch_norm` that needs only one kernel, because rows fit in registers. False, with
 /// nothing queued, if the norm is not of that kind.
 bool try_norm_in_registers(const Queue& queue, const Norm& norm);

@@ -9,6 +9,8 @@
 namespace tiercel::cuda {
 namespace {
 
+static_assert(kMaxAddendRank <= size_t{2} * Spread::kMaxRuns);
+
 Norm norm_of(const KernelContext& context, NormKind kind, const Lines& lines) {
   return {.kind = kind,
           .lines = lines,
@@ -27,13 +29,13 @@ Norm describe_lp_norm(const KernelContext& context) {
                                                  : describe_along_axis<NormKind::kL2>(context);
 }
 
-/// An input that is broadcast to the first.
+/// An input that is broadcast to the output.
 NormOperand broadcast_operand(const KernelContext& context, size_t index) {
-  if (!context.has(index) || context.input(0).size() == 0) {
+  if (!context.has(index) || context.output().size() == 0) {
     return {};
   }
   const Operand& operand = context.input(index);
-  const Sizes& shape = context.input(0).shape;
+  const Sizes& shape = context.output().shape;
   const Sizes strides = operand.broadcast_strides(shape.size());
   Spread spread;
   int64_t period = 1;
@@ -55,15 +57,26 @@ NormOperand broadcast_operand(const KernelContext& context, size_t index) {
 }
 
 template <NormKind kKind>
-Norm describe_layer_norm(const KernelContext& context) {
-  Norm norm = describe_along_axis<kKind>(context);
-  norm.lines.length *= std::exchange(norm.lines.inner, 1);
+void queue_layer_norm(KernelContext& context, CudaStream& stream) {
+  const Operand& input = context.input(0);
+  const Sizes& shape = context.output().shape;
+  const AroundAxis around =
+      around_axis(shape, normalize_axis(context.attributes.integer("axis", -1), shape.size()));
+  Norm norm = norm_of(context, kKind,
+                      {input.dtype, input.data, around.outer, around.length * around.inner, 1});
   norm.scale = broadcast_operand(context, kNormScale);
   norm.bias = broadcast_operand(context, kNormBias);
-  norm.addend = context.has(kNormAddend) ? context.input(kNormAddend).data : nullptr;
   norm.means = context.outputs.size() > 1 ? context.output(1).as<float>() : nullptr;
   norm.factors = context.outputs.size() > 2 ? context.output(2).as<float>() : nullptr;
-  return norm;
+  if (context.has(kNormAddend) && context.input(kNormAddend).shape == input.shape) {
+    norm.addend = context.input(kNormAddend).data;
+  } else if (context.has(kNormAddend)) {
+    const Totals sums{input.dtype, stream.scratch(byte_count(input.dtype, shape))};
+    launch_spread_sum(stream.queue(), broadcast_operand(context, kNormInput),
+                      broadcast_operand(context, kNormAddend), sums, element_count(shape));
+    norm.lines.values = sums.values;
+  }
+  launch_norm(stream.queue(), norm, scratch_of(stream));
 }
 
 /// The first input, with its channels as the axis.
@@ -129,10 +142,10 @@ const NormOp* find_norm(std::string_view op) {
       {"BatchNormalization", "batch_norm", queue_norm<describe_batch_norm>},
       {"GroupNormalization", "group_norm", queue_norm<describe_groups>},
       {"InstanceNormalization", "instance_norm", queue_norm<describe_instances>},
-      {"LayerNormalization", "layer_norm", queue_norm<describe_layer_norm<kStandard>>},
+      {"LayerNormalization", "layer_norm", queue_layer_norm<kStandard>},
       {"LogSoftmax", "log_softmax", queue_norm<describe_along_axis<kLogSoftmax>>},
       {"LpNormalization", "lp_norm", queue_norm<describe_lp_norm>},
-      {"RMSNormalization", "rms_norm", queue_norm<describe_layer_norm<kRootMeanSquare>>},
+      {"RMSNormalization", "rms_norm", queue_layer_norm<kRootMeanSquare>},
       {"Softmax", "softmax", queue_norm<describe_along_axis<kSoftmax>>},
   });
   const auto* found = std::ranges::find(kNorms, op, &NormOp::op);
