@@ -13,8 +13,8 @@
 
 uint3 threadIdx;
 uint3 blockIdx;
-dim3 blockDim;
-dim3 gridDim;
+constinit dim3 blockDim;
+constinit dim3 gridDim;
 
 namespace tiercel::mock {
 namespace {
