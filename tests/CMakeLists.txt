@@ -21,6 +21,9 @@ target_link_libraries(picture_tests
 if(has_cuda)
   add_subdirectory(mock_cuda)
   add_subdirectory(cudnn)
+  add_dependencies(engine_tests tiercel_cuda_mock)
+  set_property(SOURCE engine/gpu_runs_test.cc
+    PROPERTY COMPILE_DEFINITIONS TIERCEL_MOCK_GPU="$<TARGET_FILE:tiercel_cuda_mock>")
 else()
   # The tests would take those of an earlier configuration for this one's.
   file(REMOVE ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libtiercel_cuda.so

@@ -127,12 +127,27 @@ std::vector<Value> take_shared_results(const Frame& frame, std::span<OutputReque
   return strings;
 }
 
-void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* stream) {
-  if (stream != nullptr) {
-    stream->synchronize();  // A kernel may yet fail, and a bound output may be an input.
+bool is_download(const Operand& result, const OutputRequest& request) {
+  return request.kind != Kind::kUnwanted && result.place == Place::kDevice &&
+         request.target.device() == Device{};
+}
+
+/// Waits only once for them all. If a kernel has failed, no output is written.
+void download_results(const Frame& frame, std::span<const OutputRequest> outputs, Stream& stream) {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (const Operand& result = frame.output(i); is_download(result, outputs[i])) {
+      stream.download(outputs[i].target.address(), result.data, result.byte_size());
+    }
   }
+  stream.synchronize();
+}
+
+void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* stream) {
   const std::vector<Value> strings = take_shared_results(frame, outputs);
   auto next_strings = strings.begin();
+  if (stream != nullptr) {
+    download_results(frame, outputs, *stream);
+  }
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Operand& result = frame.output(i);
     OutputRequest& request = outputs[i];
@@ -140,11 +155,12 @@ void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* strea
     if (!request.computed || !result.is_tensor()) {
       continue;
     }
+    const bool has_arrived = is_download(result, request);
     Tensor target = std::exchange(request.target, {});
     if (result.dtype == DType::kString) {
       const std::span<std::string> texts = next_strings++->tensor().mutable_span<std::string>();
       std::move(texts.begin(), texts.end(), target.mutable_span<std::string>().begin());
-    } else if (target.address() != result.data) {
+    } else if (!has_arrived && target.address() != result.data) {
       transfer(stream, result, place_of(target.device()), target.address());
     }
     if (request.kind == Kind::kFresh) {

@@ -1,6 +1,7 @@
 #include "compile/placement.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compile/islands.h"
 #include "ops/control_flow.h"
@@ -102,9 +103,10 @@ class Bookkeeping {
 bool ends_on_device(const Node& node, const Backend& device) {
   return std::any_of(node.subgraphs.begin(), node.subgraphs.end(), [&](const auto& subgraph) {
     const Graph& inner = *subgraph;
+    std::set<NodeId> asked;
     return std::any_of(inner.outputs().begin(), inner.outputs().end(), [&](ValueId output) {
       const NodeId id = inner.value(behind_views(inner, output)).producer;
-      if (id == kAbsent || !is_float(inner.type(output).dtype)) {
+      if (id == kAbsent || !is_float(inner.type(output).dtype) || !asked.insert(id).second) {
         return false;
       }
       const Node& last = inner.node(id);

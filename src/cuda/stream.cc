@@ -16,12 +16,20 @@ constexpr int64_t kMostStaging = int64_t{32} << 20;
 
 class GraphRecording final : public Recording {
  public:
-  explicit GraphRecording(cudaGraphExec_t graph) : graph_(graph) {}
+  GraphRecording(const Context& context, cudaGraphExec_t graph)
+      : context_(context), graph_(graph) {}
+  GraphRecording(const GraphRecording&) = delete;
+  GraphRecording& operator=(const GraphRecording&) = delete;
 
-  cudaGraphExec_t graph() const { return graph_.get(); }
+  ~GraphRecording() override {
+    release_on(context_, [&] { disregard(cudaGraphExecDestroy(graph_)); });
+  }
+
+  cudaGraphExec_t graph() const { return graph_; }
 
  private:
-  Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph_;
+  const Context& context_;
+  cudaGraphExec_t graph_;
 };
 
 // It does not wait for the default stream, nor that for it, so other users of the GPU go on.
@@ -46,15 +54,13 @@ void check_callers_stream(cudaStream_t stream, const Context& context) {
 
 CudaStream::CudaStream(Account& account) : account_(account) {
   const DeviceScope scope(context());
-  objects_ = Objects{make_stream()};
+  objects_ = new Objects{make_stream()};
   *objects_->fault = {};
 }
 
+// If the driver has shut down, the objects are left alone: destroying a library's would crash.
 CudaStream::~CudaStream() {
-  release_on(context(), [&] {
-    resources_.clear();
-    objects_.reset();
-  });
+  release_on(context(), [&] { delete objects_; });
 }
 
 Queue CudaStream::queue() {
@@ -113,6 +119,7 @@ void CudaStream::end_run() noexcept {
   }
   *objects_->fault = {};
   staged_bytes_ = 0;
+  arrivals_.clear();
   run_scope_.reset();
 }
 
@@ -150,8 +157,7 @@ void CudaStream::download(void* host, const void* device, int64_t bytes) {
     check(cudaMemcpyAsync(staged, static_cast<const std::byte*>(device) + done, piece,
                           cudaMemcpyDeviceToHost, queue().stream),
           "cudaMemcpyAsync");
-    synchronize();
-    std::memcpy(static_cast<std::byte*>(host) + done, staged, piece);
+    arrivals_.push_back({static_cast<std::byte*>(host) + done, staged, piece});
   }
 }
 
@@ -172,6 +178,10 @@ void CudaStream::synchronize() {
     fail(ErrorCode::kInvalidArgument, "{}: {}", site.origin,
          site.describe(fault.first, fault.second));
   }
+  for (const Arrival& arrival : arrivals_) {
+    std::memcpy(arrival.host, arrival.staged, arrival.bytes);
+  }
+  arrivals_.clear();
 }
 
 // It records on our own stream, since the caller's may be the default one or have other writers.
@@ -198,7 +208,10 @@ std::unique_ptr<Recording> CudaStream::record(FunctionRef<void()> work) {
     status = cudaGraphInstantiate(&executable, graph.get(), 0);
   }
   disregard(status);
-  return is_whole && status == cudaSuccess ? std::make_unique<GraphRecording>(executable) : nullptr;
+  if (!is_whole || status != cudaSuccess) {
+    return nullptr;
+  }
+  return std::make_unique<GraphRecording>(context(), executable);
 }
 
 void CudaStream::replay(const Recording& recording) {

@@ -35,6 +35,8 @@ struct FaultSite {
 class CudaStream final : public Stream {
  public:
   explicit CudaStream(Account& account);
+  CudaStream(const CudaStream&) = delete;
+  CudaStream& operator=(const CudaStream&) = delete;
   ~CudaStream() override;
 
   const Context& context() const { return account_.context; }
@@ -56,7 +58,7 @@ class CudaStream final : public Stream {
   /// This stream's one T, such as a library's handle, made on first use.
   template <class T>
   T& resource() {
-    std::shared_ptr<void>& kept = resources_[typeid(T)];
+    std::shared_ptr<void>& kept = objects_->resources[typeid(T)];
     if (!kept) {
       kept = std::make_shared<T>();
     }
@@ -87,6 +89,14 @@ class CudaStream final : public Stream {
     Event stopped = make_event(cudaEventDefault);
     Pinned<Fault> fault = make_pinned<Fault>(1);
     Pinned<std::byte> staging = {};
+    std::map<std::type_index, std::shared_ptr<void>> resources = {};
+  };
+
+  /// A download that has yet to go from pinned memory to the caller's.
+  struct Arrival {
+    std::byte* host;
+    const std::byte* staged;
+    int64_t bytes;
   };
 
   std::byte* take_scratch(int64_t bytes);
@@ -94,8 +104,8 @@ class CudaStream final : public Stream {
   int64_t stop_clock();
 
   Account& account_;
-  std::optional<Objects> objects_;
-  std::map<std::type_index, std::shared_ptr<void>> resources_;
+  /// Owned.
+  Objects* objects_ = nullptr;
 
   std::optional<DeviceScope> run_scope_;
   cudaStream_t current_ = nullptr;
@@ -106,6 +116,7 @@ class CudaStream final : public Stream {
 
   int64_t staging_bytes_ = 0;
   int64_t staged_bytes_ = 0;
+  std::vector<Arrival> arrivals_;
 
   /// Recordings hold the addresses of outgrown blocks, so none is freed.
   std::vector<Buffer> scratch_memory_;

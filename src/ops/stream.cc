@@ -11,6 +11,7 @@ void transfer(Stream* stream, const Operand& source, Place place, void* target) 
     return;
   } else if (place == Place::kHost) {
     stream->download(target, source.data, source.byte_size());
+    stream->synchronize();
   } else if (source.place == Place::kHost) {
     stream->upload(target, source.data, source.byte_size());
   } else {

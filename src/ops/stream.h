@@ -22,8 +22,8 @@ class Recording {
   virtual ~Recording() = default;
 };
 
-/// One run uses it at a time. Work is done in order, but later than it is queued, so the calls that
-/// wait are the ones that throw what a kernel found wrong with its data.
+/// One run uses it at a time. Work is done in order, but later than it is queued, so it is
+/// `synchronize` that throws what a kernel found wrong with its data.
 class Stream {
  public:
   struct Start {
@@ -41,7 +41,7 @@ class Stream {
 
   /// `host` may change as soon as this returns.
   virtual void upload(void* device, const void* host, int64_t bytes) = 0;
-  /// Waits.
+  /// The bytes have arrived after the next `synchronize`, unless that throws.
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
   virtual void copy(void* target, const void* source, int64_t bytes) = 0;
   virtual void synchronize() = 0;

@@ -1,9 +1,7 @@
-// The hard parts of the design: free sizes, control flow, sizes that depend on data, sequences, and
-// a device with memory of its own.
+// The hard parts of the design: free sizes, control flow, sizes that depend on data, and sequences.
 #include <gmock/gmock.h>
 
 #include "support/compiled.h"
-#include "support/mock_device.h"
 #include "support/model_text.h"
 #include "support/networks.h"
 #include "support/tensors.h"
@@ -160,46 +158,6 @@ TEST(Sequences, GoInAndOutWithoutCopyingElements) {
   EXPECT_TRUE(fails_with(ErrorCode::kInvalidArgument, {"'list'[0]", "float32", "int64"}, [&] {
     session.run({{"list", Value::sequence({int64s({}, {1})})}, {"at", int64s({}, {0})}});
   }));
-}
-
-TEST(SecondDevice, CopiesOnlyAtTheBordersAndUploadsWeightsOnce) {
-  constexpr std::string_view kText = R"(
-      input x float32[N,4]  const w float32[4,6]  const shape int64[2] {-1,3}  const k float32[3]
-      a = MatMul(x, w)
-      b = Reshape(a, shape)
-      c = Mul(b, k)
-      d = Erf(c)
-      e = Add(d, c)
-      return e)";
-  MockDevice device({"MatMul", "Mul", "Add"});
-  {
-    Compiled compiled(kText, {.device = &device});
-    EXPECT_THAT(compiled.kernels(), ElementsAre("upload", "mock", "mock", "download", "portable",
-                                                "upload", "mock", "download"));
-    EXPECT_EQ(device.uploads, 2);
-    for (const int64_t batch : {2, 50}) {
-      const auto inputs = random_inputs(compiled.model(), {{"N", batch}});
-      EXPECT_TRUE(is_close(compiled.run(inputs), Compiled(kText, reference()).run(inputs), 1e-6));
-    }
-    EXPECT_EQ(device.uploads, 2 + 2 * 2);
-    EXPECT_EQ(device.downloads, 2 * 2);
-  }
-  EXPECT_EQ(device.live_blocks, 0);
-}
-
-TEST(SecondDevice, RunsANetworkAndALoopBody) {
-  MockDevice device({"Conv", "Concat", "MaxPool", "Resize", "MatMul", "Add", "ReduceSum"});
-  Compiled network(kPictureNetwork, {.device = &device});
-  const auto picture = random_inputs(network.model(), {{"N", 2}, {"H", 12}, {"W", 9}});
-  EXPECT_TRUE(
-      is_close(network.run(picture), Compiled(kPictureNetwork, reference()).run(picture), 1e-5));
-
-  Compiled loop(kDoublingLoop, {.device = &device});
-  const int before = device.downloads;
-  const Results results = loop.run(
-      {{"x", floats({2}, {1, 2})}, {"trips", int64s({}, {9})}, {"limit", floats({}, {20})}});
-  EXPECT_THAT(values_of(results["sums"]), ElementsAre(6, 12, 24));
-  EXPECT_EQ(device.downloads - before, 3 * 2);
 }
 
 }  // namespace

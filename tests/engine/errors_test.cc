@@ -190,8 +190,8 @@ TEST(BadOptions, AreRefused) {
                          [&] { const Session session(model, {.threads = -1}); }));
   EXPECT_TRUE(fails_with(Code::kInvalidArgument, {"avx2", "'mmx'"},
                          [&] { const Session session(model, {.instruction_set = "mmx"}); }));
-  EXPECT_TRUE(fails_with(Code::kUnsupported, {"'cpu'", "'cuda:1'"}, [&] {
-    const Session session(model, {.device = Device::parse("cuda:1")});
+  EXPECT_TRUE(fails_with(Code::kDevice, {"cannot use", "'cuda:99'"}, [&] {
+    const Session session(model, {.device = Device::parse("cuda:99")});
   }));
   EXPECT_TRUE(fails_with(Code::kInvalidArgument, {"'cuda:x'"}, [] { Device::parse("cuda:x"); }));
 }

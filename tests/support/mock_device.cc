@@ -23,6 +23,7 @@ class MockKernel final : public Kernel {
     std::deque<Operand> operands;
     const auto translated = [&](const Operand* operand) {
       Operand& copy = operands.emplace_back(*operand);
+      copy.place = Place::kHost;
       copy.data = MockDevice::translate(copy.data);
       return &copy;
     };
@@ -45,6 +46,34 @@ class MockKernel final : public Kernel {
   const OpDef& definition_;
 };
 
+/// Does all work at once, and records nothing.
+class MockStream final : public Stream {
+ public:
+  explicit MockStream(Memory& memory) : memory_(memory) {}
+
+  void begin_run(const Start& /*start*/) override {}
+  void end_run() noexcept override {}
+  void upload(void* device, const void* host, int64_t bytes) override {
+    memory_.upload(device, host, bytes);
+  }
+  void download(void* host, const void* device, int64_t bytes) override {
+    memory_.download(host, device, bytes);
+  }
+  void copy(void* target, const void* source, int64_t bytes) override {
+    memory_.copy(target, source, bytes);
+  }
+  void synchronize() override {}
+  std::unique_ptr<Recording> record(FunctionRef<void()> /*queue*/) override { return nullptr; }
+  void replay(const Recording& /*recording*/) override {}
+  int64_t time(FunctionRef<void()> queue) override {
+    queue();
+    return 0;
+  }
+
+ private:
+  Memory& memory_;
+};
+
 }  // namespace
 
 MockDevice::MockDevice(std::set<std::string_view> ops)
@@ -55,6 +84,8 @@ MockDevice::MockDevice(std::set<std::string_view> ops)
 }
 
 MockDevice::~MockDevice() { munmap(addresses_, 2 * kCapacity); }
+
+std::unique_ptr<Stream> MockDevice::make_stream() { return std::make_unique<MockStream>(*this); }
 
 bool MockDevice::supports(const Graph& /*graph*/, const Node& node) const {
   return ops_.contains(node.op);
@@ -85,6 +116,10 @@ void MockDevice::upload(void* device, const void* host, int64_t bytes) {
 void MockDevice::download(void* host, const void* device, int64_t bytes) {
   ++downloads;
   std::memcpy(host, translate(device), bytes);
+}
+
+void MockDevice::copy(void* target, const void* source, int64_t bytes) {
+  std::memcpy(translate(target), translate(source), bytes);
 }
 
 }  // namespace tiercel::testing

@@ -190,6 +190,7 @@ bool Product::passes_nan(CudaStream& stream, ProductOperands operands) {
   }
   uint32_t first = 0;
   stream.download(&first, operands.matrices.result, element_size(dtype));
+  stream.synchronize();
   return std::isnan(element_as<float>(dtype, &first));
 }
 

@@ -66,6 +66,7 @@ bool passes_trial(CudaStream& stream, const ConvProblem& problem, const Plan& pl
                {block, block + at.filter, block + at.bias, block + at.addend, block + at.output,
                 plan.workspace_bytes() > 0 ? block + at.workspace : nullptr});
   stream.download(pixel.data(), block + at.output, std::ssize(pixel));
+  stream.synchronize();
   convert(problem.dtype, pixel.data(), DType::kFloat32, values.data(), channels);
   return !problem.fusion.has_bias ||
          (std::isnan(values[0]) && std::ranges::count(values, kInfinity) == channels - 1);
