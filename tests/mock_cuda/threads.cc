@@ -13,8 +13,10 @@
 
 uint3 threadIdx;
 uint3 blockIdx;
+// NOLINTBEGIN(bugprone-throwing-static-initialization): they are initialised when compiled.
 constinit dim3 blockDim;
 constinit dim3 gridDim;
+// NOLINTEND(bugprone-throwing-static-initialization)
 
 namespace tiercel::mock {
 namespace {

@@ -60,6 +60,7 @@ __device__ __forceinline__ Pack<Word, kLanes> unpack(const Bytes& bytes, const W
   for (int i = 0; i < kLanes && i < 4 * kPerItem; ++i) {
     const auto element =
         static_cast<T>(bytes.items[i / kPerItem] >> (i % kPerItem * 8 * sizeof(T)));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed type keeps its sign.
     words.items[i] = static_cast<Word>(widen(element));
   }
   return words;

@@ -150,7 +150,8 @@ struct StandardizeRows {
   template <class T>
   __device__ float factor_of(RowShare<kCount>& share) const {
     const T squares = share.template sum<T>([](T x) { return x * x; });
-    return static_cast<float>(1 / sqrt(squares / static_cast<T>(norm.lines.length) + norm.epsilon));
+    return static_cast<float>(
+        1 / std::sqrt(squares / static_cast<T>(norm.lines.length) + norm.epsilon));
   }
 
   __device__ void operator()() const {
