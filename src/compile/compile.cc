@@ -190,6 +190,9 @@ std::vector<Range> find_replayable(const std::vector<Step>& steps) {
 
 /// Places the nodes, and makes the rewrites that are for the device's nodes alone.
 void lower_for_device(Graph& graph, const CompileOptions& options) {
+  if (options.optimization >= OptimizationLevel::kAll) {
+    merge_duplicates(graph);
+  }
   place_nodes(graph, *options.device, options.allows_fallback);
   if (options.optimization >= OptimizationLevel::kAll) {
     merge_side_work(graph);

@@ -53,10 +53,11 @@ ValueId add_ones(Graph& graph, const Dims& row, DType dtype) {
   return graph.add_constant(make_tensor(std::vector<float>(element_count(shape), 1), shape, dtype));
 }
 
-Replacement make_rms_norm(const Match& match, Builder& builder) {
+/// `input` has the numbers of the match's "x".
+Replacement add_rms_norm(const Match& match, Builder& builder, ValueId input) {
   Graph& graph = builder.graph();
   const ValueId x = before_widening(graph, match["x"]);
-  const DType dtype = graph.type(match["x"]).dtype;
+  const DType dtype = graph.type(input).dtype;
   const std::optional<double> epsilon = scalar_constant(graph, match["epsilon"]);
   const std::optional<int64_t> axis = first_of_last_axes(graph, match.node("mean"));
   if (x != before_widening(graph, match["squared"]) || !is_narrow_float(dtype) || !epsilon ||
@@ -64,8 +65,21 @@ Replacement make_rms_norm(const Match& match, Builder& builder) {
     return std::nullopt;
   }
   return builder.add("RMSNormalization",
-                     {match["x"], add_ones(graph, row_of(*graph.type(x).shape, *axis), dtype)},
+                     {input, add_ones(graph, row_of(*graph.type(x).shape, *axis), dtype)},
                      {{"axis", *axis}, {"epsilon", static_cast<float>(*epsilon)}});
+}
+
+Replacement make_rms_norm(const Match& match, Builder& builder) {
+  return add_rms_norm(match, builder, match["x"]);
+}
+
+/// PyTorch takes float16 through float64 and back, where float32 holds every square just as well.
+Replacement make_half_rms_norm(const Match& match, Builder& builder) {
+  const Graph& graph = builder.graph();
+  const Node* cast = graph.producer(match["x"], "Cast");
+  const bool fits = cast != nullptr && graph.type(match["x"]).dtype == DType::kFloat64 &&
+                    graph.type(cast->inputs[0]).dtype == DType::kFloat16;
+  return fits ? add_rms_norm(match, builder, cast->inputs[0]) : std::nullopt;
 }
 
 Replacement make_layer_norm(const Match& match, Builder& builder) {
@@ -141,6 +155,7 @@ void recognize_norms(Graph& graph) {
     for (const Pattern& formula :
          {x / root, x * op("Reciprocal", {root}), x * (scalar(1) / root)}) {
       rules.push_back({formula, make_rms_norm, Sharing::kAllowed});
+      rules.push_back({op("Cast", {formula}), make_half_rms_norm, Sharing::kAllowed});
     }
   }
   const Pattern norm = one_of({"LayerNormalization", "RMSNormalization"}).as("norm");

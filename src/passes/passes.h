@@ -15,6 +15,9 @@ void fold_constants(Graph& graph);
 /// Merges nodes that move data, and drops those that move nothing.
 void simplify(Graph& graph);
 
+/// Leaves one of each set of nodes that compute the same from the same inputs.
+void merge_duplicates(Graph& graph);
+
 /// Gathers activations that are written as formulas, and merges into each convolution and matrix
 /// product the nodes that it can do on the side.
 void fuse(Graph& graph);

@@ -198,3 +198,11 @@ def test_the_cpu_takes_norms_back_with_their_channels_last(norm):
     expected = make_session(model, optimize=False, providers=CPU).run(None, feeds)
     assert_same(session.run(None, feeds), expected, None, None)
     assert gpu_kernels(session) == []
+
+
+@pytest.mark.parametrize(("dtype", "code"), [(np.float16, 10), (np.float32, 1)])
+def test_only_float16_is_followed_through_float64(dtype, code):
+    body = "m = ReduceMean(x, last) c = Sub(x, m) d = Cast <to = 11> (c) " + SPREAD
+    body += f"q = Div(d, r) n = Cast <to = {code}> (q) s = Mul(n, w) y = Add(s, b)"
+    kernels = kernels_of(body, dtype, two=np.float64(2), tiny=np.float64(0.125))
+    assert (kernels == ["layer_norm"]) == (dtype == np.float16)
