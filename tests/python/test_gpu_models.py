@@ -12,7 +12,7 @@ from bench.cases import read_case
 from bench.check import find_mismatch
 from bench.encoder import EncoderSizes
 from bench.gpu.workloads import PRECISIONS, make_bert, make_resnet50, write_case
-from gpu import GPU, GPU_ALONE, IS_MOCK, gpu_kernels, needs_gpu, no_complaints, run_thrice
+from gpu import CPU, GPU, GPU_ALONE, IS_MOCK, gpu_kernels, needs_gpu, no_complaints, run_thrice
 from one_node import assert_same, make_session
 
 pytestmark = needs_gpu
@@ -59,6 +59,13 @@ def test_trained_model_needs_no_fallback(shared, name):
     # On the mock, the one run of `test_trained_model` is as much as there is time for.
     if not IS_MOCK:
         assert find_mismatch(case, run_thrice(session, case.feed)) is None
+
+
+def test_quantised_model_finds_the_same_classes(shared):
+    case = read_case(shared / "models/squeezenet_int8_qdq")
+    model = onnx.load(case.model)
+    gpu, cpu = (make_session(model, providers=each).run(None, case.feed)[0] for each in (GPU, CPU))
+    assert list(gpu.ravel().argsort()[-3:]) == list(cpu.ravel().argsort()[-3:])
 
 
 @pytest.mark.parametrize("precision", PRECISIONS)
