@@ -3,8 +3,8 @@
 //
 // Settings: CUDNN_VERSION and CUDNN_CUDA_VERSION; CUDNN_DECLINES, which is 1 for fused graphs, 2
 // for all but the heuristics of last resort, and 3 for all; CUDNN_DROPS_NAN and
-// CUDNN_DROPS_INFINITY; CUDNN_HEURISTICS_STATUS. Counters: CUDNN_PLANS, which are alive,
-// CUDNN_QUERIES and CUDNN_RUNS.
+// CUDNN_DROPS_INFINITY; CUDNN_FUSES_SLOWLY, which keeps tensor cores from fused graphs;
+// CUDNN_HEURISTICS_STATUS. Counters: CUDNN_PLANS, which are alive, CUDNN_QUERIES and CUDNN_RUNS.
 #include <algorithm>
 #include <set>
 
@@ -26,6 +26,10 @@ struct Engine {
   bool can_be_planned = true;
   bool can_run = true;
   bool is_right = false;
+
+  bool has_tensor_cores() const {
+    return std::ranges::count(numerical_notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0;
+  }
 };
 
 /// The last is the one of last resort.
@@ -123,7 +127,10 @@ void finalize_heuristics(Descriptor& heuristics) {
   if (number("CUDNN_DECLINES") < (is_last_resort ? 3 : graph.bias ? 1 : 2)) {
     const int64_t count = std::ssize(engines());
     for (int64_t index = is_last_resort ? count - 1 : 0; index < count; ++index) {
-      results.push_back(make_configuration(heuristics, index));
+      if (!graph.bias || number("CUDNN_FUSES_SLOWLY") == 0 ||
+          !engines()[index].has_tensor_cores()) {
+        results.push_back(make_configuration(heuristics, index));
+      }
     }
   }
 }
@@ -193,10 +200,8 @@ void execute(const cudnnContext& context, const Object& plan, const Descriptor& 
   if (!engine.can_run) {
     throw CUDNN_STATUS_NOT_SUPPORTED_BAD_LAUNCH_PARAM;
   }
-  const Flaws flaws{
-      std::ranges::count(engine.numerical_notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0,
-      number("CUDNN_DROPS_NAN") != 0, number("CUDNN_DROPS_INFINITY") != 0,
-      engine.is_right ? 0.0F : 1.0F};
+  const Flaws flaws{engine.has_tensor_cores(), number("CUDNN_DROPS_NAN") != 0,
+                    number("CUDNN_DROPS_INFINITY") != 0, engine.is_right ? 0.0F : 1.0F};
   ++number("LAUNCHES");
   ++number("CUDNN_RUNS");
   const auto work = [=, lifetime = std::weak_ptr(plan.lifetime)] {

@@ -240,6 +240,23 @@ def test_each_way_takes_its_number_of_kernels(declines, extra, runs, dtype):
         assert count_launches(make_residual_block(x), x) == (bare + extra, runs)
 
 
+@needs_mock
+@pytest.mark.parametrize(("dtype", "extra"), [(np.float32, 0), (np.float16, 1)])
+def test_float16_does_not_give_up_tensor_cores_for_a_fusion(dtype, extra):
+    x = noise([1, 8, 4, 4], dtype)
+    fused, _ = count_launches(make_residual_block(x), x)
+    with mock_setting("CUDNN_FUSES_SLOWLY", 1):
+        assert count_launches(make_residual_block(x), x) == (fused + extra, 1)
+
+
+@needs_mock
+@both_floats
+def test_a_picture_takes_the_plain_engine(dtype):
+    x, weights = noise([1, 3, 9, 9], dtype), noise([8, 3, 7, 7], dtype, 0.1)
+    bare, _ = count_launches(make_block(x, weights), x)
+    assert count_launches(make_block(x, weights, then="Relu"), x) == (bare + 1, 1)
+
+
 def float32_error(providers):
     x, weights, _ = operands("Conv", [1, 64, 14, 14], [64, 64, 3, 3], np.float32)
     model = make_block(x, weights)

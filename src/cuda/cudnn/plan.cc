@@ -47,6 +47,11 @@ bool is_acceptable(const Descriptor& configuration, const ConvProblem& problem) 
       engines[0].read<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, kMostNotes);
   const auto behavior =
       engines[0].read<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, kMostNotes);
+  // Where the fast engines decline a fusion, the heuristics still list a generic one that takes it.
+  if (problem.dtype == DType::kFloat16 && problem.fusion != Fusion{} &&
+      std::ranges::count(numerical, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) == 0) {
+    return false;
+  }
   return std::ranges::count(behavior, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0 &&
          std::ranges::all_of(numerical, [&](auto note) { return is_acceptable(note, problem); });
 }

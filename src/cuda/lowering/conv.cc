@@ -129,13 +129,17 @@ class ConvKernel final : public CudaKernel {
     return problem;
   }
 
-  /// The whole epilogue or none of it: a part would save no kernel.
+  /// The whole epilogue or none of it: a part would save no kernel. For channels that are not whole
+  /// runs of 16 bytes, such as a picture's, a fused engine can be many times slower than a plain
+  /// one.
   cudnn::Fusion choose_fusion(const KernelContext& context) const {
     const auto& state = context.state<ConvState>();
     const bool has_relu = activation_ == kRelu;
     const bool has_addend = context.has(kConvAddend);
-    const bool is_possible = kind_ == WindowKind::kForward && constants_.scale == nullptr &&
-                             fusable_bias(context) != nullptr &&
+    const bool has_whole_runs =
+        state.layout.packing.padded_inner * element_size(dtype_) % kDeviceAlignment == 0;
+    const bool is_possible = kind_ == WindowKind::kForward && has_whole_runs &&
+                             constants_.scale == nullptr && fusable_bias(context) != nullptr &&
                              (has_relu || activation_.is_identity()) &&
                              state.layout.padded_outputs == state.window.out_channels;
     if (!is_possible || !(context.has(kConvBias) || has_addend || has_relu)) {
