@@ -39,48 +39,6 @@ ValueId reshape_to(Builder& builder, ValueId value, const Dims& shape) {
   return builder.add("Reshape", {value, builder.add(kSizesOp, {}, sizes)}, {{"allowzero", 1}});
 }
 
-/// The heads of [batch, positions, heads, depth], or 0 if they and the depth are not known.
-///
-/// Exporters reshape to [batch, positions, -1, depth] with the sizes of one of the model's inputs,
-/// while the tensor has those broadcast with the other inputs' sizes. The two are taken to agree,
-/// and a run in which they do not fails at a Reshape.
-int64_t count_heads(Trail trail) {
-  const Dims& shape = *trail.type().shape;
-  if (!shape[3].is_number() || shape[3] == 0) {
-    return 0;
-  }
-  if (shape[2].is_number()) {
-    return shape[2].number();
-  }
-  if (!trail.pass_view() || !trail.type().has_rank(3)) {
-    return 0;
-  }
-  const Dims& joined = *trail.type().shape;
-  const bool keeps_rows = is_broadcast_of(joined[0], shape[0]) &&
-                          is_broadcast_of(joined[1], shape[1]) && joined[2].is_number() &&
-                          joined[2].number() % shape[3].number() == 0;
-  return keeps_rows ? joined[2].number() / shape[3].number() : 0;
-}
-
-/// Makes the node read an input from before the Transpose that moves its heads to the front.
-void read_before_transpose(Graph& graph, Node& node, size_t input) {
-  Trail trail(graph, node.inputs[input]);
-  const int64_t heads = trail.pass_transpose(heads_to_front()) ? count_heads(trail) : 0;
-  // Keys and values have one attribute for their heads.
-  const bool is_bound =
-      input != kAttentionQueries && (graph.type(node.inputs[kAttentionKeys]).has_rank(3) ||
-                                     graph.type(node.inputs[kAttentionValues]).has_rank(3));
-  if (heads == 0 || (is_bound && node.attributes.get<int64_t>("kv_num_heads") != heads)) {
-    return;
-  }
-  Origin origin{node.origin.text};
-  trail.add_origins(origin);
-  Builder builder(graph, origin);
-  const int64_t width = checked_multiply(heads, trail.type().shape->back().number());
-  node.inputs[input] = builder.add("Reshape", {trail.value(), builder.integers({0, 0, width})});
-  node.attributes.set(head_count_name(input), heads);
-}
-
 /// The only reader of a value, if it has the operator `op`.
 const Node* sole_reader(const Graph& graph, ValueId id, std::string_view op) {
   const GraphValue& value = graph.value(id);
@@ -101,6 +59,86 @@ const Node* find_joining_transpose(const Graph& graph, ValueId result) {
   const bool joins =
       transpose != nullptr && Trail(graph, transpose->outputs[0]).pass_transpose(heads_to_front());
   return joins ? transpose : nullptr;
+}
+
+/// The last size that a Reshape's result has in every run that succeeds, or 0 if that is unknown.
+int64_t find_forced_width(const Graph& graph, const Node& reshape) {
+  ValueId joined = reshape.outputs[0];
+  if (!graph.type(joined).has_rank(3)) {
+    return 0;
+  }
+  Dim width = graph.type(joined).shape->back();
+  if (const Node* cast = sole_reader(graph, joined, "Cast")) {
+    joined = cast->outputs[0];
+  }
+  const Node* product = sole_reader(graph, joined, "MatMul");
+  if (!width.is_number() && product != nullptr && product->inputs[0] == joined &&
+      graph.type(product->inputs[1]).has_rank(2)) {
+    width = (*graph.type(product->inputs[1]).shape)[product->attributes.flag(kTransposeB) ? 1 : 0];
+  }
+  return width.is_number() ? width.number() : 0;
+}
+
+/// With more heads than this, the nodes that read an Attention fail. 0 if there is no such bound.
+int64_t find_most_heads(const Graph& graph, const Node& attention) {
+  const Node* transpose = find_joining_transpose(graph, attention.outputs[0]);
+  const Node* join =
+      transpose != nullptr ? sole_reader(graph, transpose->outputs[0], "Reshape") : nullptr;
+  const int64_t width = join != nullptr ? find_forced_width(graph, *join) : 0;
+  if (width == 0) {
+    return 0;
+  }
+  const Dims& apart = *graph.type(attention.outputs[0]).shape;
+  const Dims& joined = *graph.type(join->outputs[0]).shape;
+  const bool adds_no_rows =
+      is_broadcast_of(apart[0], joined[0]) && is_broadcast_of(apart[2], joined[1]);
+  return adds_no_rows ? width / apart[3].number() : 0;
+}
+
+/// The heads of [batch, positions, heads, depth], or 0 if they and the depth are not known.
+///
+/// Exporters reshape to [batch, positions, -1, depth] with the sizes of one of the model's inputs,
+/// while the tensor has those broadcast with the other inputs' sizes. A run in which the two differ
+/// has more heads, so they are taken to agree only if it fails for having more than `most_heads`.
+int64_t count_heads(Trail trail, int64_t most_heads) {
+  const Dims& shape = *trail.type().shape;
+  if (!shape[3].is_number() || shape[3] == 0) {
+    return 0;
+  }
+  if (shape[2].is_number()) {
+    return shape[2].number();
+  }
+  if (!trail.pass_view() || !trail.type().has_rank(3)) {
+    return 0;
+  }
+  const Dims& joined = *trail.type().shape;
+  if (!joined[2].is_number() || joined[2].number() % shape[3].number() != 0) {
+    return 0;
+  }
+  const int64_t heads = joined[2].number() / shape[3].number();
+  const bool keeps_rows = joined[0] == shape[0] && joined[1] == shape[1];
+  const bool must_keep_rows = heads == most_heads && is_broadcast_of(joined[0], shape[0]) &&
+                              is_broadcast_of(joined[1], shape[1]);
+  return keeps_rows || must_keep_rows ? heads : 0;
+}
+
+/// Makes the node read an input from before the Transpose that moves its heads to the front.
+void read_before_transpose(Graph& graph, Node& node, size_t input, int64_t most_heads) {
+  Trail trail(graph, node.inputs[input]);
+  const int64_t heads = trail.pass_transpose(heads_to_front()) ? count_heads(trail, most_heads) : 0;
+  // Keys and values have one attribute for their heads.
+  const bool is_bound =
+      input != kAttentionQueries && (graph.type(node.inputs[kAttentionKeys]).has_rank(3) ||
+                                     graph.type(node.inputs[kAttentionValues]).has_rank(3));
+  if (heads == 0 || (is_bound && node.attributes.get<int64_t>("kv_num_heads") != heads)) {
+    return;
+  }
+  Origin origin{node.origin.text};
+  trail.add_origins(origin);
+  Builder builder(graph, origin);
+  const int64_t width = checked_multiply(heads, trail.type().shape->back().number());
+  node.inputs[input] = builder.add("Reshape", {trail.value(), builder.integers({0, 0, width})});
+  node.attributes.set(head_count_name(input), heads);
 }
 
 /// Replaces `old` with `node`, which takes in the Transpose of the result.
@@ -257,8 +295,9 @@ void merge_projections(Graph& graph, Node& node, std::vector<Source> sources) {
 /// Gives the node that replaces `id`.
 NodeId drop_transposes(Graph& graph, NodeId id) {
   Node node = graph.node(id);
+  const int64_t most_heads = find_most_heads(graph, node);
   for (size_t input = 0; input < kFactors; ++input) {
-    read_before_transpose(graph, node, input);
+    read_before_transpose(graph, node, input, most_heads);
   }
   const auto replacement = static_cast<NodeId>(graph.node_count());
   replace_attention(graph, graph.node(id), std::move(node));
@@ -280,8 +319,11 @@ void restore_rows(Graph& graph, const Node& attention) {
   const Dims& queries = *graph.type(attention.inputs[kAttentionQueries]).shape;
   const Dims rows{(*matrix.type().shape)[0], (*matrix.type().shape)[1], result.shape->back()};
   const std::optional<Dims>& target = graph.type(join->inputs[1]).contents;
-  const bool fits =
-      target == Dims{queries[0], queries[1], -1} || target == Dims{queries[0], queries[1], rows[2]};
+  // Keys or a mask may give the result more rows than the queries have, which a -1 would take in.
+  const bool keeps_width = *result.shape == Dims{queries[0], queries[1], rows[2]} ||
+                           rows[2] == find_forced_width(graph, *join);
+  const bool fits = keeps_width && (target == Dims{queries[0], queries[1], -1} ||
+                                    target == Dims{queries[0], queries[1], rows[2]});
   if (fits && is_broadcast_of(rows[0], queries[0]) && is_broadcast_of(rows[1], queries[1]) &&
       !any_late(rows) && std::ranges::all_of(rows, &Dim::is_non_negative)) {
     Builder builder(graph, join->origin);

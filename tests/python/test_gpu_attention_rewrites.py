@@ -151,23 +151,32 @@ FORMULA_IN_THREE_AXES = FORMULA.replace(
 )
 
 
-def check_layer(projections, attention=FORMULA, *, dtype=np.float32, outputs="z"):
+# A product that takes only the usual number of heads.
+MIX = "z = MatMul(joined, mixing)"
+
+
+def check_layer(
+    projections, attention=FORMULA, *, ending=MIX, batches=(2, 1, 2), sized_by="words", **options
+):
     """Two heads, which are split with the sizes of only one of the inputs."""
     splits = [
         f"""{name}_split = Reshape <allowzero = 1> ({name}_all, split_shape)
         {name} = Transpose <perm = [0, 2, 1, 3]> ({name}_split)"""
         for name in "qkv"
     ]
-    text = f"""x = Add(words, places) other = Neg(x) rows = Shape <end = 2> (words)
+    text = f"""x = Add(words, places) other = Neg(x) rows = Shape <end = 2> ({sized_by})
         split_shape = Concat <axis = 0> (rows, rest, size) {projections} {" ".join(splits)}
         {attention} back = Transpose <perm = [0, 2, 1, 3]> (y)
-        joined_shape = Concat <axis = 0> (rows, rest) z = Reshape(back, joined_shape)"""
+        joined_shape = Concat <axis = 0> (rows, rest) joined = Reshape(back, joined_shape)
+        {ending}"""
     weights = normal(3, 13, 16) / 8
     constants = {"rest": np.int64([-1]), "size": np.int64([8]), "wide": np.hstack(weights[:, 1:])}
     for name, matrix in zip("qkv", weights, strict=True):
         constants |= {f"b{name}": matrix[0], f"w{name}": matrix[1:]}
-    feeds = {"words": normal(2, 5, 12), "places": normal(1, 5, 12), "mask": normal(2, 1, 1, 5)}
-    session = check_rewrite(text, feeds, constants, dtype=dtype, outputs=outputs)
+    constants["mixing"] = normal(16, 4) / 8
+    shapes = {"words": (5, 12), "places": (5, 12), "mask": (1, 1, 5)}
+    feeds = {name: normal(n, *shapes[name]) for name, n in zip(shapes, batches, strict=True)}
+    session = check_rewrite(text, feeds, constants, **{"outputs": "z"} | options)
     return [step.op for step in session.get_steps() if step.kernel != "view"]
 
 
@@ -175,9 +184,9 @@ def check_layer(projections, attention=FORMULA, *, dtype=np.float32, outputs="z"
 @pytest.mark.parametrize(
     "attention", [FORMULA, FORMULA_IN_THREE_AXES, "y = Attention <is_causal = 1> (q, k, v)"]
 )
-def test_a_layer_is_one_product_and_one_attention(attention, dtype):
+def test_a_layer_is_one_attention_between_two_products(attention, dtype):
     ops = check_layer(PROJECT, attention, dtype=dtype)
-    assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Transpose")) == (1, 1, 0)
+    assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Transpose")) == (2, 1, 0)
 
 
 @pytest.mark.parametrize(
@@ -194,7 +203,14 @@ def test_a_layer_is_one_product_and_one_attention(attention, dtype):
 )
 def test_which_products_merge(projections, outputs, products):
     ops = check_layer(projections, outputs=outputs)
-    assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Split")) == (products, 1, 0)
+    assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Split")) == (products + 1, 1, 0)
+
+
+@pytest.mark.parametrize("batches", [(2, 1, 2), (1, 4, 1), (1, 1, 3)])
+@pytest.mark.parametrize("sized_by", ["words", "x"])
+def test_a_layer_that_nothing_holds_to_a_width_may_have_more_heads_or_rows(batches, sized_by):
+    ops = check_layer(PROJECT, ending="z = Neg(joined)", batches=batches, sized_by=sized_by)
+    assert ops.count("Attention") == 1
 
 
 def test_a_mask_that_does_not_broadcast_is_an_error():
