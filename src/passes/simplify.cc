@@ -80,6 +80,16 @@ Replacement shuffle_as_gather(const Match& match, Builder& builder) {
 /// The driver accepts this only where the node changes neither type nor shape.
 Replacement first_input(const Match& match, Builder& /*builder*/) { return match["x"]; }
 
+/// PyTorch exports the test on float64, in which a GPU would not do it.
+Replacement test_before_widening(const Match& match, Builder& builder) {
+  const DType narrow = builder.graph().type(match["x"]).dtype;
+  if (builder.graph().type(match["wide"]).dtype != DType::kFloat64 ||
+      (narrow != DType::kFloat16 && narrow != DType::kFloat32)) {
+    return std::nullopt;
+  }
+  return builder.add("IsInf", {match["x"]}, match.root().attributes);
+}
+
 Replacement single_part(const Match& match, Builder& /*builder*/) {
   return match.root().inputs.size() == 1 ? Replacement(match["x"]) : std::nullopt;
 }
@@ -97,6 +107,7 @@ void simplify(Graph& graph) {
       Rule{op("Reshape", {op("Transpose", {op("Reshape", {x}).as("grouped")}).as("swapped")}),
            shuffle_as_gather},
       Rule{op("Concat", {x}), single_part},
+      Rule{op("IsInf", {op("Cast", {x}).as("wide")}), test_before_widening},
   };
   apply_rules(graph, rules);
 }

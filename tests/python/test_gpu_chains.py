@@ -151,3 +151,20 @@ def test_an_error_names_its_link(z, message):
     assert gpu_kernels(session) == [CHAIN]
     with pytest.raises(tiercel.Error, match=message):
         session.run(None, {"x": np.full(3, 5, np.int32), "z": np.array(z, np.int32)})
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32])
+@pytest.mark.parametrize("detects_negative", [0, 1])
+def test_infinities_are_found_without_the_cast_to_float64_that_pytorch_writes(
+    dtype, detects_negative
+):
+    name = "float16" if dtype == np.float16 else "float"
+    model = f"""g ({name}[5] x) => (y) {{
+        wide = Cast <to = 11> (x) y = IsInf <detect_negative = {detects_negative}> (wide) }}"""
+    x = np.array([np.inf, -np.inf, np.nan, np.finfo(dtype).max, 0], dtype)
+    assert check_on_gpu(model, {"x": x}, variants=["fixed"]) == ["elementwise"]
+
+
+def test_a_cast_that_narrows_makes_infinities():
+    model = "g (float[2] x) => (y) { narrow = Cast <to = 10> (x) y = IsInf(narrow) }"
+    check_on_gpu(model, {"x": np.float32([1, 1e6])})
