@@ -44,12 +44,11 @@ void list_steps(const Program& program, const Device& device, int depth,
                 std::vector<StepInfo>& infos) {
   for (const Step& step : program.steps) {
     StepInfo& info = infos.emplace_back();
-    const Place place = step.kernel ? step.place : program.values[step.outputs[0]].place;
     info.op = step.definition->name;
     for (const auto& node : step.origin.nodes) {
       info.nodes.push_back(*node);
     }
-    info.device = place == Place::kHost ? Device{} : device;
+    info.device = program.involves_device(step) ? device : Device{};
     info.kernel = step.kernel ? step.kernel->name() : "view";
     info.fallback = step.fallback;
     info.depth = depth;

@@ -36,8 +36,7 @@ StepProfile describe(const Program& program, const Step& step, const std::string
   const bool is_custom = step.definition->name == kCustomOp && !step.origin.nodes.empty();
   profile.op = is_custom ? step.origin.nodes.front()->op : step.definition->name;
   profile.kernel = is_custom ? "custom" : (step.kernel ? step.kernel->name() : "view");
-  const Place place = step.kernel ? step.place : program.values[step.outputs[0]].place;
-  profile.device = place == Place::kHost && profile.op != kTransferOp ? "cpu" : device;
+  profile.device = program.involves_device(step) ? device : "cpu";
   profile.fallback = step.fallback;
   return profile;
 }

@@ -9,6 +9,7 @@
 
 #include "ir/graph.h"
 #include "ops/backend.h"
+#include "ops/movement.h"
 #include "ops/op_def.h"
 #include "ops/weight_store.h"
 
@@ -85,6 +86,12 @@ struct Program {
 
   Memory& memory(Place place) const {
     return place == Place::kHost ? host_memory() : device->memory();
+  }
+
+  /// Whether users are told that a step is the device's. A copy is, in either direction.
+  bool involves_device(const Step& step) const {
+    const Place place = step.kernel ? step.place : values[step.outputs[0]].place;
+    return place != Place::kHost || step.definition->name == kTransferOp;
   }
 };
 

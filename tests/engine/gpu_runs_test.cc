@@ -189,6 +189,30 @@ TEST_F(GpuRuns, InputsOnTheGpuServeAsParametersAndReachFallbacks) {
   EXPECT_THAT(values_of(results[1]), ElementsAre(1, 2, 3, 4));
 }
 
+TEST_F(GpuRuns, CallACustomOperatorBetweenReplays) {
+  const CustomOperator reversal{
+      "", "Reversal",
+      [](const NodeAttributes&, std::span<const TensorType> in) { return std::vector{in[0]}; },
+      [](const NodeAttributes&, std::span<const Tensor> in, std::span<Tensor> out) {
+        std::ranges::reverse_copy(in[0].span<float>(), out[0].mutable_span<float>().begin());
+      }};
+  const auto model = onnx_from_text(R"(
+      input x float32[N,8]  const w float32[8,8]
+      a = MatMul(x, w)  b = Reversal(a)  y = MatMul(b, w)
+      return y)");
+  const Session cpu(model, {.threads = 1, .custom_operators = {reversal}});
+  SessionOptions options = cpu.options();
+  options.device = kGpu;
+  const Session gpu(model, options);
+  EXPECT_EQ(gpu.steps().back().device, kGpu);
+  for (int turn = 0; turn < 4; ++turn) {
+    std::vector<float> values(8);
+    std::iota(values.begin(), values.end(), turn);
+    const std::vector<NamedValue> inputs{{"x", floats({1, 8}, values)}};
+    EXPECT_TRUE(is_close(gpu.run(inputs), cpu.run(inputs), 1e-5));
+  }
+}
+
 TEST_F(GpuRuns, FollowTheDefaultStreamOrTheCallers) {
   const Session session = on_gpu(kAccumulator);
   const Tensor x = floats({1}, {0}).to(kGpu);
@@ -295,7 +319,7 @@ TEST_F(GpuRuns, SayWhereEachStepRunsAndMayRefuseToFallBack) {
   for (const StepInfo& step : on_gpu(kText).steps()) {
     lines.push_back(step.op + " " + to_string(step.device) + (step.fallback.empty() ? "" : "!"));
   }
-  EXPECT_THAT(lines, ElementsAre("tiercel.Fetch cuda:0", "MatMul cuda:0", "tiercel.Transfer cpu",
+  EXPECT_THAT(lines, ElementsAre("tiercel.Fetch cuda:0", "MatMul cuda:0", "tiercel.Transfer cuda:0",
                                  "Det cpu!"));
   EXPECT_TRUE(fails_with(ErrorCode::kUnsupported, {"Det(float32[N, 300])", "falling back"}, [&] {
     const Session session(onnx_from_text(kText), {.device = kGpu, .allow_cpu_fallback = false});

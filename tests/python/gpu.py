@@ -62,7 +62,7 @@ def mock_set(name, value):
 
 def gpu_kernels(session):
     """The kernels that a run queues, without views and copies between host and GPU."""
-    steps = session.get_steps()
+    steps = [step for step in session.get_steps() if step.op != "tiercel.Transfer"]
     return [step.kernel for step in steps if step.device != "cpu" and step.kernel != "view"]
 
 

@@ -73,6 +73,8 @@ def test_a_copy_between_nodes_is_the_gpus_work(profiler):
     session.run(None, {"x": np.eye(128, dtype=np.float32)})
     copy = by_name(profiler.steps(), "op")["tiercel.Transfer"]
     assert (copy["kernel"], copy["device"], copy["gpu_ms"]["count"]) == ("download", "cuda:0", 1)
+    listed = [(step.op, step.device) for step in session.get_steps()]
+    assert listed == [(step["op"], step["device"]) for step in profiler.steps()]
 
 
 @pytest.mark.parametrize("records_steps", [True, False])
