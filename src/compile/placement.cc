@@ -117,6 +117,7 @@ bool ends_on_device(const Node& node, const Backend& device) {
 
 [[noreturn]] void refuse_fallback(const Graph& graph, const Node& node) {
   std::vector<std::string> types;
+  types.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) {
     types.push_back(input == kAbsent ? "nothing" : to_string(graph.type(input)));
   }
