@@ -14,6 +14,11 @@ enum class ActivationKind {
   kSwish,  ///< x * sigmoid(alpha * x)
   kTanh,
   kExp,
+  // No device is given those from here on.
+  kGelu,      ///< x * (1 + erf(x / sqrt(2))) / 2
+  kTanhGelu,  ///< Its approximation by a tanh
+  kElu,       ///< beta * (x < 0 ? alpha * (exp(x) - 1) : x)
+  kMish,      ///< x * tanh(log(1 + exp(x)))
 };
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();

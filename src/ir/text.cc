@@ -13,7 +13,8 @@ struct AttributeText {
 
   std::string operator()(const Activation& activation) const {
     constexpr auto kNames = std::to_array<std::string_view>(
-        {"clamp", "leaky_relu", "hard_sigmoid", "hard_swish", "sigmoid", "swish", "tanh", "exp"});
+        {"clamp", "leaky_relu", "hard_sigmoid", "hard_swish", "sigmoid", "swish", "tanh", "exp",
+         "gelu", "tanh_gelu", "elu", "mish"});
     return fmt::format("{}({}, {})", kNames.at(static_cast<size_t>(activation.kind)),
                        activation.alpha, activation.beta);
   }
