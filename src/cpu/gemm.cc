@@ -48,31 +48,22 @@ void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, R
   const int64_t group =
       std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) *
       kernels.panel_width;
-  // Tiles of nearly equal height: a last one of one or two rows would wait on its own sums.
-  const int64_t tiles = ceil_div(rows.size(), kGemmRows);
-  const int64_t height = rows.size() / tiles;
-  const int64_t taller = rows.size() % tiles;
-  GemmTile tile{};
-  tile.offsets = gemm.offsets.data();
-  tile.segments = std::ssize(gemm.offsets);
-  tile.depth = gemm.depth;
-  tile.panel_rows = depth;
-  tile.output_stride = gemm.output.stride;
-  for (int64_t column = columns.begin; column < columns.end; column += group) {
-    tile.weights = gemm.weights + column * depth;
-    tile.columns = std::min(group, columns.end - column);
-    int64_t row = rows.begin;
-    for (int64_t index = 0; index < tiles; ++index) {
-      // The first few tiles fetch the next group between them, each four floats for a step.
-      const bool fetches = 4 * index < kernels.panel_width;
-      tile.upcoming = tile.weights + (fetches ? (tile.columns + 4 * index) * depth : 0);
-      tile.rows = &pointers[row - rows.begin];
-      tile.output = gemm.output.at(row, column);
-      tile.epilogue = gemm.output.epilogue(row, column);
-      const int64_t count = height + (index < taller ? 1 : 0);
-      kernels.gemm[count - 1](tile);
-      row += count;
-    }
+  for (int64_t column = columns.begin; column < columns.end;) {
+    // The microkernel takes a last vector along with the panel before it.
+    const int64_t left = columns.end - column;
+    const int64_t count = left <= group + kernels.lanes ? left : group;
+    (gemm.is_narrow ? kernels.narrow_gemm
+                    : kernels.gemm)({.rows = pointers.data(),
+                                     .row_count = rows.size(),
+                                     .offsets = gemm.offsets.data(),
+                                     .segments = std::ssize(gemm.offsets),
+                                     .depth = gemm.depth,
+                                     .weights = gemm.weights + column * depth,
+                                     .columns = count,
+                                     .output = gemm.output.at(rows.begin, column),
+                                     .output_stride = gemm.output.stride,
+                                     .epilogue = gemm.output.epilogue(rows.begin, column)});
+    column += count;
   }
   gemm.output.finish(kernels, rows, columns);
 }

@@ -31,8 +31,10 @@ struct Gemm {
   const float* weights;
   int64_t columns;
   FusedOutput output;
-  /// See GemmTile.
+  /// See GemmBlock. There is at least one.
   std::span<const int64_t> offsets = kOneSegment;
+  /// Whether the weights are those of `Microkernels::narrow_gemm` instead.
+  bool is_narrow = false;
 };
 
 /// On the calling thread.

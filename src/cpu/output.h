@@ -27,10 +27,16 @@ struct FusedOutput {
             clamp.alpha, clamp.beta};
   }
 
-  FusedOutput from_column(int64_t column) const {
-    const Epilogue moved = epilogue(0, column);
-    return {at(0, column), stride, moved.bias, moved.addend, addend_stride, activation};
+  /// The part that starts at this element.
+  FusedOutput from(int64_t row, int64_t column) const {
+    FusedOutput part = *this;
+    part.data = at(row, column);
+    part.bias = bias != nullptr ? bias + column : nullptr;
+    part.addend = addend != nullptr ? addend + row * addend_stride + column : nullptr;
+    return part;
   }
+
+  FusedOutput from_column(int64_t column) const { return from(0, column); }
 
   /// Applies any other activation to a block that has just been written, and so is in the cache.
   void finish(const Microkernels& kernels, Range rows, Range columns) const {

@@ -14,18 +14,16 @@ void multiply_one_tile(const Microkernels& kernels, const Product<float>& produc
   for (int64_t row = 0; row < product.rows; ++row) {
     rows[row] = product.left + row * product.left_stride;
   }
-  kernels.gemm[product.rows - 1](
-      {.rows = rows.data(),
-       .offsets = kOneSegment.data(),
-       .segments = 1,
-       .depth = product.depth,
-       .weights = product.packed,
-       .panel_rows = product.depth,
-       .upcoming = product.packed,
-       .columns = product.columns,
-       .output = product.output,
-       .output_stride = product.output_stride,
-       .epilogue = {product.bias, product.addend, product.addend_stride}});
+  kernels.gemm({.rows = rows.data(),
+                .row_count = product.rows,
+                .offsets = kOneSegment.data(),
+                .segments = 1,
+                .depth = product.depth,
+                .weights = product.packed,
+                .columns = product.columns,
+                .output = product.output,
+                .output_stride = product.output_stride,
+                .epilogue = {product.bias, product.addend, product.addend_stride}});
 }
 
 // Every supported processor has vectors of this size, so they need no dispatch.

@@ -24,7 +24,7 @@ std::span<const Microkernels> available_microkernels() {
         Microkernels& table = found.emplace_back();
         table.name = name;
         for (const auto install : {install_depthwise, install_elementwise, install_gemm,
-                                   install_pool, install_winograd}) {
+                                   install_narrow_gemm, install_pool, install_winograd}) {
           install(target, table);
         }
       }

@@ -26,26 +26,28 @@ struct Epilogue {
   float high = kInfinity;
 };
 
-/// The most rows of a GemmTile. Their pointers fill the general registers of x86-64.
+/// The most rows that a product works on at once. Their pointers fill x86-64's general registers.
 inline constexpr int kGemmRows = 6;
 
-/// A few rows of a product. The left matrix is read where it lies: row i is `segments` runs of
-/// `depth` elements, which start at `rows[i] + offsets[s]`. So a convolution needs no im2col.
-struct GemmTile {
+/// A block of a product. The left matrix is read where it lies: row i is `segments` runs of `depth`
+/// elements, which start at `rows[i] + offsets[s]`. So a convolution needs no im2col.
+struct GemmBlock {
   const float* const* rows;
+  int64_t row_count;
   const int64_t* offsets;
   int64_t segments;
   int64_t depth;
-  /// Panels of [segments * depth][panel_width]. The last is only as wide as its whole vectors.
+  /// Panels of [segments * depth][panel_width]. The last is only as wide as its whole vectors. As
+  /// many again are prefetched from behind them.
   const float* weights;
-  int64_t panel_rows;  ///< segments * depth
-  /// The kernel prefetches a cache line from here on for each four steps of depth.
-  const float* upcoming;
   int64_t columns;
   float* output;
   int64_t output_stride;
   Epilogue epilogue;
 };
+
+/// The most columns of a narrow product.
+inline constexpr int64_t kNarrowColumns = 4;
 
 /// One output row of a depthwise convolution with channels last.
 struct DepthwiseRow {
@@ -132,8 +134,9 @@ struct Microkernels {
   std::string_view name;
   int64_t lanes;
   int64_t panel_width;
-  /// By the number of rows, less one.
-  std::array<void (*)(const GemmTile&), kGemmRows> gemm;
+  void (*gemm)(const GemmBlock&);
+  /// For columns that would leave half a vector empty. Its weights are [columns][whole depth].
+  void (*narrow_gemm)(const GemmBlock&);
   void (*depthwise)(const DepthwiseRow&);
   void (*max_pool)(const PoolWindow&);
   void (*sum_pool)(const PoolWindow&);

@@ -16,6 +16,7 @@ enum class Target { kAvx512, kAvx2, kSse4, kNeon, kGeneric };
 void install_depthwise(Target target, Microkernels& table);
 void install_elementwise(Target target, Microkernels& table);
 void install_gemm(Target target, Microkernels& table);
+void install_narrow_gemm(Target target, Microkernels& table);
 void install_pool(Target target, Microkernels& table);
 void install_winograd(Target target, Microkernels& table);
 

@@ -44,18 +44,17 @@ double measure_gflops(const Microkernels& kernels, ThreadPool& pool) {
       rows[row] = output + kGemmRows * columns + row * kDepth;
     }
     const int64_t offset = 0;
-    const GemmTile tile{.rows = rows.data(),
-                        .offsets = &offset,
-                        .segments = 1,
-                        .depth = kDepth,
-                        .weights = weights,
-                        .panel_rows = kDepth,
-                        .upcoming = weights,
-                        .columns = columns,
-                        .output = output,
-                        .output_stride = columns};
+    const GemmBlock block{.rows = rows.data(),
+                          .row_count = kGemmRows,
+                          .offsets = &offset,
+                          .segments = 1,
+                          .depth = kDepth,
+                          .weights = weights,
+                          .columns = columns,
+                          .output = output,
+                          .output_stride = columns};
     for (int repeat = 0; repeat < kRepeats; ++repeat) {
-      kernels.gemm.back()(tile);
+      kernels.gemm(block);
     }
   });
   return 2.0 * kGemmRows * kDepth * kRepeats * static_cast<double>(columns * pool.size()) / time;
