@@ -1,5 +1,6 @@
 #include "compile/compile.h"
 
+#include "compile/banding.h"
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
 #include "compile/transfers.h"
@@ -212,6 +213,7 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
   }
   Program program = Emitter(graph, options, weights).emit();
   program.replayable = find_replayable(program.steps);
+  find_banded_steps(program);
   plan_memory(program);
   return program;
 }

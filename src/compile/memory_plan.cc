@@ -122,10 +122,27 @@ class Planner {
         }
       }
     }
+    keep_inputs_of_bands(last_uses);
     for (const ValueId output : program_.outputs) {
       last_uses[roots_[output]] = kForever;
     }
     return last_uses;
+  }
+
+  /// In bands, the last step writes while the others still read. So what they read from outside
+  /// outlives it, and it can take the place of none of that.
+  void keep_inputs_of_bands(std::vector<size_t>& last_uses) const {
+    for (size_t first = 0; first < program_.steps.size(); ++first) {
+      const size_t end = first + program_.steps[first].banded_steps;
+      for (size_t index = first; index + 1 < end; ++index) {
+        const std::vector<ValueId>& inputs = program_.steps[index].inputs;
+        for (size_t i = index == first ? 0 : 1; i < inputs.size(); ++i) {
+          if (inputs[i] != kAbsent) {
+            last_uses[roots_[inputs[i]]] = std::max(last_uses[roots_[inputs[i]]], end);
+          }
+        }
+      }
+    }
   }
 
   /// The storage of an input that the step's output may be written over, or kAbsent.

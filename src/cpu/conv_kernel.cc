@@ -79,4 +79,25 @@ FusedOutput ConvKernel::output_of(const KernelContext& context) const {
   return output;
 }
 
+FusedOutput ConvKernel::output_of(const KernelContext& context, const LineJob& job) const {
+  const Sizes& shape = context.output().shape;
+  const int64_t width = shape[shape.size() - 2];
+  const int64_t height = shape.size() == 4 ? shape[1] : 1;
+  FusedOutput output = output_of(context).from((job.picture * height + job.lines.begin) * width, 0);
+  output.data = job.output + job.lines.begin * width * output.stride;
+  return output;
+}
+
+LineJob ConvKernel::job_for(const KernelContext& context, const Window& window, int64_t picture,
+                            Range lines) {
+  const Operand& input = context.input(kConvImage);
+  const Operand& output = context.output();
+  const int64_t input_pixel = picture * window.y().input * window.x().input;
+  const int64_t output_pixel = picture * window.y().output * window.x().output;
+  return {.picture = picture,
+          .lines = lines,
+          .input = input.as<float>() + input_pixel * input.row_stride(),
+          .output = output.as<float>() + output_pixel * output.row_stride()};
+}
+
 }  // namespace tiercel

@@ -7,6 +7,7 @@
 #include "cpu/kernels.h"
 #include "cpu/output.h"
 #include "cpu/pack.h"
+#include "ops/line_kernel.h"
 #include "ops/window.h"
 
 namespace tiercel {
@@ -42,6 +43,11 @@ class ConvKernel : public Kernel {
 
   static Window window_of(const KernelContext& context, WindowKind kind = WindowKind::kForward);
   FusedOutput output_of(const KernelContext& context) const;
+  /// The output from the job's first pixel on.
+  FusedOutput output_of(const KernelContext& context, const LineJob& job) const;
+  /// The job over the operands' own memory.
+  static LineJob job_for(const KernelContext& context, const Window& window, int64_t picture,
+                         Range lines);
 
   const Microkernels& kernels_;
 

@@ -7,10 +7,11 @@
 namespace tiercel {
 namespace {
 
-class DepthwiseConv final : public ConvKernel {
+class DepthwiseConv final : public ConvKernel, public LineKernel {
  public:
   DepthwiseConv(const KernelRequest& request, const Filter& filter)
       : ConvKernel(request),
+        taps_(filter.taps),
         tap_stride_(round_up(filter.groups, kernels_.lanes)),
         weights_(store_weights(request, "depthwise", filter.taps * tap_stride_, [&](float* packed) {
           std::fill_n(packed, filter.taps * tap_stride_, 0.0F);
@@ -28,39 +29,56 @@ class DepthwiseConv final : public ConvKernel {
 
   void run(KernelContext& context) const override {
     const auto& window = context.state<Window>();
-    const WindowAxis& x = window.x();
-    const WindowAxis& y = window.y();
-    const Operand& image = context.input(kConvImage);
-    const FusedOutput output = output_of(context);
-    const int64_t line_stride = x.input * image.row_stride();
-    const bool prefetches = image.byte_size() > cache_sizes().level2;
-    const int64_t cost = x.output * window.in_channels * window.taps() / kernels_.lanes;
-    context.pool.run_ranges(window.batch * y.output, cost, [&](Range lines, int) {
-      for (int64_t line = lines.begin; line < lines.end; ++line) {
-        const Range taps = y.taps_inside(line % y.output);
-        const int64_t first_row = line / y.output * y.input + y.locate(line % y.output, taps.begin);
-        kernels_.depthwise({.input = image.as<float>() + first_row * line_stride,
-                            .weights = weights_ + taps.begin * x.kernel * tap_stride_,
-                            .kernel_rows = taps.size(),
-                            .row_step = y.dilation * line_stride,
-                            .input_width = x.input,
-                            .input_stride = image.row_stride(),
-                            .kernel_width = x.kernel,
-                            .stride = x.stride,
-                            .dilation = x.dilation,
-                            .pad = x.pad_begin,
-                            .channels = window.in_channels,
-                            .output = output.at(line * x.output),
-                            .output_width = x.output,
-                            .output_stride = output.stride,
-                            .epilogue = output.epilogue(line * x.output),
-                            .prefetches = prefetches});
-        output.finish(kernels_, {line * x.output, (line + 1) * x.output}, {0, window.in_channels});
+    const int64_t height = window.y().output;
+    const int64_t cost = window.x().output * window.in_channels * window.taps() / kernels_.lanes;
+    context.pool.run_ranges(window.batch * height, cost, [&](Range lines, int) {
+      for (int64_t picture = lines.begin / height; picture * height < lines.end; ++picture) {
+        const Range own{std::max<int64_t>(lines.begin - picture * height, 0),
+                        std::min(lines.end - picture * height, height)};
+        run_lines(context, job_for(context, window, picture, own));
       }
     });
   }
 
+  int64_t weight_bytes() const override { return taps_ * tap_stride_ * sizeof(float); }
+
+  WindowAxis line_window(const KernelContext& context) const override {
+    return context.state<Window>().y();
+  }
+
+  void run_lines(const KernelContext& context, const LineJob& job) const override {
+    const auto& window = context.state<Window>();
+    const WindowAxis& x = window.x();
+    const WindowAxis& y = window.y();
+    const Operand& image = context.input(kConvImage);
+    const FusedOutput output = output_of(context, job);
+    const int64_t line_stride = x.input * image.row_stride();
+    const bool prefetches = !job.is_cached && image.byte_size() > cache_sizes().level2;
+    for (int64_t line = job.lines.begin; line < job.lines.end; ++line) {
+      const Range taps = y.taps_inside(line);
+      const int64_t pixel = (line - job.lines.begin) * x.output;
+      kernels_.depthwise({.input = job.input + y.locate(line, taps.begin) * line_stride,
+                          .weights = weights_ + taps.begin * x.kernel * tap_stride_,
+                          .kernel_rows = taps.size(),
+                          .row_step = y.dilation * line_stride,
+                          .input_width = x.input,
+                          .input_stride = image.row_stride(),
+                          .kernel_width = x.kernel,
+                          .stride = x.stride,
+                          .dilation = x.dilation,
+                          .pad = x.pad_begin,
+                          .channels = window.in_channels,
+                          .output = output.at(pixel),
+                          .output_width = x.output,
+                          .output_stride = output.stride,
+                          .epilogue = output.epilogue(pixel),
+                          .prefetches = prefetches});
+      output.finish(kernels_, {pixel, pixel + x.output}, {0, window.in_channels});
+    }
+  }
+
  private:
+  int64_t taps_;
   int64_t tap_stride_;
   const float* weights_;
 };

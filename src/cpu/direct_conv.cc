@@ -48,23 +48,23 @@ int64_t count_bands(const Plan& plan) {
   return std::max<int64_t>(y.output / std::max(fitting, least), 1);
 }
 
-/// Writes `lines` of the padded pictures, counted through the batch, to `target`.
-void pad_lines(const Operand& image, const Plan& plan, Range lines, float* target) {
+/// Writes `lines` of the padded pictures, counted through the batch, to `target`. The pixels of
+/// `pictures` are `stride` apart.
+void pad_lines(const float* pictures, int64_t stride, const Plan& plan, Range lines,
+               float* target) {
   const WindowAxis& x = plan.window.x();
   const WindowAxis& y = plan.window.y();
   const int64_t channels = plan.window.in_channels;
   const int64_t left = std::min(x.pad_begin, plan.width);
   const int64_t pixels = std::min(x.input, plan.width - left);
-  const int64_t pixels_at_once = image.row_stride() == channels ? pixels : 1;
+  const int64_t pixels_at_once = stride == channels ? pixels : 1;
   for (int64_t line = lines.begin; line < lines.end; ++line) {
     float* const end = target + plan.line_size();
     if (const int64_t row = line % plan.height - y.pad_begin; row >= 0 && row < y.input) {
-      const float* source =
-          image.as<float>() + (line / plan.height * y.input + row) * x.input * image.row_stride();
+      const float* source = pictures + (line / plan.height * y.input + row) * x.input * stride;
       target = std::fill_n(target, left * channels, 0.0F);
       for (int64_t pixel = 0; pixel < pixels; pixel += pixels_at_once) {
-        target =
-            std::copy_n(source + pixel * image.row_stride(), pixels_at_once * channels, target);
+        target = std::copy_n(source + pixel * stride, pixels_at_once * channels, target);
       }
     }
     std::fill(target, end, 0.0F);
@@ -94,7 +94,7 @@ void pack_group(const Microkernels& kernels, const Filter& filter, int64_t group
   }
 }
 
-class DirectConv final : public ConvKernel {
+class DirectConv final : public ConvKernel, public LineKernel {
  public:
   DirectConv(const KernelRequest& request, const Filter& filter)
       : ConvKernel(request),
@@ -154,29 +154,49 @@ class DirectConv final : public ConvKernel {
       auto* padded =
           context.scratch<float>(element_count(Sizes{batch, plan.height, plan.line_size()}));
       context.pool.run_ranges(batch * plan.height, plan.line_size() / 4, [&](Range lines, int) {
-        pad_lines(image, plan, lines, padded + lines.begin * plan.line_size());
+        pad_lines(pictures, image.row_stride(), plan, lines,
+                  padded + lines.begin * plan.line_size());
       });
       pictures = padded;
     }
     convolve(plan, pictures, batch * plan.window.y().output, output_of(context), context.pool);
   }
 
+  int64_t weight_bytes() const override { return groups_ * group_size_ * sizeof(float); }
+
+  WindowAxis line_window(const KernelContext& context) const override {
+    return context.state<Plan>().window.y();
+  }
+
+  int64_t line_scratch(const KernelContext& context, int64_t lines) const override {
+    const auto& plan = context.state<Plan>();
+    return plan.padded ? checked_multiply(reached_length(plan.window.y(), lines), plan.line_size())
+                       : 0;
+  }
+
+  void run_lines(const KernelContext& context, const LineJob& job) const override {
+    const auto& plan = context.state<Plan>();
+    const WindowAxis& y = plan.window.y();
+    const int64_t first = job.lines.begin * y.stride;
+    if (plan.padded) {
+      pad_lines(job.input, context.input(kConvImage).row_stride(), plan,
+                {first, first + reached_length(y, job.lines.size())}, job.scratch);
+    }
+    convolve(plan, plan.padded ? job.scratch : job.input + first * plan.line_size(),
+             job.lines.size(), output_of(context, job), ThreadPool::serial());
+  }
+
  private:
   void run_bands(KernelContext& context, const Plan& plan) const {
-    const WindowAxis& y = plan.window.y();
-    const int64_t most_lines = reached_length(y, ceil_div(y.output, plan.bands));
-    const int64_t size = round_up(checked_multiply(most_lines, plan.line_size()), kFloatsPerLine);
+    const int64_t lines = plan.window.y().output;
+    const int64_t size =
+        round_up(line_scratch(context, ceil_div(lines, plan.bands)), kFloatsPerLine);
     auto* scratch = context.scratch<float>(checked_multiply(size, context.pool.size()));
-    const FusedOutput output = output_of(context);
     context.pool.run(plan.window.batch * plan.bands, [&](int64_t task, int thread) {
-      const int64_t picture = task / plan.bands;
-      const Range lines = split_evenly(y.output, plan.bands, task % plan.bands);
-      const int64_t first = picture * plan.height + lines.begin * y.stride;
-      float* band = scratch + thread * size;
-      pad_lines(context.input(kConvImage), plan, {first, first + reached_length(y, lines.size())},
-                band);
-      const int64_t pixel = (picture * y.output + lines.begin) * plan.window.x().output;
-      convolve(plan, band, lines.size(), output.from(pixel, 0), ThreadPool::serial());
+      LineJob job = job_for(context, plan.window, task / plan.bands,
+                            split_evenly(lines, plan.bands, task % plan.bands));
+      job.scratch = scratch + thread * size;
+      run_lines(context, job);
     });
   }
 

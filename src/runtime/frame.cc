@@ -183,10 +183,12 @@ void Frame::run_steps(Range steps, RunContext& run) {
         continue;
       }
       run.check_cancelled();
-      if (run.observer == nullptr) [[likely]] {
-        run_step(step, steps_[i], run);
-      } else {
+      if (run.observer != nullptr) [[unlikely]] {
         observe_step(i, run);
+      } else if (step.banded_steps > 1 && run_banded(i, run)) {
+        i += static_cast<int64_t>(step.banded_steps) - 1;
+      } else {
+        run_step(step, steps_[i], run);
       }
     } catch (const Error& error) {
       // A copy waits for earlier kernels, whose faults name their own nodes.
@@ -266,7 +268,12 @@ void Frame::fetch(const Step& step, StepState& state, Stream& stream) {
   transfer(&stream, input, output.place, output.data);
 }
 
-void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
+KernelContext Frame::context_of(const Step& step, StepState& state, RunContext& run) {
+  return {step.attributes, state.inputs, state.outputs, run.pool, workspace_,
+          state.kept,      run.strings,  dim_values_,   &run,     run.stream};
+}
+
+bool Frame::plan_step(const Step& step, StepState& state, RunContext& run) {
   point_at_slots(step);
   const bool sized = !step.definition->has(kSizesItself);
   const bool stale = step.late || state.planned_epoch != epoch_;
@@ -277,18 +284,41 @@ void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
       sized && std::all_of(state.outputs.begin(), state.outputs.end(), [](const Operand* output) {
         return std::count(output->shape.begin(), output->shape.end(), 0) > 0;
       });
-  if (step.kernel && !empty) {
-    KernelContext context{step.attributes, state.inputs, state.outputs, run.pool, workspace_,
-                          state.kept,      run.strings,  dim_values_,   &run,     run.stream};
-    workspace_.release_all();
-    if (stale) {
-      step.kernel->plan(context);
-    }
+  const bool has_work = step.kernel && !empty;
+  workspace_.release_all();
+  if (has_work && stale) {
+    KernelContext context = context_of(step, state, run);
+    step.kernel->plan(context);
+  }
+  state.planned_epoch = epoch_;
+  return has_work;
+}
+
+void Frame::run_step(const Step& step, StepState& state, RunContext& run) {
+  if (plan_step(step, state, run)) {
+    KernelContext context = context_of(step, state, run);
     step.kernel->run(context);
   } else if (run.stream != nullptr && step.definition->name == kFetchOp) {
     fetch(step, state, *run.stream);
   }
-  state.planned_epoch = epoch_;
+}
+
+// If a step's sizes do not fit, running the steps one by one will say which.
+bool Frame::run_banded(size_t first, RunContext& run) {
+  banded_.clear();
+  for (size_t i = first; i < first + program_.steps[first].banded_steps; ++i) {
+    const Step& step = program_.steps[i];
+    try {
+      if (!plan_step(step, steps_[i], run)) {
+        return false;
+      }
+    } catch (const Error&) {
+      return false;
+    }
+    banded_.push_back(
+        {dynamic_cast<const LineKernel*>(step.kernel.get()), context_of(step, steps_[i], run)});
+  }
+  return run_in_bands(banded_);
 }
 
 // This makes the checks that the compiler could not, and sizes late outputs. It also holds early

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "runtime/bands.h"
 #include "runtime/program.h"
 #include "runtime/replays.h"
 #include "runtime/run_context.h"
@@ -59,7 +60,11 @@ class Frame {
   void run_steps(Range steps, RunContext& run);
   void replay_steps(Range steps, Replays& replays, RunContext& run);
   void observe_step(size_t index, RunContext& run);
+  bool run_banded(size_t first, RunContext& run);
+  /// Returns false if the step has no work.
+  bool plan_step(const Step& step, StepState& state, RunContext& run);
   void run_step(const Step& step, StepState& state, RunContext& run);
+  KernelContext context_of(const Step& step, StepState& state, RunContext& run);
   void point_at_slots(const Step& step);
   void fetch(const Step& step, StepState& state, Stream& stream);
   void apply_shape_rule(const Step& step, const StepState& state);
@@ -86,6 +91,7 @@ class Frame {
   // Kept only so that their capacity is.
   std::vector<bool> needed_values_;
   std::vector<const void*> device_addresses_;
+  std::vector<BandedStep> banded_;
   std::vector<Type> rule_types_;
   std::vector<ShapeInput> rule_inputs_;
 };

@@ -49,6 +49,9 @@ struct Step {
   std::unique_ptr<Kernel> kernel;
   /// Whether its sizes may change although those of the program's inputs do not.
   bool late = false;
+  /// How many steps, from this one on, may run depth first. What they read from outside stays as it
+  /// is until the last has run.
+  size_t banded_steps = 1;
   /// Who does its work.
   Place place = Place::kHost;
   /// As in Node.

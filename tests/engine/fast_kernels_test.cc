@@ -101,6 +101,19 @@ TEST_P(FastKernels, PointwiseDirectAndGroupedConvolution) {
   EXPECT_THAT(used_, IsSupersetOf({"pointwise", "direct", "grouped"}));
 }
 
+TEST_P(FastKernels, ConvolutionWithFewOutputsOrInPaddedBands) {
+  for (int round = 0; round < 24; ++round) {
+    const Filter filter{pick({1, 1, 2}), pick({16, 21, 32}), 1 + round % 4, pick({1, 2}),
+                        pick({1, 4})};
+    check_conv("Conv", filter, random_window(), 9);
+  }
+  check_conv("Conv", {1, 19, 3, 2, 4}, "pads=[7,1,9,2] strides=[2,1] dilations=[2,1]", 150);
+  check_conv("Conv", {2, 9, 12, 2, 2}, "pads=[1,0,0,1]", 120);
+  if (GetParam() != "generic") {
+    EXPECT_THAT(used_, Contains("narrow"));
+  }
+}
+
 TEST_P(FastKernels, DepthwiseConvolution) {
   for (int round = 0; round < 60; ++round) {
     check_conv("Conv", {pick({1, 3, 8, 17, 36}), 1, 1, pick({1, 3, 5}), pick({2, 3, 3, 5, 5})},

@@ -1,0 +1,153 @@
+#include "runtime/bands.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/processor.h"
+
+namespace tiercel {
+namespace {
+
+// Fewer pixels leave the tiles of a product ragged.
+constexpr int64_t kMinBandPixels = 48;
+// A share computes again the lines that it has in common with the one before.
+constexpr int64_t kMinShareLines = 6;
+constexpr int64_t kSharesPerThread = 2;
+constexpr int64_t kBufferStagger = 5 * kAlignment / sizeof(float);
+
+template <class T>
+using PerStep = std::array<T, kMaxBandedSteps>;
+
+/// Floats from one line of a picture to the next.
+int64_t line_size(const Operand& picture) {
+  return picture.shape[picture.shape.size() - 2] * picture.row_stride();
+}
+
+int64_t reached_lines(const WindowAxis& axis, int64_t lines) {
+  return std::min(axis.locate(lines - 1, axis.kernel - 1) + axis.pad_begin + 1, axis.input);
+}
+
+Range lines_read(const WindowAxis& axis, Range lines) {
+  if (lines.size() <= 0) {
+    return {};
+  }
+  const int64_t end = std::min(axis.locate(lines.end - 1, axis.kernel - 1) + 1, axis.input);
+  return {std::max<int64_t>(axis.locate(lines.begin, 0), 0), end};
+}
+
+class Bands {
+ public:
+  explicit Bands(std::span<const BandedStep> steps) : steps_(steps), last_(steps.size() - 1) {
+    for (size_t i = 0; i < steps.size(); ++i) {
+      axes_[i] = steps[i].kernel->line_window(steps[i].context);
+      line_sizes_[i] = line_size(steps[i].context.output());
+    }
+    const Sizes& shape = steps.back().context.output().shape;
+    band_ = std::min(ceil_div(kMinBandPixels, shape[shape.size() - 2]), lines());
+    const int64_t room = cache_sizes().level2 * 3 / 4 / sizeof(float);
+    const int64_t least = lay_out(band_);
+    const int64_t for_each_more = std::max<int64_t>(lay_out(band_ + 1) - least, 1);
+    band_ = std::min(band_ + std::max<int64_t>(room - least, 0) / for_each_more, lines());
+    scratch_size_ = lay_out(band_);
+  }
+
+  int64_t lines() const { return axes_[last_].output; }
+  int64_t scratch_size() const { return scratch_size_; }
+
+  void run_share(int64_t picture, Range lines, float* scratch) const {
+    PerStep<Range> held{};
+    const int64_t count = ceil_div(lines.size(), band_);
+    for (int64_t index = 0; index < count; ++index) {
+      const Range band = split_evenly(lines.size(), count, index);
+      run_band(picture, {lines.begin + band.begin, lines.begin + band.end}, scratch, held);
+    }
+  }
+
+ private:
+  /// Places a buffer for each result but the last, and then the kernels' scratch. Gives their size.
+  int64_t lay_out(int64_t lines) {
+    int64_t total = 0;
+    int64_t most_scratch = 0;
+    for (size_t i = last_ + 1; i-- > 0;) {
+      offsets_[i] = total;
+      const int64_t size = i < last_ ? lines * line_sizes_[i] + kBufferStagger : 0;
+      total += round_up(size, kAlignment / sizeof(float));
+      most_scratch =
+          std::max(most_scratch, steps_[i].kernel->line_scratch(steps_[i].context, lines));
+      lines = std::max<int64_t>(reached_lines(axes_[i], lines), 1);
+    }
+    kernel_offset_ = total;
+    return round_up(checked_add(total, most_scratch), kAlignment / sizeof(float));
+  }
+
+  /// `held` are the lines in each buffer, of which a window may still need the last few.
+  void run_band(int64_t picture, Range band, float* scratch, PerStep<Range>& held) const {
+    PerStep<Range> fresh{};
+    fresh[last_] = band;
+    for (size_t i = last_; i-- > 0;) {
+      const Range needed = lines_read(axes_[i + 1], fresh[i + 1]);
+      if (needed.size() <= 0) {
+        continue;
+      }
+      const int64_t kept = std::max<int64_t>(held[i].end - needed.begin, 0);
+      float* buffer = scratch + offsets_[i];
+      if (kept > 0) {
+        std::memmove(buffer, buffer + (needed.begin - held[i].begin) * line_sizes_[i],
+                     kept * line_sizes_[i] * sizeof(float));
+      }
+      fresh[i] = {needed.begin + kept, needed.end};
+      held[i] = needed;
+    }
+    const Operand& first = steps_[0].context.input(0);
+    const float* input = first.as<float>() + picture * axes_[0].input * line_size(first);
+    for (size_t i = 0; i <= last_; ++i) {
+      const KernelContext& context = steps_[i].context;
+      float* output = i < last_ ? scratch + offsets_[i] - held[i].begin * line_sizes_[i]
+                                : context.output().as<float>() + picture * lines() * line_sizes_[i];
+      if (fresh[i].size() > 0) {
+        steps_[i].kernel->run_lines(
+            context, {picture, fresh[i], input, output, scratch + kernel_offset_, i > 0});
+      }
+      input = output;
+    }
+  }
+
+  std::span<const BandedStep> steps_;
+  size_t last_;
+  PerStep<WindowAxis> axes_{};
+  PerStep<int64_t> line_sizes_{};
+  /// The most lines of the last result in one band.
+  int64_t band_ = 0;
+  PerStep<int64_t> offsets_{};
+  int64_t kernel_offset_ = 0;
+  int64_t scratch_size_ = 0;
+};
+
+}  // namespace
+
+bool run_in_bands(std::span<const BandedStep> steps) {
+  const auto is_large = [](const BandedStep& step) {
+    return step.context.output().byte_size() > cache_sizes().level2 / 2;
+  };
+  if (std::none_of(steps.begin(), steps.end() - 1, is_large)) {
+    return false;
+  }
+  const Bands bands(steps);
+  const KernelContext& context = steps.back().context;
+  const int64_t batch = context.output().shape[0];
+  const int64_t threads = context.pool.size();
+  const int64_t most_shares = std::max<int64_t>(bands.lines() / kMinShareLines, 1);
+  if (batch * most_shares < threads) {
+    return false;
+  }
+  const int64_t wanted = threads == 1 ? 1 : ceil_div(threads * kSharesPerThread, batch);
+  const int64_t shares = wanted <= most_shares ? wanted : ceil_div(threads, batch);
+  auto* scratch = context.scratch<float>(checked_multiply(bands.scratch_size(), threads));
+  context.pool.run(batch * shares, [&](int64_t task, int thread) {
+    bands.run_share(task / shares, split_evenly(bands.lines(), shares, task % shares),
+                    scratch + thread * bands.scratch_size());
+  });
+  return true;
+}
+
+}  // namespace tiercel
