@@ -7,7 +7,9 @@ namespace tiercel {
 namespace {
 
 const LineKernel* line_kernel_of(const Program& program, const Step& step) {
-  const bool fits = !step.late && program.values[step.outputs[0]].type.has_rank(4);
+  // A global pool needs all lines at once.
+  const bool fits = !step.late && program.values[step.outputs[0]].type.has_rank(4) &&
+                    !step.definition->name.starts_with("Global");
   return fits ? dynamic_cast<const LineKernel*>(step.kernel.get()) : nullptr;
 }
 

@@ -1,11 +1,11 @@
 // Max and average pools with channels last, global ones included.
 #include "cpu/kernels.h"
-#include "ops/window.h"
+#include "ops/line_kernel.h"
 
 namespace tiercel {
 namespace {
 
-class PoolKernel final : public Kernel {
+class PoolKernel final : public Kernel, public LineKernel {
  public:
   explicit PoolKernel(const KernelRequest& request)
       : is_max_(request.node.op.ends_with("MaxPool")),
@@ -30,7 +30,22 @@ class PoolKernel final : public Kernel {
     });
   }
 
+  WindowAxis line_window(const KernelContext& context) const override {
+    return context.state<Window>().y();
+  }
+
+  void run_lines(const KernelContext& context, const LineJob& job) const override {
+    Operand input = context.input(0);
+    Operand output = context.output();
+    input.data = const_cast<float*>(job.input);
+    output.data = job.output;
+    for (int64_t line = job.lines.begin; line < job.lines.end; ++line) {
+      pool_line(context.state<Window>(), input, output, line);
+    }
+  }
+
  private:
+  /// `line` counts through the batch.
   void pool_line(const Window& window, const Operand& input, const Operand& output,
                  int64_t line) const {
     const WindowAxis& x = window.x();

@@ -199,6 +199,8 @@ void depthwise(const DepthwiseRow& row) {
     row.stride == 1 ? convolve_row<FixedWindow<3, 1>>(row) : convolve_row<FixedWindow<3, 2>>(row);
   } else if (width == 5) {
     row.stride == 1 ? convolve_row<FixedWindow<5, 1>>(row) : convolve_row<FixedWindow<5, 2>>(row);
+  } else if (width == 7 && row.stride == 1) {
+    convolve_row<FixedWindow<7, 1>>(row);
   } else {
     convolve_row<AnyWindow>(row);
   }

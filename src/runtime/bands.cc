@@ -10,6 +10,8 @@ namespace {
 
 // Fewer pixels leave the tiles of a product ragged.
 constexpr int64_t kMinBandPixels = 48;
+// After each band, the lines that a window still needs are moved.
+constexpr int64_t kMinBandLines = 4;
 // A share computes again the lines that it has in common with the one before.
 constexpr int64_t kMinShareLines = 6;
 constexpr int64_t kSharesPerThread = 2;
@@ -43,7 +45,8 @@ class Bands {
       line_sizes_[i] = line_size(steps[i].context.output());
     }
     const Sizes& shape = steps.back().context.output().shape;
-    band_ = std::min(ceil_div(kMinBandPixels, shape[shape.size() - 2]), lines());
+    band_ = std::min(std::max(ceil_div(kMinBandPixels, shape[shape.size() - 2]), kMinBandLines),
+                     lines());
     const int64_t room = cache_sizes().level2 * 3 / 4 / sizeof(float);
     const int64_t least = lay_out(band_);
     const int64_t for_each_more = std::max<int64_t>(lay_out(band_ + 1) - least, 1);

@@ -120,7 +120,7 @@ TEST_P(FastKernels, DepthwiseConvolution) {
                random_window(), 9);
   }
   for (const int64_t side : {7, 14, 23}) {
-    for (const int64_t kernel : {3, 5}) {
+    for (const int64_t kernel : {3, 5, 7}) {
       for (const char* strides : {"[1,1]", "[2,2]"}) {
         check_conv("Conv", {19, 1, 1, kernel, kernel},
                    fmt::format("auto_pad=SAME_UPPER strides={}", strides), side);

@@ -83,6 +83,24 @@ def test_the_result_may_join_the_input_of_the_stack(join):
         assert_same(expected, run(model, feeds))
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1},
+        {"kernel_shape": [2, 3], "dilations": [3, 1], "pads": [1, 1, 1, 2]},
+    ],
+)
+def test_pools_take_part(op, window):
+    random = np.random.default_rng(0)
+    tail = [
+        helper.make_node(op, ["y0"], ["p"], **window),
+        helper.make_node(op, ["p"], ["y"], **window),
+    ]
+    model, between = make_stack([(35, 1, {})], random, tail=tail)
+    check_stack(model, [*between, "p"], [(2, 5, HEIGHT, WIDTH)], random)
+
+
 def test_a_picture_that_is_too_small_names_the_layer():
     model, _ = make_stack([(16, 1, {}), ("each", 5, {}), (16, 1, {})], np.random.default_rng(0))
     with pytest.raises(ValueError, match="makes 'c1'"):
