@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 #include "base/processor.h"
 
@@ -12,9 +13,11 @@ namespace {
 constexpr int64_t kMinBandPixels = 48;
 // After each band, the lines that a window still needs are moved.
 constexpr int64_t kMinBandLines = 4;
-// A share computes again the lines that it has in common with the one before.
-constexpr int64_t kMinShareLines = 6;
-constexpr int64_t kSharesPerThread = 2;
+// A share of a picture computes again the lines that it has in common with the one before. Bands
+// are worth this much of that, and more shares than threads, which even out their work, far less.
+constexpr double kMostRepeated = 0.08;
+constexpr double kMostRepeatedForBalance = 0.03;
+constexpr int64_t kMostSharesPerThread = 4;
 constexpr int64_t kBufferStagger = 5 * kAlignment / sizeof(float);
 
 template <class T>
@@ -56,6 +59,19 @@ class Bands {
 
   int64_t lines() const { return axes_[last_].output; }
   int64_t scratch_size() const { return scratch_size_; }
+
+  /// The work that is done twice if a picture is cut into `shares`, as a part of the whole.
+  double repeated_part(int64_t shares) const {
+    double done = 0;
+    double whole = 0;
+    int64_t share = ceil_div(lines(), shares);
+    for (size_t i = last_ + 1; i-- > 0;) {
+      done += static_cast<double>(share * shares) * static_cast<double>(line_sizes_[i]);
+      whole += static_cast<double>(axes_[i].output * line_sizes_[i]);
+      share = std::max<int64_t>(reached_lines(axes_[i], share), 1);
+    }
+    return (done / whole - 1) * static_cast<double>(shares - 1) / static_cast<double>(shares);
+  }
 
   void run_share(int64_t picture, Range lines, float* scratch) const {
     PerStep<Range> held{};
@@ -139,12 +155,15 @@ bool run_in_bands(std::span<const BandedStep> steps) {
   const KernelContext& context = steps.back().context;
   const int64_t batch = context.output().shape[0];
   const int64_t threads = context.pool.size();
-  const int64_t most_shares = std::max<int64_t>(bands.lines() / kMinShareLines, 1);
-  if (batch * most_shares < threads) {
+  int64_t shares = threads / std::gcd(threads, batch);
+  if (shares > bands.lines() || bands.repeated_part(shares) > kMostRepeated) {
     return false;
   }
-  const int64_t wanted = threads == 1 ? 1 : ceil_div(threads * kSharesPerThread, batch);
-  const int64_t shares = wanted <= most_shares ? wanted : ceil_div(threads, batch);
+  while (threads > 1 && batch * shares < threads * kMostSharesPerThread &&
+         2 * shares <= bands.lines() &&
+         bands.repeated_part(2 * shares) <= kMostRepeatedForBalance) {
+    shares *= 2;
+  }
   auto* scratch = context.scratch<float>(checked_multiply(bands.scratch_size(), threads));
   context.pool.run(batch * shares, [&](int64_t task, int thread) {
     bands.run_share(task / shares, split_evenly(bands.lines(), shares, task % shares),
