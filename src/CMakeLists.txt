@@ -51,7 +51,7 @@ set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 
 # An activation is one long chain of operations, so those of several vectors must be interleaved.
-set_property(SOURCE microkernels/elementwise.cc
+set_property(SOURCE microkernels/elementwise.cc microkernels/rescale.cc
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
 
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)

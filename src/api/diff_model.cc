@@ -168,6 +168,10 @@ void DiffModel::find_survivors() {
   if (level >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
     fuse(graph);
+    recognize_norms(graph);
+    if (session_.options().device.kind == DeviceKind::kCpu) {
+      fuse_host_activations(graph);
+    }
   }
   for_each_computed(graph, [&](const GraphValue& value) {
     Facts& facts = facts_.at(value.name);

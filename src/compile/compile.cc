@@ -29,13 +29,13 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
-    if (options.device != nullptr) {
-      recognize_attention(graph, is_offered);
-    }
+    recognize_attention(
+        graph, [&](const Node& node) { return options.device == nullptr || is_offered(node); });
     fuse(graph);
     read_heads_in_place(graph, is_offered);
-    if (options.device != nullptr) {
-      recognize_norms(graph);
+    recognize_norms(graph);
+    if (options.device == nullptr) {
+      fuse_host_activations(graph);
     }
   }
   widen_half_floats(graph, [&](const Node& node) {
@@ -204,12 +204,22 @@ void lower_for_device(Graph& graph, const CompileOptions& options) {
   add_transfers(graph);
 }
 
+/// A chain of portable kernels would gain nothing.
+void merge_host_chains(Graph& graph, const Backend& host, WeightStore& weights) {
+  const auto is_fast = [&](const Node& node) {
+    return host.make_kernel(graph, node, weights)->name() != make_portable_kernel(node)->name();
+  };
+  merge_chains(graph, is_fast, Repeats::kNever);
+}
+
 Program compile_graph(Graph& graph, const CompileOptions& options,
                       const std::shared_ptr<WeightStore>& weights) {
   rewrite(graph, options);
   copy_passed_inputs(graph);
   if (options.device != nullptr) {
     lower_for_device(graph, options);
+  } else if (options.optimization >= OptimizationLevel::kAll) {
+    merge_host_chains(graph, *options.host, *weights);
   }
   Program program = Emitter(graph, options, weights).emit();
   program.replayable = find_replayable(program.steps);

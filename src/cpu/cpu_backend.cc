@@ -47,9 +47,9 @@ class CpuBackend final : public Backend {
     }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(
-          request,
-          {make_matmul, make_recurrent, make_attention, make_activation, make_binary, make_softmax,
-           make_column_conv, make_column_transposed_conv, make_dequantized_matmul, make_quantizer});
+          request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
+                    make_softmax, make_column_conv, make_column_transposed_conv,
+                    make_dequantized_matmul, make_quantizer});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,

@@ -1,114 +1,256 @@
-// Activations, broadcast arithmetic, and softmax over the last axis.
-#include "ops/elementwise.h"
+// Elementwise nodes and chains of them. The output is cut into blocks that stay in the level 1
+// cache while every sweep goes over them, so memory is read and written once.
+#include <algorithm>
+#include <utility>
 
+#include "base/processor.h"
 #include "cpu/kernels.h"
-#include "ops/activation.h"
+#include "cpu/sweeps.h"
+#include "ops/chain.h"
 
 namespace tiercel {
 namespace {
 
-// Elements that stay in the level 1 cache from one sweep to the next.
-constexpr int64_t kChunk = 4096;
+using Input = BinaryBlock::Input;
 
-class ActivationKernel final : public Kernel {
- public:
-  ActivationKernel(const Microkernels& kernels, const Activation& activation)
-      : kernels_(kernels), activation_(activation) {}
+constexpr size_t kOutput = Recipe::kMaxArrays;
+/// One number for each of the recipe's arrays, and then one for the output.
+using PerArray = std::array<int64_t, kOutput + 1>;
 
-  std::string_view name() const override { return "activation"; }
-  KernelTraits traits() const override { return {.overwritable_inputs = 1}; }
+// Rows of fewer vectors are gathered into dense buffers, over which the loops run on unbroken.
+constexpr int64_t kShortRowVectors = 4;
+// So many blocks fit the level 1 cache.
+constexpr int64_t kBlocksInCache = 8;
 
-  void run(KernelContext& context) const override {
-    context.pool.run_ranges(context.output().size(), 1, [&](Range range, int) {
-      kernels_.activate(activation_, context.input(0).as<float>() + range.begin,
-                        context.output().as<float>() + range.begin, range.size());
-    });
-  }
-
- private:
-  const Microkernels& kernels_;
-  Activation activation_;
+struct Axis {
+  int64_t size = 1;
+  PerArray strides = {};
 };
 
-class BinaryKernel final : public Kernel {
- public:
-  BinaryKernel(const Microkernels& kernels, BinaryKind kind) : kernels_(kernels), kind_(kind) {}
-
-  std::string_view name() const override { return "binary"; }
-  KernelTraits traits() const override { return {.overwritable_inputs = 3}; }
-
-  void run(KernelContext& context) const override {
-    const LoopNest nest = elementwise_nest(context);
-    nest.run(context.pool, kChunk, [&](const LoopNest::Block& block) {
-      const auto input = [&](size_t index) {
-        return BinaryBlock::Input{context.input(index).as<float>() + block.offsets[index + 1],
-                                  nest.row_strides()[index + 1],
-                                  nest.column_strides()[index + 1] == 0};
-      };
-      kernels_.binary(kind_, {input(0), input(1), context.output().as<float>() + block.offsets[0],
-                              nest.row_strides()[0], block.rows, block.columns});
-    });
+/// The output's axes, the innermost first, merged where every array runs on. There are at least
+/// two, and along the first every stride is 0 or 1.
+SmallVector<Axis> merge_axes(const KernelContext& context, const Recipe& recipe) {
+  const Sizes& shape = context.output().shape;
+  SmallVector<Axis> given(shape.size());
+  const auto read_strides = [&](const Operand& operand, size_t array) {
+    const Sizes strides = operand.broadcast_strides(shape.size());
+    for (size_t index = 0; index < shape.size(); ++index) {
+      given[index].strides[array] = strides[index];
+    }
+  };
+  read_strides(context.output(), kOutput);
+  for (size_t array = 0; array < recipe.arrays.size(); ++array) {
+    read_strides(context.input(recipe.arrays[array]), array);
   }
+  SmallVector<Axis> axes(1);
+  for (size_t index = shape.size(); index-- > 0;) {
+    const PerArray& strides = given[index].strides;
+    Axis& inner = axes.back();
+    const auto runs_on = [&](int64_t outer, int64_t own) { return outer == own * inner.size; };
+    if (shape[index] == 1) {
+      continue;
+    }
+    if (inner.size == 1 && std::ranges::max(strides) == 1) {
+      inner = {shape[index], strides};
+    } else if (std::ranges::equal(strides, inner.strides, runs_on)) {
+      inner.size *= shape[index];
+    } else {
+      axes.push_back({shape[index], strides});
+    }
+  }
+  axes.resize(std::max<size_t>(axes.size(), 2));
+  return axes;
+}
 
- private:
-  const Microkernels& kernels_;
-  BinaryKind kind_;
+/// How the output is cut up.
+struct Blocking {
+  SmallVector<Axis> axes;
+  int64_t columns;
+  int64_t rows;
+  /// From one of a thread's buffers to the next.
+  int64_t buffer_size;
+
+  Blocking(SmallVector<Axis> merged, int64_t elements)
+      : axes(std::move(merged)),
+        columns(std::min(axes[0].size, elements)),
+        rows(std::min(axes[1].size, elements / columns)),
+        buffer_size(round_up(rows * columns, kFloatsPerLine) + kFloatsPerLine) {}
+
+  int64_t extent(size_t axis) const { return axis == 0 ? columns : (axis == 1 ? rows : 1); }
+  int64_t count(size_t axis) const { return ceil_div(axes[axis].size, extent(axis)); }
 };
 
-class SoftmaxKernel final : public Kernel {
+/// One thread's way through consecutive blocks.
+class BlockRunner {
  public:
-  explicit SoftmaxKernel(const Microkernels& kernels) : kernels_(kernels) {}
+  BlockRunner(const Microkernels& kernels, const Recipe& recipe, const Blocking& blocking,
+              float* buffers)
+      : kernels_(kernels), recipe_(recipe), blocking_(blocking), buffers_(buffers) {}
 
-  std::string_view name() const override { return "softmax"; }
-  KernelTraits traits() const override { return {.overwritable_inputs = 1}; }
-
-  void run(KernelContext& context) const override {
-    const int64_t length = context.output().shape.back();
-    const int64_t rows_at_once = ceil_div(kChunk, length);
-    context.pool.run_ranges(context.output().size() / length, 4 * length, [&](Range rows, int) {
-      for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {
-        kernels_.softmax(context.input(0).as<float>() + row * length,
-                         context.output().as<float>() + row * length,
-                         std::min(rows_at_once, rows.end - row), length);
+  void run(const KernelContext& context, Range blocks) {
+    const SmallVector<Axis>& axes = blocking_.axes;
+    Sizes starts(axes.size());
+    int64_t rest = blocks.begin;
+    for (size_t axis = 0; rest > 0; ++axis) {
+      starts[axis] = rest % blocking_.count(axis) * blocking_.extent(axis);
+      rest /= blocking_.count(axis);
+    }
+    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+      run_block(context, starts);
+      for (size_t axis = 0; axis < axes.size(); ++axis) {
+        starts[axis] += blocking_.extent(axis);
+        if (starts[axis] < axes[axis].size) {
+          break;
+        }
+        starts[axis] = 0;
       }
+    }
+  }
+
+ private:
+  void run_block(const KernelContext& context, const Sizes& starts) {
+    const SmallVector<Axis>& axes = blocking_.axes;
+    const auto offset = [&](size_t array) {
+      int64_t sum = 0;
+      for (size_t axis = 0; axis < axes.size(); ++axis) {
+        sum += starts[axis] * axes[axis].strides[array];
+      }
+      return sum;
+    };
+    columns_ = std::min(blocking_.columns, axes[0].size - starts[0]);
+    rows_ = std::min(blocking_.rows, axes[1].size - starts[1]);
+    for (size_t array = 0; array < recipe_.arrays.size(); ++array) {
+      const float* data = context.input(recipe_.arrays[array]).as<float>() + offset(array);
+      const bool is_broadcast = axes[0].strides[array] == 0 && axes[0].size > 1;
+      take_array(array, {data, axes[1].strides[array], is_broadcast});
+    }
+    for (const Sweep& sweep : recipe_.sweeps) {
+      if (&sweep != &recipe_.sweeps.back()) {
+        run_sweep(sweep, buffer(sweep.buffer), columns_);
+      } else {
+        run_sweep(sweep, context.output().as<float>() + offset(kOutput), axes[1].strides[kOutput]);
+      }
+    }
+  }
+
+  float* buffer(size_t index) const { return buffers_ + index * blocking_.buffer_size; }
+
+  /// Whether the block's rows can be read as one.
+  bool runs_on(const Input& input) const {
+    return rows_ == 1 || input.row_stride == (input.is_broadcast ? 0 : columns_);
+  }
+
+  /// What recurs from block to block, such as a constant for each channel, is gathered once.
+  void take_array(size_t array, const Input& input) {
+    if (runs_on(input) || columns_ >= kShortRowVectors * kernels_.lanes) {
+      arrays_[array] = input;
+      return;
+    }
+    float* dense = buffer(recipe_.buffers + array);
+    if (std::exchange(gathered_[array], input.data) != input.data ||
+        std::exchange(gathered_rows_[array], rows_) < rows_) {
+      kernels_.gather_rows(input, rows_, columns_, dense);
+      gathered_rows_[array] = rows_;
+    }
+    arrays_[array] = {dense, columns_, false};
+  }
+
+  Input read(const Source& source) const {
+    switch (source.kind) {
+      case Source::Kind::kNumber:
+        return {&source.number, 0, true};
+      case Source::Kind::kArray:
+        return arrays_[source.index];
+      default:
+        return {buffer(recipe_.sweeps[source.index].buffer), columns_, false};
+    }
+  }
+
+  void run_sweep(const Sweep& sweep, float* target, int64_t stride) const {
+    const Input a = read(sweep.sources[0]);
+    if (const auto* kind = std::get_if<BinaryKind>(&sweep.function)) {
+      const Input b = read(sweep.sources[1]);
+      const Input c = read(sweep.sources[2]);
+      const bool is_one_row = stride == columns_ && runs_on(a) && runs_on(b) && runs_on(c);
+      kernels_.binary(*kind, {a, b, target, stride, is_one_row ? 1 : rows_,
+                              is_one_row ? rows_ * columns_ : columns_, c, sweep.clamp.alpha,
+                              sweep.clamp.beta});
+      return;
+    }
+    UnaryBlock block{a.data, a.row_stride, target, stride, rows_, columns_};
+    if (a.is_broadcast) {
+      kernels_.binary(BinaryKind::kMax, {a, a, target, stride, rows_, columns_});
+      block = {target, stride, target, stride, rows_, columns_};
+    }
+    if (const auto* activation = std::get_if<Activation>(&sweep.function)) {
+      kernels_.activate_rows(*activation, block);
+    } else {
+      kernels_.unary(std::get<UnaryKind>(sweep.function), block);
+    }
+  }
+
+  const Microkernels& kernels_;
+  const Recipe& recipe_;
+  const Blocking& blocking_;
+  float* buffers_;
+  // Of the current block.
+  int64_t rows_ = 0;
+  int64_t columns_ = 0;
+  std::array<Input, Recipe::kMaxArrays> arrays_ = {};
+  // What each array's buffer holds.
+  std::array<const float*, Recipe::kMaxArrays> gathered_ = {};
+  PerArray gathered_rows_ = {};
+};
+
+std::string_view name_of(const Node& node) {
+  if (node.op == kChainOp) {
+    return "chain";
+  }
+  return node.inputs.size() == 2 ? "binary" : "activation";
+}
+
+class ElementwiseKernel final : public Kernel {
+ public:
+  ElementwiseKernel(const KernelRequest& request, Recipe recipe)
+      : kernels_(request.kernels), recipe_(std::move(recipe)), name_(name_of(request.node)) {}
+
+  std::string_view name() const override { return name_; }
+
+  // Only the last sweep writes the output, and it has read all that lies there.
+  KernelTraits traits() const override {
+    return {.overwritable_inputs = ~0U, .pitched_inputs = ~0U, .pitched_output = true};
+  }
+
+  void plan(KernelContext& context) const override {
+    const int64_t elements = cache_sizes().level1 / kBlocksInCache / int64_t{sizeof(float)};
+    context.state<std::optional<Blocking>>().emplace(merge_axes(context, recipe_), elements);
+  }
+
+  void run(KernelContext& context) const override {
+    const Blocking& blocking = *context.state<std::optional<Blocking>>();
+    int64_t blocks = 1;
+    for (size_t axis = 0; axis < blocking.axes.size(); ++axis) {
+      blocks *= blocking.count(axis);
+    }
+    const int64_t room = (recipe_.buffers + std::ssize(recipe_.arrays)) * blocking.buffer_size;
+    auto* buffers = context.scratch<float>(room * context.pool.size());
+    const int64_t cost = blocking.rows * blocking.columns * std::ssize(recipe_.sweeps);
+    context.pool.run_ranges(blocks, cost, [&](Range range, int thread) {
+      BlockRunner(kernels_, recipe_, blocking, buffers + thread * room).run(context, range);
     });
   }
 
  private:
   const Microkernels& kernels_;
+  Recipe recipe_;
+  std::string_view name_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_activation(const KernelRequest& request) {
-  const std::optional<Activation> activation = as_activation(request.graph, request.node);
-  return activation ? std::make_unique<ActivationKernel>(request.kernels, *activation) : nullptr;
-}
-
-std::unique_ptr<Kernel> make_binary(const KernelRequest& request) {
-  constexpr auto kKinds = std::to_array<std::pair<std::string_view, BinaryKind>>({
-      {"Add", BinaryKind::kAdd},
-      {"Sub", BinaryKind::kSub},
-      {"Mul", BinaryKind::kMul},
-      {"Div", BinaryKind::kDiv},
-      {"PRelu", BinaryKind::kPRelu},
-  });
-  for (const auto& [op, kind] : kKinds) {
-    if (request.node.op == op) {
-      return std::make_unique<BinaryKernel>(request.kernels, kind);
-    }
-  }
-  return nullptr;
-}
-
-std::unique_ptr<Kernel> make_softmax(const KernelRequest& request) {
-  if (request.node.op != "Softmax") {
-    return nullptr;
-  }
-  const int64_t axis = request.node.attributes.integer("axis", -1);
-  const bool is_last =
-      axis == -1 || (axis >= 0 && request.graph.type(request.node.inputs[0]).has_rank(axis + 1));
-  return is_last ? std::make_unique<SoftmaxKernel>(request.kernels) : nullptr;
+std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request) {
+  std::optional<Recipe> recipe = find_recipe(request.graph, request.node);
+  return recipe ? std::make_unique<ElementwiseKernel>(request, std::move(*recipe)) : nullptr;
 }
 
 }  // namespace tiercel

@@ -54,8 +54,8 @@ std::unique_ptr<Kernel> make_dequantized_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
 std::unique_ptr<Kernel> make_attention(const KernelRequest& request);
-std::unique_ptr<Kernel> make_activation(const KernelRequest& request);
-std::unique_ptr<Kernel> make_binary(const KernelRequest& request);
+std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request);
+std::unique_ptr<Kernel> make_layer_norm(const KernelRequest& request);
 std::unique_ptr<Kernel> make_softmax(const KernelRequest& request);
 
 }  // namespace tiercel

@@ -46,11 +46,8 @@ struct FusedOutput {
   }
 
   void activate(const Microkernels& kernels, Range rows, Range columns) const {
-    const int64_t rows_at_once = columns.size() == stride ? rows.size() : 1;
-    for (int64_t row = rows.begin; row < rows.end; row += rows_at_once) {
-      float* first = at(row, columns.begin);
-      kernels.activate(activation, first, first, rows_at_once * columns.size());
-    }
+    float* first = at(rows.begin, columns.begin);
+    kernels.activate_rows(activation, {first, stride, first, stride, rows.size(), columns.size()});
   }
 };
 

@@ -113,7 +113,34 @@ struct WinogradKernels {
   void (*transform_output)(const WinogradOutput&);
 };
 
-enum class BinaryKind { kAdd, kSub, kMul, kDiv, kPRelu };
+/// Functions without parameters that no product takes in. kHalfPower is Pow's, which is never -0
+/// and is infinite at -infinity. kSilu is Swish with a slope of 1.
+enum class UnaryKind { kAbs, kErf, kLog, kSoftplus, kSqrt, kHalfPower, kSilu };
+
+/// The output may be the input.
+struct UnaryBlock {
+  const float* input;
+  int64_t input_stride;
+  float* output;
+  int64_t output_stride;
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Dense rows of a layer or RMS norm. The output may be the input.
+struct NormRows {
+  const float* input;
+  float* output;
+  int64_t rows;
+  int64_t length;
+  const float* scale;
+  const float* bias;  ///< May be null.
+  float epsilon;
+  bool subtracts_mean;
+};
+
+/// kMulAdd is a * b + c, with the product rounded.
+enum class BinaryKind { kAdd, kSub, kMul, kDiv, kPRelu, kMax, kMin, kMulAdd };
 
 /// Rows of an elementwise operation. The output may be one of the inputs.
 struct BinaryBlock {
@@ -128,6 +155,10 @@ struct BinaryBlock {
   int64_t output_stride;
   int64_t rows;
   int64_t columns;
+  Input c = {};
+  /// The result is clamped to these.
+  float low = -kInfinity;
+  float high = kInfinity;
 };
 
 struct Microkernels {
@@ -145,6 +176,12 @@ struct Microkernels {
   /// `output` may be `input`, in both.
   void (*activate)(const Activation&, const float* input, float* output, int64_t count);
   void (*softmax)(const float* input, float* output, int64_t rows, int64_t length);
+  void (*softmax_columns)(const UnaryBlock&);
+  void (*layer_norm)(const NormRows&);
+  void (*activate_rows)(const Activation&, const UnaryBlock&);
+  void (*unary)(UnaryKind, const UnaryBlock&);
+  /// Makes dense rows of an input. It may write up to a cache line beyond them.
+  void (*gather_rows)(BinaryBlock::Input, int64_t rows, int64_t columns, float* output);
 };
 
 /// One table for each instruction set that this processor has, the best first.

@@ -18,7 +18,10 @@ Activation fused_activation(const Attributes& attributes);
 /// The activation of `kind`, with the parameters that ONNX's operator of that kind has.
 Activation read_activation(ActivationKind kind, const Attributes& attributes);
 
-/// The activation that a node applies to its first input, if it is one.
+/// The activation that an operator of one input is, if it is one.
+std::optional<Activation> named_activation(std::string_view op, const Attributes& attributes);
+
+/// The activation that a node applies to its first input, if it is one that every device has.
 std::optional<Activation> as_activation(const Graph& graph, const Node& node);
 
 /// The value of a constant that has one element.

@@ -1,7 +1,6 @@
 // Elementwise operators of one input: activations and mathematical functions.
 #include <cmath>
 #include <functional>
-#include <numbers>
 
 #include "ops/activation.h"
 #include "ops/elementwise.h"
@@ -107,13 +106,6 @@ void run_not(KernelContext& context) {
 
 double softplus(double x) { return larger(x, 0.0) + std::log1p(std::exp(-std::fabs(x))); }
 
-/// x * tanh(softplus(x)), with one exponential. Beyond 20 the factor rounds to 1.
-double mish(double x) {
-  const double power = std::exp(x);
-  const double numerator = power * (power + 2);
-  return x > 20 ? x : x * numerator / (numerator + 2);
-}
-
 void run_is_nan(KernelContext& context) {
   with_float_type(context.input(0).dtype, [&]<class T>(T) {
     map_elements<T, 1>(context, [](T x) { return std::isnan(x); });
@@ -164,29 +156,21 @@ void run_celu(KernelContext& context) {
   map_reals(context, [&](double x) { return x < 0 ? alpha * std::expm1(x / alpha) : x; });
 }
 
-void run_selu(KernelContext& context) {
-  const double alpha = context.attributes.real("alpha", 1.6732632F);
-  const double gamma = context.attributes.real("gamma", 1.050701F);
-  map_reals(context, [&](double x) { return gamma * (x < 0 ? alpha * std::expm1(x) : x); });
+void map_activation(KernelContext& context, const Activation& activation) {
+  map_reals(context, [&](double x) { return activate(activation, x); });
 }
 
-void run_elu(KernelContext& context) {
-  const double alpha = context.attributes.real("alpha", 1);
-  map_reals(context, [&](double x) { return x < 0 ? alpha * std::expm1(x) : x; });
+void run_selu(KernelContext& context) {
+  map_activation(context, *named_activation("Selu", context.attributes));
 }
 
 void run_gelu(KernelContext& context) {
-  const bool exact = context.attributes.choice("approximate", {"none", "tanh"}) == 0;
-  map_reals(context, [&](double x) {
-    const double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
-    return x / 2 * (exact ? std::erfc(-x / std::numbers::sqrt2) : 1 + std::tanh(inner));
-  });
+  map_activation(context, *named_activation("Gelu", context.attributes));
 }
 
 template <Kind kKind>
 void run_activation(KernelContext& context) {
-  const Activation activation = read_activation(kKind, context.attributes);
-  map_reals(context, [&](double x) { return activate(activation, x); });
+  map_activation(context, read_activation(kKind, context.attributes));
 }
 
 constexpr OpDef real(std::string_view name, KernelFunction run) {
@@ -214,7 +198,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     real("Celu", run_celu),
     real("Cos", run_float<kCos>),
     real("Cosh", run_real<std::cosh>),
-    real("Elu", run_elu),
+    real("Elu", run_activation<Kind::kElu>),
     real("Exp", run_activation<Kind::kExp>),
     real("Floor", run_float<kFloor>),
     real("Gelu", run_gelu),
@@ -222,7 +206,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     real("HardSwish", run_activation<Kind::kHardSwish>),
     real("LeakyRelu", run_activation<Kind::kLeakyRelu>),
     real("Log", run_float<kLog>),
-    real("Mish", run_real<mish>),
+    real("Mish", run_activation<Kind::kMish>),
     real("Reciprocal", run_float<kReciprocal>),
     real("Round", run_float<kRound>),
     real("Selu", run_selu),

@@ -74,19 +74,21 @@ std::vector<ValueId> inputs_with(std::vector<ValueId> inputs, const Node& node) 
   return inputs;
 }
 
-bool can_join(const Graph& graph, const Group& group, const Node& node) {
+bool can_join(const Graph& graph, const Group& group, const Node& node, Repeats allowed) {
   const std::vector<ValueId> inputs = inputs_with(group.inputs, node);
   const size_t arrays = std::ranges::count_if(inputs, [&](ValueId id) {
     return graph.constant(id) == nullptr || graph.constant(id)->size() != 1;
   });
   const Type& whole = graph.type(graph.node(group.members.front()).outputs[0]);
+  const double repeats = count_repeats(graph.type(node.outputs[0]), whole);
+  const bool pays =
+      allowed == Repeats::kNever ? repeats == 1 : is_cheap(graph, node) || repeats <= kMaxRepeats;
   return group.members.size() < kMaxLinks && inputs.size() <= kMaxInputs && arrays <= kMaxArrays &&
-         (is_cheap(graph, node) ||
-          count_repeats(graph.type(node.outputs[0]), whole) <= kMaxRepeats);
+         pays;
 }
 
 /// A group comes before those that it reads.
-std::vector<Group> find_groups(const Graph& graph, NodePredicate is_chosen) {
+std::vector<Group> find_groups(const Graph& graph, NodePredicate is_chosen, Repeats repeats) {
   std::vector<Group> groups;
   std::vector<int> group_of(graph.node_count(), kAbsent);
   const std::vector<NodeId> order = graph.schedule();
@@ -99,7 +101,7 @@ std::vector<Group> find_groups(const Graph& graph, NodePredicate is_chosen) {
     int index = result.output_count == 0 ? group_of[result.users.front()] : kAbsent;
     const auto is_member = [&](NodeId user) { return group_of[user] == index; };
     if (index == kAbsent || !std::ranges::all_of(result.users, is_member) ||
-        !can_join(graph, groups[index], node)) {
+        !can_join(graph, groups[index], node, repeats)) {
       index = static_cast<int>(groups.size());
       groups.emplace_back();
     }
@@ -141,9 +143,9 @@ void merge(Graph& graph, const Group& group, NodePredicate is_chosen) {
 
 }  // namespace
 
-void merge_chains(Graph& graph, NodePredicate is_chosen) {
+void merge_chains(Graph& graph, NodePredicate is_chosen, Repeats repeats) {
   // In this order no group's inputs are replaced before it is merged.
-  for (const Group& group : find_groups(graph, is_chosen)) {
+  for (const Group& group : find_groups(graph, is_chosen, repeats)) {
     if (group.members.size() > 1) {
       merge(graph, group, is_chosen);
     }

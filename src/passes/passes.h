@@ -22,6 +22,9 @@ void merge_duplicates(Graph& graph);
 /// product the nodes that it can do on the side.
 void fuse(Graph& graph);
 
+/// Does the same for the activations that only the host has. It must come after `fuse`.
+void fuse_host_activations(Graph& graph);
+
 /// Gathers layer and RMS norms that are written as formulas.
 void recognize_norms(Graph& graph);
 
@@ -41,8 +44,11 @@ void widen_half_floats(Graph& graph, NodePredicate is_chosen);
 /// layout through the nodes between them, which may include the chosen norms.
 void use_channels_last(Graph& graph, NodePredicate is_chosen);
 
+/// Whether a chain may compute a result again for each element that it is broadcast to.
+enum class Repeats { kIfCheap, kNever };
+
 /// Merges connected elementwise nodes that are chosen into chains, each in the place of its last
 /// node. A chain that is not chosen in turn is left as the nodes that it was made of.
-void merge_chains(Graph& graph, NodePredicate is_chosen);
+void merge_chains(Graph& graph, NodePredicate is_chosen, Repeats repeats = Repeats::kIfCheap);
 
 }  // namespace tiercel
