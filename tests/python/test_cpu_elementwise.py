@@ -1,4 +1,4 @@
-"""The CPU's elementwise chains, activations, softmax and layer norm, against the portable kernels."""
+"""The CPU's chains, activations, softmax and layer norm, against the portable kernels."""
 
 import numpy as np
 import pytest
@@ -192,7 +192,10 @@ def test_a_product_takes_in_a_formula(body):
         (GELU.replace("half", "three"), "y"),
         (GELU, "y, e"),
         ("c = Pow(x, two) " + TANH + "p = Mul(x, half) y = Mul(p, g)", "y"),
-        ("c = Pow(x, three) " + TANH.replace("cubic", "half") + "p = Mul(x, half) y = Mul(p, g)", "y"),
+        (
+            "c = Pow(x, three) " + TANH.replace("cubic", "half") + "p = Mul(x, half) y = Mul(p, g)",
+            "y",
+        ),
         ("y = Gelu(x)", "y, x"),
     ],
 )
@@ -215,7 +218,8 @@ def test_softmax(shape, axis):
 
 @pytest.mark.parametrize("row", [(1,), (7,), (96,), (1101,), (3, 5)])
 @pytest.mark.parametrize(
-    "call", ["LayerNormalization{}(x, w, b)", "LayerNormalization{}(x, w)", "RMSNormalization{}(x, w)"]
+    "call",
+    ["LayerNormalization{}(x, w, b)", "LayerNormalization{}(x, w)", "RMSNormalization{}(x, w)"],
 )
 def test_norms(call, row):
     x = normal((2, 35, *row))
