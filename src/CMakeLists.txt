@@ -33,7 +33,7 @@ set_property(SOURCE ${loop_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 # The files with loops that the compiler should vectorise.
 set_property(
-  SOURCE ${loop_sources} cpu/winograd_conv.cc ops/arg_extreme.cc ops/attention_blocks.cc
+  SOURCE ${loop_sources} ops/arg_extreme.cc ops/attention_blocks.cc
          ops/batch_norm.cc ops/binary.cc ops/bitwise.cc ops/causal_conv.cc ops/cumulative.cc
          ops/dense_math.cc ops/elementwise.cc ops/fold_axes.cc ops/linear_attention.cc
          ops/matmul.cc ops/matrices.cc ops/ml/features.cc ops/ml/svm_machine.cc

@@ -52,8 +52,8 @@ class CpuBackend final : public Backend {
                     make_dequantized_matmul, make_quantizer});
     }
     if (has_fast_conv(graph, node)) {
-      return first_offered(request, {make_transposed_conv, make_depthwise_conv, make_winograd_conv,
-                                     make_direct_conv});
+      return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,
+                                     make_depthwise_conv, make_direct_conv});
     }
     return first_offered(request, {make_pool});
   }

@@ -30,9 +30,10 @@ bool has_fast_conv(const Graph& graph, const Node& node);
 bool has_fast_pool(const Graph& graph, const Node& node);
 
 // For convolutions with channels last, in the order in which they are tried.
+std::unique_ptr<Kernel> make_upsampling_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request);
-std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
 
 // For convolutions in ONNX's layout: those that the kernels above do not take, and DeformConv.

@@ -1,5 +1,6 @@
-// ConvTranspose: one matrix product gives what each input pixel adds through each tap, and each
-// output row then collects what falls on it.
+// ConvTranspose. In general, one matrix product gives what each input pixel adds through each tap,
+// and each output row then collects what falls on it. Windows that tile the output need no second
+// step.
 #include <algorithm>
 
 #include "cpu/conv_kernel.h"
@@ -99,7 +100,82 @@ class TransposedConv final : public ConvKernel {
   const float* weights_;
 };
 
+/// Each output pixel comes from one input pixel through one tap. So a row of the input and a tap
+/// make a product, which goes straight to every so many pixels of an output row.
+class UpsamplingConv final : public ConvKernel {
+ public:
+  UpsamplingConv(const KernelRequest& request, const Filter& filter)
+      : ConvKernel(request),
+        tap_size_(packed_size(kernels_, filter.inputs, filter.outputs)),
+        weights_(store_weights(request, "taps", filter.taps * tap_size_,
+                               [&](float* packed) { pack(filter, packed); })) {}
+
+  std::string_view name() const override { return "upsampling"; }
+
+  void plan(KernelContext& context) const override {
+    context.state<Window>() = window_of(context, WindowKind::kTransposed);
+  }
+
+  void run(KernelContext& context) const override {
+    const auto& window = context.state<Window>();
+    const WindowAxis& x = window.x();
+    const Operand& image = context.input(kConvImage);
+    const FusedOutput output = output_of(context);
+    const int64_t taps = window.taps();
+    const int64_t products = window.batch * window.y().input * taps;
+    multiply_all(kernels_, context.pool, products, [&](int64_t index) {
+      const float* line = image.as<float>() + index / taps * x.input * image.row_stride();
+      FusedOutput pixels = output.from(index / x.kernel * x.output + index % x.kernel, 0);
+      pixels.stride *= x.kernel;
+      pixels.addend_stride *= x.kernel;
+      return Gemm{{line, x.input, image.row_stride()},
+                  window.in_channels,
+                  weights_ + index % taps * tap_size_,
+                  window.out_channels,
+                  pixels};
+    });
+  }
+
+ private:
+  void pack(const Filter& filter, float* packed) const {
+    for (int64_t tap = 0; tap < filter.taps; ++tap) {
+      const MatrixView matrix{.data = static_cast<const char*>(filter.data) + tap * sizeof(float),
+                              .depth = filter.inputs,
+                              .depth_stride = filter.outputs * filter.taps,
+                              .columns = filter.outputs,
+                              .column_stride = filter.taps,
+                              .column_scales = filter.scales.data()};
+      pack_matrix(kernels_, matrix, packed + tap * tap_size_);
+    }
+  }
+
+  int64_t tap_size_;
+  const float* weights_;
+};
+
+/// Whether the windows cover the output once each, with nothing cut off and nothing added.
+bool tiles_output(const Attributes& attributes, const Filter& filter) {
+  const auto all_are = [&](std::string_view name, int64_t value) {
+    const std::span<const int64_t> values = attributes.integers(name);
+    return std::count(values.begin(), values.end(), value) == std::ssize(values);
+  };
+  return std::ranges::equal(attributes.integers("strides"),
+                            filter.shape.slice(2, filter.shape.size())) &&
+         attributes.integers("output_shape").empty() && all_are("dilations", 1) &&
+         all_are("pads", 0) && all_are("output_padding", 0);
+}
+
 }  // namespace
+
+std::unique_ptr<Kernel> make_upsampling_conv(const KernelRequest& request) {
+  if (request.node.op != "ConvTranspose") {
+    return nullptr;
+  }
+  const Filter filter(request);
+  return filter.outputs >= request.kernels.lanes && tiles_output(request.node.attributes, filter)
+             ? std::make_unique<UpsamplingConv>(request, filter)
+             : nullptr;
+}
 
 std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request) {
   return request.node.op == "ConvTranspose"

@@ -83,35 +83,8 @@ struct PoolWindow {
   float scale;  ///< Of a sum.
 };
 
-/// A square of input pixels, to be turned into as many rows of Winograd coefficients.
-struct WinogradInput {
-  const float* const* pixels;
-  int64_t channels;
-  float* coefficients;  ///< Rows are written in whole vectors.
-  int64_t coefficient_stride;
-};
-
-/// Rows of multiplied coefficients, to be turned into the part of a square that the output has.
-struct WinogradOutput {
-  const float* coefficients;  ///< Rows are read in whole vectors.
-  int64_t coefficient_stride;
-  int64_t channels;
-  int64_t rows;
-  int64_t columns;
-  int64_t image_width;
-  float* output;
-  int64_t output_stride;
-  Epilogue epilogue;
-};
-
-/// Winograd's F(tile x tile, 3 x 3).
-struct WinogradKernels {
-  int tile;
-  /// The (tile + 2) x 3 matrix G, with which a filter g becomes G g G^T.
-  const std::array<float, 3>* filter_transform;
-  void (*transform_input)(const WinogradInput&);
-  void (*transform_output)(const WinogradOutput&);
-};
+/// See microkernels/winograd.h.
+struct WinogradKernels;
 
 /// Functions without parameters that no product takes in. kHalfPower is Pow's, which is never -0
 /// and is infinite at -infinity. kSilu is Swish with a slope of 1.
@@ -171,7 +144,7 @@ struct Microkernels {
   void (*depthwise)(const DepthwiseRow&);
   void (*max_pool)(const PoolWindow&);
   void (*sum_pool)(const PoolWindow&);
-  std::array<WinogradKernels, 2> winograd;
+  const WinogradKernels* winograd;
   void (*binary)(BinaryKind, const BinaryBlock&);
   /// `output` may be `input`, in both.
   void (*activate)(const Activation&, const float* input, float* output, int64_t count);

@@ -1,5 +1,6 @@
-// The input and output transforms of Winograd's minimal filtering, a vector of channels at a time.
-// Each is a one-dimensional transform, applied to the columns of a square and then to its rows.
+// Winograd's transforms, worked out at compile time from their points, and the product between.
+#include "microkernels/winograd.h"
+
 #include "microkernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -7,188 +8,292 @@
 #include <hwy/foreach_target.h>
 
 #include "microkernels/vector-inl.h"
+#include "microkernels/winograd_product-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiercel::HWY_NAMESPACE {
 namespace {
 
-/// F(2, 3), from the points 0, 1, -1 and infinity.
-struct SmallTile {
-  static constexpr int kOutputs = 2;
-  static constexpr int kInputs = 4;
-  static constexpr std::array<std::array<float, 3>, kInputs> kFilter{
-      {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
+constexpr int kMaxPairs = 3;
 
-  static HWY_INLINE void spread(const Vector (&d)[kInputs], Vector (&v)[kInputs]) {
-    v[0] = hn::Sub(d[0], d[2]);
-    v[1] = hn::Add(d[1], d[2]);
-    v[2] = hn::Sub(d[2], d[1]);
-    v[3] = hn::Sub(d[3], d[1]);
-  }
+/// Perhaps zero, then pairs a and -a, which share half of their arithmetic, and then infinity.
+struct Points {
+  int zeros;
+  int pairs;
+  std::array<float, kMaxPairs> magnitudes;
+  double error_gain;
 
-  static HWY_INLINE void gather(const Vector (&m)[kInputs], Vector (&y)[kOutputs]) {
-    y[0] = hn::Add(hn::Add(m[0], m[1]), m[2]);
-    y[1] = hn::Add(hn::Sub(m[1], m[2]), m[3]);
-  }
+  constexpr int size() const { return zeros + 2 * pairs + 1; }
 };
 
-/// F(4, 3), from the points 0, a, -a, b, -b and infinity. The textbook takes 1 and 2 for a and b;
-/// points on either side of 1 keep the coefficients, and so the rounding error, smaller.
-struct LargeTile {
-  static constexpr int kOutputs = 4;
-  static constexpr int kInputs = 6;
-  static constexpr float kA = 0.625F;
-  static constexpr float kB = 1.5F;
-  static constexpr float kAA = kA * kA;
-  static constexpr float kBB = kB * kB;
-  static constexpr float kNormA = 2 * kAA * (kAA - kBB);
-  static constexpr float kNormB = 2 * kBB * (kBB - kAA);
-  static constexpr std::array<std::array<float, 3>, kInputs> kFilter{{
-      {1 / (kAA * kBB), 0, 0},
-      {1 / kNormA, kA / kNormA, kAA / kNormA},
-      {1 / kNormA, -kA / kNormA, kAA / kNormA},
-      {1 / kNormB, kB / kNormB, kBB / kNormB},
-      {1 / kNormB, -kB / kNormB, kBB / kNormB},
-      {0, 0, 1},
-  }};
+// Magnitudes on either side of 1 keep the rounding error smallest. They have few bits, so the
+// constants that follow from them are exact.
+constexpr std::array<Points, 6> kPoints{{{0, 0, {}, 1},
+                                         {1, 1, {1}, 1.3},
+                                         {0, 2, {0.4375F, 1.25F}, 1.8},
+                                         {1, 2, {0.625F, 1.5F}, 2.9},
+                                         {0, 3, {0.25F, 0.875F, 1.75F}, 4.3},
+                                         {1, 3, {0.5F, 1, 2}, 6.8}}};
 
-  static HWY_INLINE void spread(const Vector (&d)[kInputs], Vector (&v)[kInputs]) {
-    const Vector even_a = hn::NegMulAdd(splat(kBB), d[2], d[4]);
-    const Vector odd_a = hn::NegMulAdd(splat(kBB), d[1], d[3]);
-    const Vector even_b = hn::NegMulAdd(splat(kAA), d[2], d[4]);
-    const Vector odd_b = hn::NegMulAdd(splat(kAA), d[1], d[3]);
-    v[0] = hn::NegMulAdd(splat(kAA), hn::NegMulAdd(splat(kBB), d[0], d[2]), even_a);
-    v[1] = hn::MulAdd(splat(kA), odd_a, even_a);
-    v[2] = hn::NegMulAdd(splat(kA), odd_a, even_a);
-    v[3] = hn::MulAdd(splat(kB), odd_b, even_b);
-    v[4] = hn::NegMulAdd(splat(kB), odd_b, even_b);
-    v[5] = hn::NegMulAdd(splat(kAA), odd_a, hn::NegMulAdd(splat(kBB), d[3], d[5]));
-  }
+struct Constants {
+  /// Row p is the product of (z - a * a) over every pair but p, from its lowest power up. The row
+  /// after the last pair's leaves none out.
+  float polynomials[kMaxPairs + 1][kMaxPairs + 1] = {};
+  float powers[kMaxPairs][kMaxWinogradSize] = {};
 
-  static HWY_INLINE void gather(const Vector (&m)[kInputs], Vector (&y)[kOutputs]) {
-    const Vector sum_a = hn::Add(m[1], m[2]);
-    const Vector sum_b = hn::Add(m[3], m[4]);
-    const Vector difference_a = hn::Mul(splat(kA), hn::Sub(m[1], m[2]));
-    const Vector difference_b = hn::Mul(splat(kB), hn::Sub(m[3], m[4]));
-    y[0] = hn::Add(hn::Add(m[0], sum_a), sum_b);
-    y[1] = hn::Add(difference_a, difference_b);
-    y[2] = hn::MulAdd(splat(kAA), sum_a, hn::Mul(splat(kBB), sum_b));
-    y[3] = hn::MulAdd(splat(kAA), difference_a, hn::MulAdd(splat(kBB), difference_b, m[5]));
-  }
-};
-
-template <class Tile, class Access>
-HWY_INLINE void spread_channels(const WinogradInput& tile, int64_t channel, Access access) {
-  constexpr int kSide = Tile::kInputs;
-  Vector halfway[kSide][kSide];
-  TIERCEL_UNROLL
-  for (int x = 0; x < kSide; ++x) {
-    Vector column[kSide];
-    TIERCEL_UNROLL
-    for (int y = 0; y < kSide; ++y) {
-      column[y] = access.read(tile.pixels[y * kSide + x] + channel);
+  explicit constexpr Constants(const Points& points) {
+    for (int left_out = 0; left_out <= points.pairs; ++left_out) {
+      polynomials[left_out][0] = 1;
+      for (int pair = 0; pair < points.pairs; ++pair) {
+        if (pair != left_out) {
+          add_root(polynomials[left_out], points.magnitudes[pair] * points.magnitudes[pair]);
+        }
+      }
     }
-    Tile::spread(column, halfway[x]);
-  }
-  float* target = tile.coefficients + channel;
-  TIERCEL_UNROLL
-  for (int y = 0; y < kSide; ++y) {
-    Vector row[kSide];
-    Vector result[kSide];
-    TIERCEL_UNROLL
-    for (int x = 0; x < kSide; ++x) {
-      row[x] = halfway[x][y];
-    }
-    Tile::spread(row, result);
-    TIERCEL_UNROLL
-    for (const Vector& coefficient : result) {
-      store(coefficient, target);
-      advance(target, tile.coefficient_stride);
-    }
-  }
-}
-
-template <class Tile>
-void transform_input(const WinogradInput& given) {
-  const WinogradInput tile = given;
-  int64_t channel = 0;
-  for (; channel + kLanes <= tile.channels; channel += kLanes) {
-    spread_channels<Tile>(tile, channel, Whole{});
-  }
-  if (channel < tile.channels) {
-    spread_channels<Tile>(tile, channel, Part{tile.channels - channel});
-  }
-}
-
-/// The rest of the epilogue, for a sum that began with the bias. Pass a local copy of `epilogue`:
-/// the compiler would read any other again after each store.
-template <class Access>
-HWY_INLINE void finish(Vector sum, const Epilogue& epilogue, int64_t addend_offset, float* target,
-                       Access access) {
-  if (epilogue.addend != nullptr) {
-    sum = hn::Add(sum, access.read(epilogue.addend + addend_offset));
-  }
-  access.write(clamp(sum, splat(epilogue.low), splat(epilogue.high)), target);
-}
-
-template <class Tile, class Access>
-HWY_INLINE void gather_channels(const WinogradOutput& tile, int64_t channel, Access access) {
-  constexpr int kSide = Tile::kInputs;
-  Vector halfway[kSide][Tile::kOutputs];
-  const float* source = tile.coefficients + channel;
-  TIERCEL_UNROLL
-  for (int y = 0; y < kSide; ++y) {
-    Vector row[kSide];
-    TIERCEL_UNROLL
-    for (Vector& coefficient : row) {
-      coefficient = load(source);
-      advance(source, tile.coefficient_stride);
-    }
-    Tile::gather(row, halfway[y]);
-  }
-  const Vector bias = load_bias(tile.epilogue, channel);
-  TIERCEL_UNROLL
-  for (int x = 0; x < Tile::kOutputs; ++x) {
-    Vector column[kSide];
-    Vector result[Tile::kOutputs];
-    TIERCEL_UNROLL
-    for (int y = 0; y < kSide; ++y) {
-      column[y] = halfway[y][x];
-    }
-    Tile::gather(column, result);
-    TIERCEL_UNROLL
-    for (int y = 0; y < Tile::kOutputs; ++y) {
-      if (HWY_LIKELY(x < tile.columns && y < tile.rows)) {
-        const int64_t pixel = y * tile.image_width + x;
-        finish(hn::Add(result[y], bias), tile.epilogue,
-               pixel * tile.epilogue.addend_stride + channel,
-               tile.output + pixel * tile.output_stride + channel, access);
+    for (int pair = 0; pair < points.pairs; ++pair) {
+      powers[pair][0] = 1;
+      for (int power = 1; power < kMaxWinogradSize; ++power) {
+        powers[pair][power] = powers[pair][power - 1] * points.magnitudes[pair];
       }
     }
   }
+
+  static constexpr void add_root(float (&polynomial)[kMaxPairs + 1], float root) {
+    for (int power = kMaxPairs; power > 0; --power) {
+      polynomial[power] = polynomial[power - 1] - root * polynomial[power];
+    }
+    polynomial[0] *= -root;
+  }
+};
+
+/// sum + factor * x, for a constant factor. Some processors have units that only add.
+HWY_INLINE Vector add_scaled(Vector sum, float factor, Vector x) {
+  if (factor == 1) {
+    return hn::Add(sum, x);
+  }
+  return factor == -1 ? hn::Sub(sum, x) : hn::MulAdd(splat(factor), x, sum);
 }
 
-template <class Tile>
-void transform_output(const WinogradOutput& given) {
-  const WinogradOutput tile = given;
-  int64_t channel = 0;
-  for (; channel + kLanes <= tile.channels; channel += kLanes) {
-    gather_channels<Tile>(tile, channel, Whole{});
+template <int kIndex>
+struct Transform {
+  static constexpr int kZeros = kPoints[kIndex].zeros;
+  static constexpr int kPairs = kPoints[kIndex].pairs;
+  static constexpr int kSize = kPoints[kIndex].size();
+  static constexpr Constants kConstants{kPoints[kIndex]};
+  /// A filter has two taps or more, but for the transform that does nothing.
+  static constexpr int kMaxOutputs = std::max(kSize - 1, 1);
+
+  /// Applies a row of `polynomials` to every other sample.
+  static HWY_INLINE Vector apply(int left_out, const Vector* samples) {
+    const int64_t degree = left_out == kPairs ? kPairs : kPairs - 1;
+    Vector sum = samples[2 * degree];
+    TIERCEL_UNROLL
+    for (int64_t power = 0; power < degree; ++power) {
+      sum = add_scaled(sum, kConstants.polynomials[left_out][power], samples[2 * power]);
+    }
+    return sum;
   }
-  if (channel < tile.channels) {
-    gather_channels<Tile>(tile, channel, Part{tile.channels - channel});
+
+  template <class Access>
+  static HWY_INLINE void spread_vector(const WinogradSpread& job, int64_t at, float* target,
+                                       Access access) {
+    Vector samples[kSize];
+    TIERCEL_UNROLL
+    for (int i = 0; i < kSize; ++i) {
+      samples[i] = access.read(job.sources[i] + at);
+    }
+    if constexpr (kZeros > 0) {
+      store(apply(kPairs, samples), target);
+      advance(target, job.target_stride);
+    }
+    TIERCEL_UNROLL
+    for (int pair = 0; pair < kPairs; ++pair) {
+      const Vector shared = apply(pair, samples + kZeros + 1);
+      const Vector opposed = apply(pair, samples + kZeros);
+      store(add_scaled(shared, kConstants.powers[pair][1], opposed), target);
+      advance(target, job.target_stride);
+      store(add_scaled(shared, -kConstants.powers[pair][1], opposed), target);
+      advance(target, job.target_stride);
+    }
+    store(apply(kPairs, samples + kZeros), target);
+  }
+
+  static void spread(const WinogradSpread& given) {
+    const WinogradSpread job = given;
+    const int64_t last = job.runs.length - kLanes;
+    for (int64_t run = 0; run < job.runs.count; ++run) {
+      const int64_t start = run * job.runs.source_step;
+      float* target = job.target + run * job.runs.target_step;
+      if (last < 0) {
+        spread_vector(job, start, target, Part{job.runs.length});
+        continue;
+      }
+      // The last vector overlaps the one before it.
+      for (int64_t next = 0; next < job.runs.length; next += kLanes) {
+        const int64_t at = std::min(next, last);
+        spread_vector(job, start + at, target + at, Whole{});
+      }
+    }
+  }
+
+  /// The coefficients of one vector, with those of each pair as their sum and their difference.
+  struct Terms {
+    Vector at_zero;
+    Vector by_parity[2][kMaxPairs];
+    Vector at_infinity;
+
+    HWY_INLINE Terms(const float* source, int64_t stride) : at_zero(load(source)) {
+      advance(source, kZeros * stride);
+      TIERCEL_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        const Vector positive = load(source);
+        const Vector negative = load(source + stride);
+        by_parity[0][pair] = hn::Add(positive, negative);
+        by_parity[1][pair] = hn::Sub(positive, negative);
+        advance(source, 2 * stride);
+      }
+      at_infinity = load(source);
+    }
+
+    /// Without `at_infinity`, which only the last output has.
+    HWY_INLINE Vector output(int index) const {
+      if constexpr (kPairs == 0) {
+        return hn::Zero(Floats());
+      }
+      constexpr int kFirst = kPairs / 2;  // Its magnitude is the likeliest to be 1.
+      Vector sum = hn::Mul(splat(kConstants.powers[kFirst][index]), by_parity[index % 2][kFirst]);
+      TIERCEL_UNROLL
+      for (int pair = 0; pair < kPairs; ++pair) {
+        if (pair != kFirst) {
+          sum = add_scaled(sum, kConstants.powers[pair][index], by_parity[index % 2][pair]);
+        }
+      }
+      return kZeros > 0 && index == 0 ? hn::Add(sum, at_zero) : sum;
+    }
+  };
+
+  static HWY_INLINE void gather_vector(const WinogradGather& job, const float* source,
+                                       float* target) {
+    const Terms terms(source, job.source_stride);
+    TIERCEL_UNROLL
+    for (int index = 0; index < kMaxOutputs; ++index) {
+      if (index + 1 == job.outputs) {
+        store(hn::Add(terms.output(index), terms.at_infinity), target);
+        return;
+      }
+      store(terms.output(index), target);
+      advance(target, job.target_stride);
+    }
+  }
+
+  static void gather(const WinogradGather& given) {
+    const WinogradGather job = given;
+    const int64_t last = std::max<int64_t>(job.runs.length - kLanes, 0);
+    for (int64_t run = 0; run < job.runs.count; ++run) {
+      const float* source = job.source + run * job.runs.source_step;
+      float* target = job.target + run * job.runs.target_step;
+      for (int64_t next = 0; next < job.runs.length; next += kLanes) {
+        const int64_t at = std::min(next, last);
+        gather_vector(job, source + at, target + at);
+      }
+    }
+  }
+
+  template <class Access>
+  static HWY_INLINE void finish_vector(const WinogradFinish& job, int64_t run, int64_t at,
+                                       Access access) {
+    const WinogradGather& rows = job.gather;
+    const Terms terms(rows.source + run * rows.runs.source_step + at, rows.source_stride);
+    const Vector bias = load(job.epilogue.bias + run * rows.runs.source_step + at);
+    float* target = rows.target + run * rows.runs.target_step + at;
+    int64_t addend = run * job.epilogue.addend_stride + at;
+    TIERCEL_UNROLL
+    for (int index = 0; index < kMaxOutputs; ++index) {
+      if (HWY_UNLIKELY(index < job.kept.begin)) {
+        continue;
+      }
+      Vector sum = hn::Add(terms.output(index), bias);
+      const bool is_last = index + 1 == job.kept.end;
+      if (is_last && job.kept.end == rows.outputs) {
+        sum = hn::Add(sum, terms.at_infinity);
+      }
+      if (job.epilogue.addend != nullptr) {
+        sum = hn::Add(sum, access.read(job.epilogue.addend + addend));
+        advance(addend, job.addend_row_stride);
+      }
+      access.write(clamp(sum, splat(job.epilogue.low), splat(job.epilogue.high)), target);
+      if (is_last) {
+        return;
+      }
+      advance(target, rows.target_stride);
+    }
+  }
+
+  static void finish(const WinogradFinish& given) {
+    const WinogradFinish job = given;
+    const int64_t length = job.gather.runs.length;
+    for (int64_t run = 0; run < job.gather.runs.count; ++run) {
+      int64_t at = 0;
+      for (; at + kLanes <= length; at += kLanes) {
+        finish_vector(job, run, at, Whole{});
+      }
+      if (at < length) {
+        finish_vector(job, run, at, Part{length - at});
+      }
+    }
+  }
+
+  static WinogradTransform describe() {
+    WinogradTransform transform{kSize, {}, kPoints[kIndex].error_gain, spread, gather, finish};
+    for (int pair = 0; pair < kPairs; ++pair) {
+      transform.points[kZeros + 2 * pair] = kConstants.powers[pair][1];
+      transform.points[kZeros + 2 * pair + 1] = -kConstants.powers[pair][1];
+    }
+    return transform;
+  }
+};
+
+template <int kWide>
+HWY_INLINE void combine_vectors(std::span<const float> factors, const float* source, int64_t stride,
+                                float* target) {
+  Vector sums[kWide];
+  TIERCEL_UNROLL
+  for (Vector& sum : sums) {
+    sum = hn::Zero(Floats());
+  }
+  for (const float factor : factors) {
+    TIERCEL_UNROLL
+    for (int v = 0; v < kWide; ++v) {
+      sums[v] = hn::MulAdd(splat(factor), load(source + v * kLanes), sums[v]);
+    }
+    source += stride;
+  }
+  TIERCEL_UNROLL
+  for (int v = 0; v < kWide; ++v) {
+    store(sums[v], target + v * kLanes);
   }
 }
 
-template <class Tile>
-WinogradKernels describe() {
-  return {Tile::kOutputs, Tile::kFilter.data(), transform_input<Tile>, transform_output<Tile>};
+void combine(std::span<const float> factors, const float* source, int64_t length, float* target) {
+  constexpr int kWide = 8;
+  int64_t at = 0;
+  for (; at + kWide * kLanes <= length; at += kWide * kLanes) {
+    combine_vectors<kWide>(factors, source + at, length, target + at);
+  }
+  for (; at < length; at += kLanes) {
+    combine_vectors<1>(factors, source + at, length, target + at);
+  }
 }
 
 }  // namespace
 
 void install_winograd(Microkernels& table) {
-  table.winograd = {describe<SmallTile>(), describe<LargeTile>()};
+  static const std::array transforms{Transform<0>::describe(), Transform<1>::describe(),
+                                     Transform<2>::describe(), Transform<3>::describe(),
+                                     Transform<4>::describe(), Transform<5>::describe()};
+  static const WinogradKernels kernels{transforms, kProductVectors * kLanes, multiply_coefficient,
+                                       combine};
+  table.winograd = &kernels;
 }
 
 }  // namespace tiercel::HWY_NAMESPACE

@@ -146,7 +146,7 @@ TEST_P(FastKernels, WinogradConvolution) {
   check(
       "input x float32[1,67,2,98] const w float32[69,67,3,3] c = Conv(x, w) pads=[1,1,1,1] return "
       "c");
-  EXPECT_THAT(used_, IsSupersetOf({"winograd2x2", "winograd4x4"}));
+  EXPECT_THAT(used_, Contains(::testing::StartsWith("winograd")));
 }
 
 TEST_P(FastKernels, TransposedConvolution) {
