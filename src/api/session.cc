@@ -128,11 +128,14 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
   try {
     const Measurement compiling(recorder, kCompilePhase);
     Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
-    Program program = compile(
-        graph, {options.optimization, backend.get(), gpu.get(), options.allow_cpu_fallback});
-    if (source.file) {
-      source.file->release_pages();
-    }
+    const auto release_pages = [&] {
+      if (source.file) {
+        source.file->release_pages();
+      }
+    };
+    Program program = compile(graph, {options.optimization, backend.get(), gpu.get(),
+                                      options.allow_cpu_fallback, release_pages});
+    release_pages();
     compiling.finish();
     log(LogLevel::kVerbose, [&] { return "graph:\n" + to_text(graph) + describe_steps(program); });
     log(LogLevel::kInfo, [&] {

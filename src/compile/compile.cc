@@ -137,6 +137,20 @@ class Emitter {
     return options_.backend(node.place).make_kernel(graph_, node, *weights_);
   }
 
+  /// Keeps a model from being in memory twice, as it was read and as it is packed.
+  void release_constants(const Node& node) {
+    constexpr int64_t kBytesAtOnce = int64_t{4} << 20;
+    for (const ValueId input : node.inputs) {
+      if (const Tensor* constant = graph_.constant(input)) {
+        unreleased_bytes_ += byte_count(constant->dtype(), constant->shape());
+      }
+    }
+    if (unreleased_bytes_ >= kBytesAtOnce) {
+      options_.release_sources();
+      unreleased_bytes_ = 0;
+    }
+  }
+
   void add_step(const Node& node) {
     Step step{node.definition, node.origin, node.attributes};
     step.place = node.subgraphs.empty() ? node.place : Place::kHost;
@@ -146,6 +160,7 @@ class Emitter {
           std::make_shared<Program>(compile_graph(*subgraph, options_, weights_)));
     }
     step.kernel = make_kernel(node, step);
+    release_constants(node);
     const uint32_t packed = step.kernel ? step.kernel->traits().packed_inputs : 0;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const ValueId input = node.inputs[i];
@@ -169,6 +184,7 @@ class Emitter {
   std::shared_ptr<WeightStore> weights_;
   std::vector<ValueId> ids_;
   Program program_;
+  int64_t unreleased_bytes_ = 0;
 };
 
 std::vector<Range> find_replayable(const std::vector<Step>& steps) {

@@ -1,6 +1,8 @@
 // From an imported graph to a Program.
 #pragma once
 
+#include <functional>
+
 #include "ops/backend.h"
 #include "runtime/program.h"
 #include "tiercel/session.h"
@@ -16,6 +18,9 @@ struct CompileOptions {
   Backend* device = nullptr;
   /// Whether the host may compute what the device does not.
   bool allows_fallback = true;
+  /// Called whenever some megabytes of constants have been packed, to give back the memory that
+  /// they were read from. They must stay readable.
+  std::function<void()> release_sources = [] {};
 
   Backend& backend(Place place) const { return place == Place::kHost ? *host : *device; }
 };
