@@ -35,7 +35,7 @@ TEST(Placement, CopiesOnlyAtTheBordersAndUploadsWeightsOnce) {
       a = MatMul(x, w)
       b = Reshape(a, shape)
       c = Mul(b, k)
-      d = Erf(c)
+      d = Cos(c)
       e = Add(d, c)
       return e)";
   MockDevice device({"MatMul", "Mul", "Add"});

@@ -282,7 +282,7 @@ TEST(MemoryPlan, ReusesSlotsAndComputesInPlace) {
 
 TEST(MemoryPlan, HasPartsOfAConcatWrittenInPlace) {
   const std::string text =
-      conv("d = Conv(c, w) e = Abs(d) f = Conv(e, w) j = Concat(c, e, f) axis=1 return j");
+      conv("d = Conv(c, w) e = Cos(d) f = Conv(e, w) j = Concat(c, e, f) axis=1 return j");
   const Compiled compiled(text);
   std::vector<int64_t> offsets;
   for (const ValuePlan& value : compiled.program().values) {
