@@ -38,6 +38,11 @@ void rewrite(Graph& graph, const CompileOptions& options) {
       fuse_host_activations(graph);
     }
   }
+  const bool tunes_for_host =
+      options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
+  if (tunes_for_host) {
+    gather_channel_norms(graph);
+  }
   widen_half_floats(graph, [&](const Node& node) {
     // No device has a kernel for these, and yet they leave a tensor where it is.
     const bool reads_no_elements =
@@ -48,6 +53,10 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   use_channels_last(
       graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
   tidy();
+  if (tunes_for_host) {
+    merge_moves(graph);
+    activate_channel_norms(graph);
+  }
 }
 
 /// An output that is an input's memory could be overwritten while outputs are handed over.

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <limits>
 #include <map>
-#include <numeric>
+
+#include "compile/nesting.h"
 
 namespace tiercel {
 namespace {
@@ -29,18 +30,18 @@ class Planner {
   explicit Planner(Program& program)
       : program_(program),
         values_(program.values),
-        roots_(values_.size()),
-        storage_of_(values_.size(), kAbsent) {
-    std::iota(roots_.begin(), roots_.end(), 0);
-  }
+        roots_(nest_values(program)),
+        storage_of_(values_.size(), kAbsent) {}
 
   void plan() {
-    embed_concat_parts();
     find_storages();
     assign_slots();
     for (const Step& step : program_.steps) {
       for (const ValueId output : step.outputs) {
         values_[output].slot = step.kernel ? slot_of(output) : kAbsent;
+        if (values_[output].pitch != 0) {
+          program_.slots[values_[output].slot].values.push_back(output);
+        }
       }
     }
     std::vector<bool> claimed(program_.slots.size());
@@ -59,51 +60,6 @@ class Planner {
   int slot_of(ValueId id) const {
     const int storage = storage_of_[roots_[id]];
     return storage == kAbsent ? kAbsent : storages_[storage].slot;
-  }
-
-  /// For each value, how many of those who write or read it need it dense.
-  std::vector<int> count_dense_uses() const {
-    std::vector<int> counts(values_.size(), 1);
-    for (const Step& step : program_.steps) {
-      const KernelTraits traits = traits_of(step);
-      counts[step.outputs[0]] = traits.pitched_output ? 0 : 2;
-      for (size_t i = 0; i < step.inputs.size(); ++i) {
-        if (step.inputs[i] != kAbsent && !in_mask(traits.pitched_inputs, i)) {
-          ++counts[step.inputs[i]];
-        }
-      }
-    }
-    for (const ValueId output : program_.outputs) {
-      ++counts[output];
-    }
-    return counts;
-  }
-
-  void embed_concat_parts() {
-    const std::vector<int> dense_uses = count_dense_uses();
-    for (const Step& step : program_.steps) {
-      if (step.definition->name != "Concat" || step.late) {
-        continue;
-      }
-      const ValuePlan& whole = values_[step.outputs[0]];
-      const Dims& shape = *whole.type.shape;
-      const size_t axis = normalize_axis(step.attributes.get<int64_t>("axis"), shape.size());
-      if (axis + 1 != shape.size() || !shape.back().is_number() || whole.place != Place::kHost) {
-        continue;
-      }
-      int64_t position = 0;
-      for (const ValueId id : step.inputs) {
-        ValuePlan& part = values_[id];
-        const Dims& own = *part.type.shape;
-        // The one dense use is this Concat's, which finds the part in place and copies nothing.
-        if (dense_uses[id] == 1 && std::equal(own.begin(), own.end() - 1, shape.begin())) {
-          roots_[id] = step.outputs[0];
-          part.byte_offset = position * element_size(part.type.dtype);
-          part.pitch = shape.back().number();
-        }
-        position += own.back().number();
-      }
-    }
   }
 
   /// The last step that needs each root's memory.
@@ -227,7 +183,7 @@ class Planner {
 
   Program& program_;
   std::vector<ValuePlan>& values_;
-  /// For a view or a part of a Concat, the value whose memory it is; for others, itself.
+  /// For a view or a part of a wider value, the value whose memory it is; for others, itself.
   std::vector<ValueId> roots_;
   /// By root. Inputs, constants and sequences have none.
   std::vector<int> storage_of_;

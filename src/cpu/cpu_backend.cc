@@ -32,8 +32,8 @@ class CpuBackend final : public Backend {
   }
 
   bool prefers_channels_last(const Graph& graph, const Node& node) const override {
-    return kernels_ != nullptr &&
-           (has_fast_conv(graph, node) || has_fast_pool(graph, node) || is_integer_conv(node));
+    return kernels_ != nullptr && (has_fast_conv(graph, node) || has_fast_pool(graph, node) ||
+                                   has_fast_channel_norm(graph, node) || is_integer_conv(node));
   }
 
   std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node,
@@ -49,13 +49,13 @@ class CpuBackend final : public Backend {
       return first_offered(
           request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
                     make_softmax, make_column_conv, make_column_transposed_conv,
-                    make_dequantized_matmul, make_quantizer});
+                    make_dequantized_matmul, make_quantizer, make_copy, make_shuffle, make_resize, make_pad});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,
                                      make_depthwise_conv, make_direct_conv});
     }
-    return first_offered(request, {make_pool});
+    return first_offered(request, {make_pool, make_channel_norm});
   }
 
  private:

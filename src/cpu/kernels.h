@@ -43,6 +43,16 @@ std::unique_ptr<Kernel> make_column_transposed_conv(const KernelRequest& request
 /// For pools with channels last.
 std::unique_ptr<Kernel> make_pool(const KernelRequest& request);
 
+/// For instance and group norms with channels last.
+bool has_fast_channel_norm(const Graph& graph, const Node& node);
+std::unique_ptr<Kernel> make_channel_norm(const KernelRequest& request);
+
+// For nodes that move floats, in any layout.
+std::unique_ptr<Kernel> make_copy(const KernelRequest& request);
+std::unique_ptr<Kernel> make_shuffle(const KernelRequest& request);
+std::unique_ptr<Kernel> make_resize(const KernelRequest& request);
+std::unique_ptr<Kernel> make_pad(const KernelRequest& request);
+
 /// QLinearConv and ConvInteger, which are fastest with channels last.
 bool is_integer_conv(const Node& node);
 /// For those in either layout, QLinearMatMul and MatMulInteger.

@@ -25,7 +25,7 @@ std::span<const Microkernels> available_microkernels() {
         table.name = name;
         for (const auto install :
              {install_depthwise, install_elementwise, install_gemm, install_narrow_gemm,
-              install_pool, install_rescale, install_winograd}) {
+              install_pixels, install_pool, install_rescale, install_winograd}) {
           install(target, table);
         }
       }

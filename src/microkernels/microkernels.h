@@ -83,6 +83,52 @@ struct PoolWindow {
   float scale;  ///< Of a sum.
 };
 
+/// Pixels with channels last.
+struct PixelRun {
+  const float* data;
+  int64_t stride;
+  int64_t count;
+  int64_t channels;
+};
+
+/// For each channel: a number near its mean, the sum of the deviations from that, and the sum of
+/// their squares. The three are written in whole vectors.
+struct PixelMoments {
+  PixelRun pixels;
+  float* centers;
+  float* sums;
+  float* squares;
+};
+
+/// (x - center) * factor for each channel, and then an epilogue with a bias and no addend.
+struct PixelScaling {
+  PixelRun pixels;
+  const float* centers;  ///< Padded to whole vectors, as the factors are.
+  const float* factors;
+  float* output;  ///< May be the input.
+  int64_t output_stride;
+  Epilogue epilogue;
+};
+
+struct BlendTap {
+  int64_t offset;
+  float weight;
+};
+
+/// Output pixels that are weighted sums of input pixels. A single tap is copied, without its
+/// weight.
+struct PixelBlend {
+  const float* input;
+  int64_t input_step = 0;  ///< From one output pixel to the next, as `tap_step` is.
+  const BlendTap* taps;
+  int64_t tap_count;
+  int64_t tap_step = 0;
+  int64_t pixels;
+  int64_t channels;
+  float* output;
+  int64_t output_stride;
+};
+
 /// See microkernels/winograd.h.
 struct WinogradKernels;
 
@@ -144,6 +190,9 @@ struct Microkernels {
   void (*depthwise)(const DepthwiseRow&);
   void (*max_pool)(const PoolWindow&);
   void (*sum_pool)(const PoolWindow&);
+  void (*measure_pixels)(const PixelMoments&);
+  void (*scale_pixels)(const PixelScaling&);
+  void (*blend)(const PixelBlend&);
   const WinogradKernels* winograd;
   void (*binary)(BinaryKind, const BinaryBlock&);
   /// `output` may be `input`, in both.

@@ -17,6 +17,7 @@ void install_depthwise(Target target, Microkernels& table);
 void install_elementwise(Target target, Microkernels& table);
 void install_gemm(Target target, Microkernels& table);
 void install_narrow_gemm(Target target, Microkernels& table);
+void install_pixels(Target target, Microkernels& table);
 void install_pool(Target target, Microkernels& table);
 void install_rescale(Target target, Microkernels& table);
 void install_winograd(Target target, Microkernels& table);

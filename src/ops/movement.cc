@@ -16,14 +16,16 @@ SmallVector<T> permuted(const SmallVector<T>& items, const Sizes& order) {
   return result;
 }
 
-/// Fills the dense output, seen with `shape`, from the first input.
+/// Fills the output, which must be dense if it is seen with another shape than its own.
 StridedCopy gather_into_output(const KernelContext& context, const Sizes& shape,
                                const Sizes& strides, int64_t offset = 0) {
-  return {
-      shape, {context.input(0).at(offset), strides}, {context.output().data, dense_strides(shape)}};
+  const Operand& output = context.output();
+  return {shape,
+          {context.input(0).at(offset), strides},
+          {output.data, output.pitch != 0 ? output.strides() : dense_strides(shape)}};
 }
 
-/// The same for the input seen with `shape`, and its axes put in `order`.
+/// The same for the dense input seen with `shape`, and its axes put in `order`.
 StridedCopy transpose_into_output(const KernelContext& context, const Sizes& shape,
                                   const Sizes& order) {
   return gather_into_output(context, permuted(shape, order), permuted(dense_strides(shape), order));
@@ -49,8 +51,9 @@ void infer_transpose(ShapeContext& context) {
 }
 
 void list_transpose(const KernelContext& context, CopyVisitor visit) {
-  const Sizes& shape = context.input(0).shape;
-  visit(transpose_into_output(context, shape, permutation(context.attributes, shape.size())));
+  const Operand& input = context.input(0);
+  const Sizes order = permutation(context.attributes, input.shape.size());
+  visit(gather_into_output(context, context.output().shape, permuted(input.strides(), order)));
 }
 
 void infer_concat(ShapeContext& context) {

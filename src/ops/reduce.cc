@@ -6,6 +6,7 @@
 
 #include "ops/fold_axes.h"
 #include "ops/op_def.h"
+#include "ops/size_magnitude.h"
 
 namespace tiercel {
 namespace {
@@ -17,6 +18,25 @@ void infer_reduce(ShapeContext& context) {
   } else if (context.attributes.flag("keepdims", true)) {
     context.output().shape = context.late_dims(rank);
   }
+}
+
+/// Exporters count elements by the product of some sizes.
+void infer_product(ShapeContext& context) {
+  infer_reduce(context);
+  Type& output = context.output();
+  const std::optional<Dims> factors = context.contents(0);
+  if (!factors || !output.shape || !all_numbers(*output.shape) || product(*output.shape) != 1 ||
+      (output.dtype != DType::kInt32 && output.dtype != DType::kInt64)) {
+    return;
+  }
+  Dim total = 1;
+  for (const Dim factor : *factors) {
+    // What fits 32 bits twice cannot overflow.
+    if (!is_modest(factor, DType::kInt32) || !is_modest(total = total * factor, DType::kInt32)) {
+      return;
+    }
+  }
+  output.contents = Dims{total};
 }
 
 /// What is done to each total.
@@ -78,7 +98,7 @@ void reduce(KernelContext& context, Fold fold, Finish finish) {
 template <Fold kFold, Finish kFinish = Finish::kNothing>
 constexpr OpDef reduction(std::string_view name) {
   const KernelFunction run = [](KernelContext& context) { reduce(context, kFold, kFinish); };
-  return {name, {1, 2}, infer_reduce, run, 0, 1};
+  return {name, {1, 2}, kFold == Fold::kProduct ? infer_product : infer_reduce, run, 0, 1};
 }
 
 constexpr auto kOps = std::to_array<OpDef>({

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "ops/builder.h"
+#include "ops/movement.h"
 #include "ops/norms.h"
 #include "ops/op_def.h"
 #include "ops/window.h"
@@ -31,21 +32,58 @@ Integers moved_axes(std::span<const int64_t> axes, size_t rank) {
   return moved;
 }
 
+/// How many of a node's first inputs would have to change their layout with it.
+size_t count_data_inputs(const Node& node) {
+  const bool all_are_data = node.definition->has(kElementwise) || node.op == "Concat";
+  return all_are_data ? node.inputs.size() : std::min<size_t>(node.inputs.size(), 1);
+}
+
+/// For each value, whether it goes on to be read with channels last.
+std::vector<bool> find_wanted(const Graph& graph, NodePredicate is_chosen) {
+  constexpr auto kCarriers =
+      std::to_array<std::string_view>({"Concat", "Gather", "Pad", "Resize", "Slice", "Split"});
+  std::vector<bool> wanted(graph.value_count());
+  const std::vector<NodeId> schedule = graph.schedule();
+  for (auto id = schedule.rbegin(); id != schedule.rend(); ++id) {
+    const Node& node = graph.node(*id);
+    const bool carries = node.definition->has(kElementwise) || is_channel_norm(node.op) ||
+                         std::ranges::count(kCarriers, node.op) > 0;
+    const bool wants =
+        carries ? std::ranges::any_of(node.outputs, [&](ValueId output) { return wanted[output]; })
+                : graph.type(node.outputs[0]).shape && is_chosen(node);
+    const bool restores = node.op == "Transpose" && graph.type(node.outputs[0]).has_rank(4) &&
+                          to_shape(permutation(node.attributes, 4)) == to_channels_last(4);
+    for (size_t i = 0; i < count_data_inputs(node) && (wants || restores); ++i) {
+      if (node.inputs[i] != kAbsent) {
+        wanted[node.inputs[i]] = true;
+      }
+    }
+  }
+  return wanted;
+}
+
+/// What the pass knows about the graph's values.
+struct Layouts {
+  std::vector<bool> wanted;
+  /// From the output of each restoring Transpose to its input.
+  std::unordered_map<ValueId, ValueId> carried = {};
+  /// From any other value, and the rank it is broadcast to, to its channels-last form.
+  std::map<std::pair<ValueId, size_t>, ValueId> transposed = {};
+};
+
 class LayoutChange {
  public:
-  LayoutChange(Graph& graph, const Node& node, std::unordered_map<ValueId, ValueId>& carried,
-               std::map<std::pair<ValueId, size_t>, ValueId>& transposed)
+  LayoutChange(Graph& graph, const Node& node, Layouts& layouts)
       : graph_(graph),
         original_(node),
         node_(node),
         rank_(graph.type(node.outputs[0]).shape->size()),
         builder_(graph, node.origin),
-        carried_(carried),
-        transposed_(transposed) {}
+        layouts_(layouts) {}
 
   /// A norm is as fast in either layout, so it takes the one that its input has.
   void follow_with_norm() {
-    if (carried_.contains(node_.inputs[0])) {
+    if (is_worth_following(node_.inputs[0])) {
       node_.attributes.set(kChannelsLast, 1);
       convert_input(0);
       finish();
@@ -63,13 +101,9 @@ class LayoutChange {
 
   /// Converts a node that works in either layout, if an input already has its channels last.
   void follow() {
-    const bool all_are_data = node_.definition->has(kElementwise) || node_.op == "Concat";
-    const size_t data_inputs =
-        all_are_data ? node_.inputs.size() : std::min<size_t>(node_.inputs.size(), 1);
-    const bool worthwhile =
-        std::any_of(node_.inputs.begin(), node_.inputs.begin() + data_inputs, [&](ValueId input) {
-          return carried_.contains(input) && graph_.type(input).has_rank(rank_);
-        });
+    const size_t data_inputs = count_data_inputs(node_);
+    const bool worthwhile = std::any_of(node_.inputs.begin(), node_.inputs.begin() + data_inputs,
+                                        [&](ValueId input) { return is_worth_following(input); });
     if (worthwhile && (node_.definition->has(kElementwise) || move_axes())) {
       for (size_t i = 0; i < data_inputs; ++i) {
         convert_input(i);
@@ -79,6 +113,21 @@ class LayoutChange {
   }
 
  private:
+  /// If the result would be transposed anyway, that is better done to an input that has just been
+  /// rearranged: the two copies merge or cancel.
+  bool is_worth_following(ValueId input) const {
+    if (input == kAbsent || !graph_.type(input).has_rank(rank_) || rank_ < 3) {
+      return false;
+    }
+    const auto is_wanted = [&](ValueId output) { return layouts_.wanted[output]; };
+    const auto comes_from = [&](std::string_view op) {
+      return graph_.producer(behind_views(graph_, input), op) != nullptr;
+    };
+    return layouts_.carried.contains(input) ||
+           (std::ranges::any_of(original_.outputs, is_wanted) &&
+            (comes_from("Transpose") || comes_from("DepthToSpace") || comes_from("SpaceToDepth")));
+  }
+
   /// Makes the axes that the node names those of the new layout. Returns false if it cannot.
   bool move_axes() {
     Attributes& attributes = node_.attributes;
@@ -92,6 +141,13 @@ class LayoutChange {
       attributes.set("axes", axes.empty() ? to_channels_first(rank_) : moved_axes(axes, rank_));
       return true;
     }
+    if (node_.op == "Softmax" && normalize_axis(attributes.integer("axis", -1), rank_) == 1) {
+      attributes.set("axis", -1);
+      return true;
+    }
+    if (node_.op.starts_with("Reduce")) {
+      return attributes.flag("keepdims", true) && move_reduced_axes();
+    }
     if (node_.op == "Pad") {
       return move_axes_input(3, rank_);
     }
@@ -100,6 +156,20 @@ class LayoutChange {
       return count.is_number() && move_axes_input(3, count.number());
     }
     return false;
+  }
+
+  /// A reduction may name an axis twice.
+  bool move_reduced_axes() {
+    const Tensor* given = graph_.constant(node_.input(1));
+    if (given == nullptr) {
+      return false;
+    }
+    Integers axes;
+    for (const int64_t axis : to_vector<int64_t>(*given)) {
+      axes.push_back(moved_axes(std::array{axis}, rank_)[0]);
+    }
+    node_.inputs[1] = builder_.integers(axes);
+    return true;
   }
 
   /// If the input is left out, it means the first `default_count` axes.
@@ -121,11 +191,12 @@ class LayoutChange {
     if (std::all_of(shape.begin(), shape.end(), [](Dim dim) { return dim == 1; })) {
       return;
     }
-    if (const auto found = carried_.find(input); found != carried_.end() && shape.size() == rank_) {
+    if (const auto found = layouts_.carried.find(input);
+        found != layouts_.carried.end() && shape.size() == rank_) {
       input = found->second;
       return;
     }
-    const auto [entry, is_new] = transposed_.try_emplace({input, rank_});
+    const auto [entry, is_new] = layouts_.transposed.try_emplace({input, rank_});
     if (is_new) {
       const Integers missing = to_shape(all_axes(rank_ - shape.size()));
       const ValueId full =
@@ -140,7 +211,7 @@ class LayoutChange {
     for (size_t i = 0; i < results.size(); ++i) {
       const ValueId restored =
           builder_.add("Transpose", {results[i]}, {{"perm", to_channels_first(rank_)}});
-      carried_[restored] = results[i];
+      layouts_.carried[restored] = results[i];
       graph_.replace(original_.outputs[i], restored);
     }
   }
@@ -150,8 +221,7 @@ class LayoutChange {
   Node node_;
   size_t rank_;
   Builder builder_;
-  std::unordered_map<ValueId, ValueId>& carried_;
-  std::map<std::pair<ValueId, size_t>, ValueId>& transposed_;
+  Layouts& layouts_;
 };
 
 /// A Transpose needs a known rank, and elements of whole bytes.
@@ -166,19 +236,16 @@ bool has_transposable_values(const Graph& graph, const Node& node) {
 }  // namespace
 
 void use_channels_last(Graph& graph, NodePredicate is_chosen) {
-  // From the output of each restoring Transpose to its input.
-  std::unordered_map<ValueId, ValueId> carried;
-  // From any other value, and the rank it is broadcast to, to its channels-last form.
-  std::map<std::pair<ValueId, size_t>, ValueId> transposed;
+  Layouts layouts{find_wanted(graph, is_chosen)};
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
     const bool chosen = graph.type(node.outputs[0]).shape && is_chosen(node);
     if (chosen && is_channel_norm(node.op)) {
-      LayoutChange(graph, node, carried, transposed).follow_with_norm();
+      LayoutChange(graph, node, layouts).follow_with_norm();
     } else if (chosen) {
-      LayoutChange(graph, node, carried, transposed).convert_windowed();
+      LayoutChange(graph, node, layouts).convert_windowed();
     } else if (has_transposable_values(graph, node)) {
-      LayoutChange(graph, node, carried, transposed).follow();
+      LayoutChange(graph, node, layouts).follow();
     }
   }
   graph.remove_unused();

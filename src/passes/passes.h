@@ -44,6 +44,16 @@ void widen_half_floats(Graph& graph, NodePredicate is_chosen);
 /// layout through the nodes between them, which may include the chosen norms.
 void use_channels_last(Graph& graph, NodePredicate is_chosen);
 
+/// Gathers group norms that are written as instance norms, and takes constants for each channel
+/// into the scale and bias of either. It must come before `use_channels_last`.
+void gather_channel_norms(Graph& graph);
+
+/// Merges activations into the host's instance and group norms that have their channels last.
+void activate_channel_norms(Graph& graph);
+
+/// Makes one copy, or none, of nodes that only rearrange elements, and separates large max pools.
+void merge_moves(Graph& graph);
+
 /// Whether a chain may compute a result again for each element that it is broadcast to.
 enum class Repeats { kIfCheap, kNever };
 

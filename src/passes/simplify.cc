@@ -77,6 +77,17 @@ Replacement shuffle_as_gather(const Match& match, Builder& builder) {
   return builder.add("Gather", {match["x"], builder.integers(sources)}, {{"axis", 1}});
 }
 
+/// Sizes that depend on data are read at run time, which is no reason to make the copy.
+Replacement shape_before_transpose(const Match& match, Builder& builder) {
+  const Attributes& attributes = match.root().attributes;
+  if (!builder.graph().type(match["x"]).shape || attributes.integer("start", 0) != 0 ||
+      attributes.has("end")) {
+    return std::nullopt;
+  }
+  const Integers order = to_shape(permutation_of(builder.graph(), match.node("moved")));
+  return builder.add("Gather", {builder.add("Shape", {match["x"]}), builder.integers(order)});
+}
+
 /// The driver accepts this only where the node changes neither type nor shape.
 Replacement first_input(const Match& match, Builder& /*builder*/) { return match["x"]; }
 
@@ -106,6 +117,8 @@ void simplify(Graph& graph) {
       Rule{one_of({"Expand", "Tile"}, {x, constant("sizes")}), first_input},
       Rule{op("Reshape", {op("Transpose", {op("Reshape", {x}).as("grouped")}).as("swapped")}),
            shuffle_as_gather},
+      Rule{op("Shape", {op("Transpose", {x}).as("moved")}), shape_before_transpose,
+           Sharing::kAllowed},
       Rule{op("Concat", {x}), single_part},
       Rule{op("IsInf", {op("Cast", {x}).as("wide")}), test_before_widening},
   };

@@ -11,6 +11,15 @@ namespace {
 // would seem to the processor to alias.
 constexpr int64_t kSlotStagger = 5 * kAlignment;
 
+/// With a pitch, the bytes of as many whole rows.
+int64_t spanned_bytes(const Operand& operand) {
+  Sizes shape = operand.shape;
+  if (operand.pitch != 0) {
+    shape.back() = operand.pitch;
+  }
+  return byte_count(operand.dtype, shape);
+}
+
 }  // namespace
 
 Frame::Frame(const Program& program)
@@ -107,7 +116,7 @@ void Frame::lay_out_arenas() {
     if (!slot.late) {
       int64_t bytes = 0;
       for (const ValueId value : slot.values) {
-        bytes = std::max(bytes, operands_[value].byte_size());
+        bytes = std::max(bytes, spanned_bytes(operands_[value]));
       }
       int64_t& total = totals[static_cast<size_t>(slot.place)];
       slot_offsets_[index] = total;

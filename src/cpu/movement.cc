@@ -1,0 +1,99 @@
+// Transpose, Slice, Concat and their like, and the Gather that is a channel shuffle.
+#include "cpu/copy.h"
+#include "cpu/kernels.h"
+#include "ops/shape_context.h"
+
+namespace tiercel {
+namespace {
+
+class CopyKernel final : public Kernel {
+ public:
+  CopyKernel(CopyLister list, KernelTraits traits) : list_(list), traits_(traits) {}
+
+  std::string_view name() const override { return "copy"; }
+  KernelTraits traits() const override { return traits_; }
+
+  void run(KernelContext& context) const override {
+    list_(context, [&](const StridedCopy& copy) {
+      // The memory plan may have made the output a view of the very elements that it is to hold.
+      if (copy.source.data != copy.target.data) {
+        copy_floats(context.pool, copy);
+      }
+    });
+  }
+
+ private:
+  CopyLister list_;
+  KernelTraits traits_;
+};
+
+/// Deals out the members of `groups` groups in turn, which transposes one axis seen as two.
+class ShuffleKernel final : public Kernel {
+ public:
+  ShuffleKernel(size_t axis, int64_t groups) : axis_(axis), groups_(groups) {}
+
+  std::string_view name() const override { return "shuffle"; }
+  KernelTraits traits() const override { return {.pitched_inputs = 1, .pitched_output = true}; }
+
+  void run(KernelContext& context) const override {
+    const Operand& input = context.input(0);
+    const Operand& output = context.output();
+    const int64_t members = input.shape[axis_] / groups_;
+    const Sizes source = input.strides();
+    const Sizes target = output.strides();
+    copy_floats(context.pool,
+                {split(input.shape, members, groups_),
+                 {input.data, split(source, source[axis_], source[axis_] * members)},
+                 {output.data, split(target, target[axis_] * groups_, target[axis_])}});
+  }
+
+ private:
+  Sizes split(const Sizes& items, int64_t first, int64_t second) const {
+    Sizes result = Sizes::from(items.slice(0, axis_));
+    result.append(std::array{first, second});
+    result.append(items.slice(axis_ + 1, items.size()));
+    return result;
+  }
+
+  size_t axis_;
+  int64_t groups_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_copy(const KernelRequest& request) {
+  const std::string_view op = request.node.op;
+  const CopyLister list = find_copy_lister(op);
+  if (list == nullptr) {
+    return nullptr;
+  }
+  const bool takes_pitches = op == "Concat" || op == "Slice" || op == "Split" || op == "Transpose";
+  return std::make_unique<CopyKernel>(list, KernelTraits{.pitched_inputs = takes_pitches ? ~0U : 0U,
+                                                         .pitched_output = takes_pitches});
+}
+
+std::unique_ptr<Kernel> make_shuffle(const KernelRequest& request) {
+  const Node& node = request.node;
+  const Tensor* indices = node.op == "Gather" ? request.graph.constant(node.inputs[1]) : nullptr;
+  if (indices == nullptr || indices->shape().size() != 1 || indices->size() < 4 ||
+      !request.graph.type(node.inputs[0]).shape) {
+    return nullptr;
+  }
+  const Dims& shape = *request.graph.type(node.inputs[0]).shape;
+  const size_t axis = normalize_axis(node.attributes.integer("axis", 0), shape.size());
+  const Integers sources = to_vector<int64_t>(*indices);
+  const int64_t count = std::ssize(sources);
+  const int64_t members = sources[1];
+  if (shape[axis] != count || members < 1 || count % members != 0) {
+    return nullptr;
+  }
+  const int64_t groups = count / members;
+  for (int64_t i = 0; i < count; ++i) {
+    if (sources[i] != i % groups * members + i / groups) {
+      return nullptr;
+    }
+  }
+  return std::make_unique<ShuffleKernel>(axis, groups);
+}
+
+}  // namespace tiercel
