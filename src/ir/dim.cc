@@ -182,8 +182,9 @@ Dim unless_zero(Dim a, Dim b) {
   if (a.is_number()) {
     return a == 0 ? b : a;
   }
-  // What is broadcast with 0 is 0.
-  return includes(b, a) || b == 0 ? a : make(Kind::kUnlessZero, a, b);
+  // What is broadcast with 0 is 0, and multiples of one size are 0 together.
+  const bool are_multiples = split(a, Kind::kProduct, 1).base == split(b, Kind::kProduct, 1).base;
+  return includes(b, a) || are_multiples || b == 0 ? a : make(Kind::kUnlessZero, a, b);
 }
 
 Dim product(std::span<const Dim> dims) {
