@@ -47,9 +47,10 @@ class CpuBackend final : public Backend {
     }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(
-          request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
-                    make_softmax, make_column_conv, make_column_transposed_conv,
-                    make_dequantized_matmul, make_quantizer, make_copy, make_shuffle, make_resize, make_pad});
+          request,
+          {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
+           make_softmax, make_column_conv, make_column_transposed_conv, make_dequantized_matmul,
+           make_quantizer, make_copy, make_shuffle, make_resize, make_pad});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,

@@ -11,7 +11,7 @@ POOL = "MaxPool<kernel_shape=[1, 1]>"
 
 
 def model_of(shape, body, **constants):
-    """`body` takes x to y. A list is a constant of int64, and a tuple the shape of one of floats."""
+    """`body` takes x to y. A list is a constant of int64, and a tuple a shape of floats."""
     random = np.random.default_rng(0)
     model = parse_model(f"g (float{shape} x) => (float[] y) {{ {body} }}")
     for name, value in constants.items():
@@ -107,7 +107,8 @@ def test_parts_that_lie_within_wider_values(steps_of, parts):
 
 
 def test_parts_of_a_concat_that_turn_out_to_differ():
-    body = f"a = {POOL}(x)  b = MaxPool<kernel_shape=[9, 9], strides=[9, 9]>(x)  y = Concat<axis=1>(b, a)"
+    body = f"""a = {POOL}(x)  b = MaxPool<kernel_shape=[9, 9], strides=[9, 9]>(x)
+        y = Concat<axis=1>(b, a)"""
     model, _ = model_of([1, 16, 1, 1], body)
     for axis in (2, 3):
         model.graph.input[0].type.tensor_type.shape.dim[axis].dim_param = f"size{axis}"
