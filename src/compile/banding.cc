@@ -46,9 +46,10 @@ void find_banded_steps(Program& program) {
     for (; count < kMaxBandedSteps && first + count < steps.size(); ++count) {
       const Step& step = steps[first + count];
       const LineKernel* kernel = line_kernel_of(program, step);
-      if (kernel == nullptr || (room -= kernel->weight_bytes()) < 0) {
+      if (kernel == nullptr || kernel->weight_bytes() > room) {
         break;
       }
+      room -= kernel->weight_bytes();
       if (count > 0) {
         const ValueId between = steps[first + count - 1].outputs[0];
         if (step.inputs[0] != between || readers[between] != 1) {
