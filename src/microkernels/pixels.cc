@@ -139,11 +139,13 @@ void blend(const PixelBlend& given) {
   const PixelBlend task = given;
   if (task.channels >= kLanes) {
     blend_with(task, Floats());
-  } else if (task.channels >= 4) {
-    blend_with(task, hn::CappedTag<float, 4>());
-  } else {
-    blend_with(task, hn::CappedTag<float, 1>());
+    return;
   }
+  if (kLanes > 4 && task.channels >= 4) {
+    blend_with(task, hn::CappedTag<float, 4>());
+    return;
+  }
+  blend_with(task, hn::CappedTag<float, 1>());
 }
 
 }  // namespace

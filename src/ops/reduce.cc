@@ -32,7 +32,11 @@ void infer_product(ShapeContext& context) {
   Dim total = 1;
   for (const Dim factor : *factors) {
     // What fits 32 bits twice cannot overflow.
-    if (!is_modest(factor, DType::kInt32) || !is_modest(total = total * factor, DType::kInt32)) {
+    if (!is_modest(factor, DType::kInt32)) {
+      return;
+    }
+    total = total * factor;
+    if (!is_modest(total, DType::kInt32)) {
       return;
     }
   }

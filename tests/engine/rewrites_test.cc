@@ -275,8 +275,10 @@ TEST(HalfFloats, AreScaledByFactorsThatTheyCannotHold) {
 }
 
 TEST(MemoryPlan, ReusesSlotsAndComputesInPlace) {
+  // Small and fixed, since steps that may run in bands keep their input for longer.
   const Compiled compiled(
-      conv("a = Conv(c, w) b = Conv(a, w) d = Abs(b) e = Conv(d, w) y = Conv(e, w) return y"));
+      "input x float32[2,4,6,4] const w float32[4,4,1,1] c = Conv(x, w) a = Conv(c, w) "
+      "b = Conv(a, w) d = Abs(b) e = Conv(d, w) y = Conv(e, w) return y");
   EXPECT_EQ(compiled.program().slots.size(), 3);  // Two in turn, and the output's own.
 }
 
