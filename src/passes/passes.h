@@ -37,7 +37,8 @@ void merge_side_work(Graph& graph);
 void rewrite_quantized(Graph& graph);
 
 /// Makes the chosen nodes compute 16-bit floats in float32. Values are narrowed again only where
-/// the model casts to them, or something else needs them narrow.
+/// the model casts to them, or something else needs them narrow. A mean that goes into a softmax is
+/// always widened, along with that softmax.
 void widen_half_floats(Graph& graph, NodePredicate is_chosen);
 
 /// Gives the chosen convolutions and pools their channels as the last axis, and carries that

@@ -1,4 +1,5 @@
 #include <unordered_map>
+#include <unordered_set>
 
 #include "ops/builder.h"
 #include "ops/op_def.h"
@@ -49,15 +50,40 @@ class Widener {
   std::unordered_map<ValueId, ValueId> wide_;
 };
 
+/// The nodes from a mean to the softmax that reads it. Scores near 20 have steps of 1/64 in
+/// float16, each of which moves a probability by up to 0.004, and a mean is known far better.
+std::unordered_set<NodeId> find_averaged_scores(const Graph& graph) {
+  std::unordered_set<NodeId> found;
+  for (const NodeId id : graph.schedule()) {
+    const Node& node = graph.node(id);
+    if (node.op != "Softmax" && node.op != "LogSoftmax") {
+      continue;
+    }
+    const NodeId source = graph.value(behind_views(graph, node.inputs[0])).producer;
+    if (source == kAbsent || !(graph.node(source).op.ends_with("AveragePool") ||
+                               graph.node(source).op == "ReduceMean")) {
+      continue;
+    }
+    found.insert(source);
+    for (NodeId link = id; link != source;
+         link = graph.value(graph.node(link).inputs[0]).producer) {
+      found.insert(link);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 void widen_half_floats(Graph& graph, NodePredicate is_chosen) {
+  const std::unordered_set<NodeId> scores = find_averaged_scores(graph);
   Widener widener(graph);
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
     const bool reads_halves = std::any_of(node.inputs.begin(), node.inputs.end(),
                                           [&](ValueId input) { return widener.is_half(input); });
-    if (reads_halves && !node.definition->has(kExactTypes) && is_chosen(node)) {
+    if (reads_halves && !node.definition->has(kExactTypes) &&
+        (scores.contains(id) || is_chosen(node))) {
       widener.widen(node);
     }
   }

@@ -250,11 +250,11 @@ def test_float16_does_not_give_up_tensor_cores_for_a_fusion(dtype, extra):
 
 
 @needs_mock
-@both_floats
-def test_a_picture_takes_the_plain_engine(dtype):
+@pytest.mark.parametrize(("dtype", "extra"), [(np.float32, 1), (np.float16, 0)])
+def test_a_picture_is_fused_only_on_tensor_cores(dtype, extra):
     x, weights = noise([1, 3, 9, 9], dtype), noise([8, 3, 7, 7], dtype, 0.1)
     bare, _ = count_launches(make_block(x, weights), x)
-    assert count_launches(make_block(x, weights, then="Relu"), x) == (bare + 1, 1)
+    assert count_launches(make_block(x, weights, then="Relu"), x) == (bare + extra, 1)
 
 
 def float32_error(providers):

@@ -106,3 +106,12 @@ def test_local_response(size, dtype):
     check_op_on_gpu(
         "LRN", [data(2, 7, 5, 3, dtype=dtype)], size=size, alpha=0.5, beta=0.6, bias=2.0
     )
+
+
+@pytest.mark.parametrize("mean", ["GlobalAveragePool(x)", "ReduceMean(x, axes)"])
+def test_averaged_scores_are_not_rounded_before_a_softmax(mean):
+    # The means are 32 + 1/64 and 32, which float16 cannot tell apart.
+    x = np.float16([[[[32, 32 + 1 / 32]], [[32, 32]]]])
+    text = f"""g (float16[1,2,1,2] x) => (float16[1,2] y) <int64[2] axes = {{2, 3}}>
+        {{ m = {mean}  f = Flatten(m)  y = Softmax(f) }}"""
+    check_on_gpu(text, {"x": x}, rtol=0, atol=5e-4)

@@ -131,14 +131,15 @@ class ConvKernel final : public CudaKernel {
 
   /// The whole epilogue or none of it: a part would save no kernel. For channels that are not whole
   /// runs of 16 bytes, such as a picture's, a fused engine can be many times slower than a plain
-  /// one.
+  /// one. Float16 takes one nonetheless if it has tensor cores, since that saves a rounding.
   cudnn::Fusion choose_fusion(const KernelContext& context) const {
     const auto& state = context.state<ConvState>();
     const bool has_relu = activation_ == kRelu;
     const bool has_addend = context.has(kConvAddend);
     const bool has_whole_runs =
         state.layout.packing.padded_inner * element_size(dtype_) % kDeviceAlignment == 0;
-    const bool is_possible = kind_ == WindowKind::kForward && has_whole_runs &&
+    const bool is_possible = kind_ == WindowKind::kForward &&
+                             (has_whole_runs || dtype_ == DType::kFloat16) &&
                              constants_.scale == nullptr && fusable_bias(context) != nullptr &&
                              (has_relu || activation_.is_identity()) &&
                              state.layout.padded_outputs == state.window.out_channels;
