@@ -34,19 +34,16 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     fuse(graph);
     read_heads_in_place(graph, is_offered);
     recognize_norms(graph);
-    if (options.device == nullptr) {
-      fuse_host_activations(graph);
-    }
   }
   const bool tunes_for_host =
       options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
   if (tunes_for_host) {
+    fuse_host_activations(graph);
     gather_channel_norms(graph);
   }
   widen_half_floats(graph, [&](const Node& node) {
     // No device has a kernel for these, and yet they leave a tensor where it is.
-    const bool reads_no_elements =
-        node.definition->has(kView) || node.op == "Shape" || node.op == "Size";
+    const bool reads_no_elements = node.definition->has(kView) || reads_only_sizes(node);
     return !(options.device != nullptr && reads_no_elements) &&
            backend_of(node).computes_in_float32(graph, node);
   });

@@ -54,7 +54,7 @@ class Bookkeeping {
 
  private:
   bool follows_from_sizes(const Node& node) const {
-    if (node.op == "Shape" || node.op == "Size" || node.op == kLengthOp) {
+    if (reads_only_sizes(node)) {
       return true;
     }
     const auto is_size = [&](ValueId id) {
@@ -127,6 +127,10 @@ bool ends_on_device(const Node& node, const Backend& device) {
 }
 
 }  // namespace
+
+bool reads_only_sizes(const Node& node) {
+  return node.op == "Shape" || node.op == "Size" || node.op == kLengthOp;
+}
 
 void place_nodes(Graph& graph, const Backend& device, bool allows_fallback) {
   const std::vector<NodeId> order = graph.schedule();

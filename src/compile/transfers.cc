@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "compile/placement.h"
 #include "ops/builder.h"
 #include "ops/control_flow.h"
 #include "ops/movement.h"
@@ -17,8 +18,7 @@ std::optional<Place> place_of_input(const Node& node, size_t index) {
   if (static_cast<int>(index) >= node.definition->first_parameter) {
     return Place::kHost;
   }
-  const bool reads_only_sizes = node.op == "Shape" || node.op == "Size" || node.op == kLengthOp;
-  if (reads_only_sizes || node.definition->has(kView) || !node.subgraphs.empty()) {
+  if (reads_only_sizes(node) || node.definition->has(kView) || !node.subgraphs.empty()) {
     return std::nullopt;
   }
   return node.place;

@@ -36,8 +36,6 @@ struct FusedOutput {
     return part;
   }
 
-  FusedOutput from_column(int64_t column) const { return from(0, column); }
-
   /// Applies any other activation to a block that has just been written, and so is in the cache.
   void finish(const Microkernels& kernels, Range rows, Range columns) const {
     if (activation.kind != ActivationKind::kClamp) {
