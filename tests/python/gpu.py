@@ -60,6 +60,16 @@ def mock_set(name, value):
     mock_library().tiercel_mock_set(name.encode(), value)
 
 
+@contextlib.contextmanager
+def mock_setting(name, value):
+    old = mock_count(name)
+    mock_set(name, value)
+    try:
+        yield
+    finally:
+        mock_set(name, old)
+
+
 def gpu_kernels(session):
     """The kernels that a run queues, without views and copies between host and GPU."""
     steps = [step for step in session.get_steps() if step.op != "tiercel.Transfer"]

@@ -1,7 +1,5 @@
 """Conv and ConvTranspose on the GPU: each way of computing them, against the CPU."""
 
-import contextlib
-
 import numpy as np
 import pytest
 from onnx import helper, numpy_helper
@@ -14,7 +12,7 @@ from gpu import (
     check_on_gpu,
     check_op_on_gpu,
     mock_count,
-    mock_set,
+    mock_setting,
     needs_gpu,
     needs_mock,
     run_thrice,
@@ -33,16 +31,6 @@ def operands(op, image, weights, dtype, group=1):
     outputs = weights[0] if op == "Conv" else weights[1] * group
     spread = (np.prod(weights) / outputs + 1) ** -0.5
     return [noise(image, dtype), noise(weights, dtype, spread), noise([outputs], dtype, 0.5)]
-
-
-@contextlib.contextmanager
-def mock_setting(name, value):
-    old = mock_count(name)
-    mock_set(name, value)
-    try:
-        yield
-    finally:
-        mock_set(name, old)
 
 
 WINDOWS = [

@@ -1,6 +1,5 @@
 """MatMul and Gemm on the GPU, beside the CPU."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -14,7 +13,7 @@ from gpu import (
     check_on_gpu,
     check_op_on_gpu,
     mock_count,
-    mock_set,
+    mock_setting,
     needs_gpu,
     needs_mock,
     run_thrice,
@@ -28,15 +27,6 @@ FLOATS = [np.float32, np.float16]
 def values(shape, dtype=np.float32, seed=0):
     """Eighths, whose products and sums are exact in whatever order they are taken."""
     return (np.random.default_rng([seed, *shape]).integers(-8, 9, shape) / 8).astype(dtype)
-
-
-@contextlib.contextmanager
-def setting(name, value):
-    mock_set(name, value)
-    try:
-        yield
-    finally:
-        mock_set(name, 0)
 
 
 def layer(x, weights, bias, activation="Relu", transposed=False):
@@ -136,7 +126,7 @@ def test_fused_relu_passes_nan_on(dtype):
 @pytest.mark.parametrize("level", [1, 2])
 def test_does_without_what_the_library_declines(dtype, name, level):
     before = mock_count("CUBLAS_PRODUCTS")
-    with setting(name, level):
+    with mock_setting(name, level):
         check_relu_layer(dtype)
         check_residual((4, 16), (16, 8), dtype)
         check_op_on_gpu("MatMul", [values((4, 1, 3, 5), dtype), values((3, 5, 7), dtype)])
@@ -148,7 +138,7 @@ def test_does_without_what_the_library_declines(dtype, name, level):
 @pytest.mark.parametrize("keeps_nan", [0, 1])
 def test_relu_is_the_librarys_if_that_keeps_nan(keeps_nan):
     before = mock_count("LAUNCHES")
-    with setting("CUBLAS_RELU_KEEPS_NAN", keeps_nan):
+    with mock_setting("CUBLAS_RELU_KEEPS_NAN", keeps_nan):
         check_relu_layer(np.float16)
     assert (mock_count("LAUNCHES") == before) == bool(keeps_nan)
 
