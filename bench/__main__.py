@@ -4,27 +4,38 @@ import argparse
 import json
 import os
 import sys
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from importlib.metadata import distributions
 from pathlib import Path
+from typing import Any
 
-from bench import pictures
+from bench import pictures, report, startup, suite
 from bench.arguments import positive_integer
 from bench.cases import BenchError, find_folder, read_case
+from bench.chart import Heading, write_chart
 from bench.check import Case
 from bench.engines import ENGINES
 from bench.flops import count_flops
 from bench.measure import ROOT, compete, measure_peak
 from bench.networks import NETWORKS
-from bench.report import OURS, Timings, format_table, make_rows
+from bench.report import OURS, Entry, Speedups, Timings
 from bench.worker import Turn
 
-# Times on several threads are far noisier than those on one.
-THREADED_ROUNDS_FACTOR = 3
+# Times on several threads are far noisier than those on one, and so is a single start.
+NOISY_ROUNDS_FACTOR = 3
 
-LEGEND = """\
-Speed-up: the faster peer's time over Tiercel's. Scaling: one thread's time over this one.
-Of peak: counts the arithmetic of direct convolution, so Winograd's method can pass 100%."""
+
+@dataclass(frozen=True)
+class Findings:
+    """What one mode of the benchmark measured."""
+
+    title: str
+    rows: Sequence[Entry]
+    speedups: Speedups  # Of the networks alone.
+    table: str
+    legend: str
+    facts: Mapping[str, Any]  # Further entries of the JSON form.
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -36,66 +47,143 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     counts = sorted({1, len(os.sched_getaffinity(0))})
     peak = ROOT / "build/release/bin/tiercel_peak"
+    trained = ROOT.parent / "shared/models"
     add(
         "models",
         nargs="*",
-        default=[*NETWORKS, pictures.NAME],
-        help=f"ONNX test folders or built-in names; '{pictures.NAME}' times a frame's conversion",
+        help=f"ONNX test folders or built-in names ({', '.join(NETWORKS)}); '{suite.NAME}' is "
+        f"those and seven trained networks; '{pictures.NAME}' times a frame's conversion. "
+        "With none: the built-in networks and, except with --startup, the conversion",
     )
+    add("--startup", action="store_true", help="measure load, first result and peak memory")
+    add("--batch", type=positive_integer, default=1, help="of the built-in networks")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="those to compare")
     add("--threads", nargs="+", type=positive_integer, default=counts, help="thread counts")
     add(
         "--rounds",
         type=positive_integer,
         default=4,
-        help=f"turns for each engine; {THREADED_ROUNDS_FACTOR} times as many on several threads",
+        help=f"turns for each engine; {NOISY_ROUNDS_FACTOR} times as many on several threads, "
+        "or with --startup",
     )
     add("--milliseconds", type=positive_integer, default=500, help="the length of a turn")
+    add("--trained", type=Path, default=trained, help=f"holds the folders of '{suite.NAME}'")
     add("--cache", type=Path, default=ROOT / "build/networks", help="keeps the built-in networks")
     add("--peak", type=Path, default=peak, help="the program that measures the FMA peak")
+    add("--chart", type=Path, help="also draw the networks' speed-ups in this SVG file")
     add("--json", action="store_true", help="print JSON instead of a table")
     return parser
 
 
-def time_model(name: str, case: Case, arguments: argparse.Namespace) -> Timings:
-    outcomes = {}
+def read_cases(arguments: argparse.Namespace) -> dict[str, Case]:
+    """By title. A mistake in the last name should not cost the minutes that the first ones take."""
+    names = [name for name in arguments.models if name != pictures.NAME]
+    if arguments.startup and names != arguments.models:
+        raise BenchError(f"expected only models with --startup; found '{pictures.NAME}'")
+    if arguments.chart and not (names and arguments.chart.parent.is_dir()):
+        raise BenchError(f"expected a model, and an existing folder, for '{arguments.chart}'")
+    if suite.NAME in names and (missing := suite.find_missing(arguments.trained)):
+        print(
+            f"Leaving out {', '.join(missing)}: not in {arguments.trained}; see --trained",
+            file=sys.stderr,
+        )
+    return {
+        title: read_case(find_folder(name, arguments.cache, arguments.batch))
+        for title, name in suite.expand(names, arguments.trained).items()
+    }
+
+
+def contests(
+    title: str, case: Case, arguments: argparse.Namespace
+) -> Iterator[tuple[int, list[Turn], int]]:
+    """For each thread count: that count, the engines' turns, and how many rounds they get."""
     seconds = arguments.milliseconds / 1000
     for threads in arguments.threads:
-        rounds = arguments.rounds * (1 if threads == 1 else THREADED_ROUNDS_FACTOR)
-        print(f"Timing {name}: threads {threads}, rounds {rounds}", file=sys.stderr)
-        turns = [Turn(engine, case, threads, seconds) for engine in arguments.engines]
-        outcomes[threads] = compete(turns, rounds)
+        is_noisy = threads > 1 or arguments.startup
+        rounds = arguments.rounds * (NOISY_ROUNDS_FACTOR if is_noisy else 1)
+        print(f"Timing {title}: threads {threads}, rounds {rounds}", file=sys.stderr)
+        yield threads, [Turn(name, case, threads, seconds) for name in arguments.engines], rounds
+
+
+def time_model(title: str, case: Case, arguments: argparse.Namespace) -> Timings:
+    outcomes = {
+        threads: compete(turns, rounds)
+        for threads, turns, rounds in contests(title, case, arguments)
+    }
     shapes = {key: array.shape for key, array in case.feed.items()}
-    return Timings(name, count_flops(case.model, shapes), outcomes)
+    return Timings(title, count_flops(case.model, shapes), outcomes)
 
 
-def run(arguments: argparse.Namespace) -> int:
-    # A mistake in the last name should not cost the minutes that the first ones take.
-    models = [name for name in arguments.models if name != pictures.NAME]
-    cases = [(name, read_case(find_folder(name, arguments.cache))) for name in models]
+def measure_latency(cases: Mapping[str, Case], arguments: argparse.Namespace) -> Findings:
     peaks = [measure_peak(arguments.peak)]
-    peers = [engine for engine in arguments.engines if engine != OURS and cases]
     timings = []
     if pictures.NAME in arguments.models:
         print(f"Timing {pictures.NAME}: threads 1, rounds {arguments.rounds}", file=sys.stderr)
         schedule = pictures.Schedule(arguments.rounds, arguments.milliseconds / 1000)
         timings += pictures.time_pictures(schedule)
-        peers.append(pictures.PEER_DISTRIBUTION)
-    for name, case in cases:
-        timings.append(time_model(name, case, arguments))
+    for title, case in cases.items():
+        timings.append(time_model(title, case, arguments))
         peaks.append(measure_peak(arguments.peak))
     peak = max(peaks, key=lambda measured: measured.gflops)
-    rows = [row for model in timings for row in make_rows(model, peak.gflops)]
-    versions = {peer: found.version for peer in peers for found in distributions(name=peer)}
+    rows = [row for model in timings for row in report.make_rows(model, peak.gflops)]
+    speedups = report.find_speedups(row for row in rows if row.model in cases)
+    peak_line = f"FMA peak of one core: {peak.gflops:.1f} GFLOP/s with {peak.instruction_set}"
+    table = f"{peak_line}\n\n{report.format_table(rows)}"
+    title = "Tiercel's speed-up over the faster peer"
+    return Findings(title, rows, speedups, table, report.LEGEND, {"peak": asdict(peak)})
+
+
+def measure_startup(cases: Mapping[str, Case], arguments: argparse.Namespace) -> Findings:
+    rows = []
+    for model, case in cases.items():
+        for threads, turns, rounds in contests(model, case, arguments):
+            rows += startup.make_rows(model, threads, startup.collect_starts(turns, rounds))
+    title = "How much sooner Tiercel gives its first result than the faster peer"
+    table = startup.format_table(rows)
+    return Findings(title, rows, report.find_speedups(rows), table, startup.LEGEND, {})
+
+
+def find_versions(names: Sequence[str]) -> dict[str, str]:
+    return {name: found.version for name in names for found in distributions(name=name)}
+
+
+def print_findings(findings: Findings, versions: Mapping[str, str], batch: int) -> None:
+    for peer, version in versions.items():
+        print(f"Peer: {peer} {version}")
+    if batch > 1:
+        print(f"Batch: {batch}")
+    print(f"\n{findings.table}\n")
+    for threads, mean in report.geometric_means(findings.speedups).items():
+        result = f"{mean:.2f}x" if mean else "none, since a speed-up is missing"
+        print(f"{report.MEAN} of {len(findings.speedups)} networks, threads {threads}: {result}")
+    print(f"\n{findings.legend}")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if not arguments.models:
+        arguments.models = [*NETWORKS] if arguments.startup else [*NETWORKS, pictures.NAME]
+    cases = read_cases(arguments)
+    findings = (measure_startup if arguments.startup else measure_latency)(cases, arguments)
+    peers = find_versions([engine for engine in arguments.engines if engine != OURS and cases])
+    versions = dict(peers)
+    if pictures.NAME in arguments.models:
+        versions |= find_versions([pictures.PEER_DISTRIBUTION])
     if arguments.json:
-        report = {"peak": asdict(peak), "peers": versions, "rows": [asdict(row) for row in rows]}
-        print(json.dumps(report, indent=2))
+        document = {
+            **findings.facts,
+            "peers": versions,
+            "batch": arguments.batch,
+            "rows": [asdict(row) for row in findings.rows],
+            "geometric_means": report.geometric_means(findings.speedups),
+        }
+        print(json.dumps(document, indent=2))
     else:
-        print(f"FMA peak of one core: {peak.gflops:.1f} GFLOP/s with {peak.instruction_set}")
-        for peer, version in versions.items():
-            print(f"Peer: {peer} {version}")
-        print(f"\n{format_table(rows)}\n\n{LEGEND}")
-    return 1 if any(row.failure and row.engine == OURS for row in rows) else 0
+        print_findings(findings, versions, arguments.batch)
+    if arguments.chart:
+        named = ", ".join(f"{peer} {version}" for peer, version in peers.items())
+        heading = Heading(findings.title, f"Peers: {named}. Batch {arguments.batch}.")
+        write_chart(arguments.chart, findings.speedups, heading)
+    return 1 if any(row.failure and row.engine == OURS for row in findings.rows) else 0
 
 
 def main(words: list[str] | None = None) -> int:

@@ -10,7 +10,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-PICTURE_SHAPE = (1, 3, 224, 224)
+PICTURE_SHAPE = (3, 224, 224)
 CLASSES = 1000
 
 
@@ -25,8 +25,9 @@ class Features:
 class Builder:
     """Collects nodes and weights. Each layer keeps its activations near unit size."""
 
-    def __init__(self) -> None:
-        self.picture = Features("picture", PICTURE_SHAPE[1])
+    def __init__(self, batch: int) -> None:
+        self.picture = Features("picture", PICTURE_SHAPE[0])
+        self._batch = batch
         self._random = np.random.default_rng(0)
         self._nodes: list[onnx.NodeProto] = []
         self._weights: list[TensorProto] = []
@@ -93,8 +94,9 @@ class Builder:
 
     def shuffle(self, source: Features, groups: int, side: int) -> Features:
         """Interleaves the groups of channels of a square picture, `side` pixels wide."""
-        split = self._constant(np.array([1, groups, source.channels // groups, side, side]))
-        merged = self._constant(np.array([1, source.channels, side, side]))
+        width = source.channels // groups
+        split = self._constant(np.array([self._batch, groups, width, side, side]))
+        merged = self._constant(np.array([self._batch, source.channels, side, side]))
         result = self.apply("Reshape", source, split)
         result = self.apply("Transpose", result, perm=[0, 2, 1, 3, 4])
         return self.apply("Reshape", result, merged)
@@ -110,11 +112,13 @@ class Builder:
 
     def finish(self, name: str, logits: Features) -> onnx.ModelProto:
         # Softmax would squeeze most outputs to nearly zero, and so hide errors from the check.
+        picture_shape = [self._batch, *PICTURE_SHAPE]
+        logits_shape = [self._batch, logits.channels]
         graph = helper.make_graph(
             self._nodes,
             name,
-            [helper.make_tensor_value_info(self.picture.name, TensorProto.FLOAT, PICTURE_SHAPE)],
-            [helper.make_tensor_value_info(logits.name, TensorProto.FLOAT, [1, logits.channels])],
+            [helper.make_tensor_value_info(self.picture.name, TensorProto.FLOAT, picture_shape)],
+            [helper.make_tensor_value_info(logits.name, TensorProto.FLOAT, logits_shape)],
             self._weights,
         )
         return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])

@@ -21,27 +21,29 @@ class BenchError(Exception):
     """Something that the user must put right before a model can be measured."""
 
 
-def find_folder(name: str, cache: Path) -> Path:
+def find_folder(name: str, cache: Path, batch: int = 1) -> Path:
     """A built-in name wins over a folder of that name, which `./NAME` still reaches."""
     if name in NETWORKS:
-        folder = cache / _generator_digest() / name
+        folder = cache / _generator_digest() / f"{name}_batch{batch}"
         if not folder.is_dir():
-            write_network(name, folder)
+            write_network(name, batch, folder)
         return folder
     if not (Path(name) / "model.onnx").is_file():
         raise BenchError(
             f"expected a folder with a model.onnx, or one of {', '.join(NETWORKS)}; found '{name}'"
         )
+    if batch != 1:
+        raise BenchError(f"expected only built-in networks with a batch of {batch}; found '{name}'")
     return Path(name)
 
 
-def write_network(name: str, folder: Path) -> None:
+def write_network(name: str, batch: int, folder: Path) -> None:
     """Writes a built-in network as a new ONNX test folder, whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch) / name
         (draft / DATA_SET).mkdir(parents=True)
-        onnx.save(build_network(name), draft / "model.onnx")
+        onnx.save(build_network(name, batch), draft / "model.onnx")
         case = read_case(draft)
         for prefix, arrays in (("input", case.feed), ("output", case.expected)):
             for index, (key, array) in enumerate(arrays.items()):

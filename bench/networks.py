@@ -101,6 +101,6 @@ NETWORKS: dict[str, Callable[[Builder], Features]] = {
 }
 
 
-def build_network(name: str) -> onnx.ModelProto:
-    net = Builder()
+def build_network(name: str, batch: int = 1) -> onnx.ModelProto:
+    net = Builder(batch)
     return net.finish(name, NETWORKS[name](net))

@@ -50,6 +50,6 @@ def best_time(run: Callable[[], object], seconds: float) -> float:
 
 
 def serve() -> None:
-    """Reads a turn from standard input. The answer goes to a file, as engines may print."""
-    turn = pickle.load(sys.stdin.buffer)
-    Path(sys.argv[1]).write_bytes(pickle.dumps(take_turn(turn)))
+    """Reads a function and its turn from standard input. Engines may print, so a file answers."""
+    function, turn = pickle.load(sys.stdin.buffer)
+    Path(sys.argv[1]).write_bytes(pickle.dumps(function(turn)))

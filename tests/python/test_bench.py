@@ -2,20 +2,23 @@
 
 import json
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import onnx
 import pytest
 from PIL import Image
 
-from bench import pictures
+from bench import pictures, startup, suite
 from bench.__main__ import main
 from bench.cases import BenchError, find_folder, read_case
+from bench.chart import Heading, write_chart
 from bench.check import Case, find_mismatch
+from bench.cold_start import Start, start_once
 from bench.flops import count_flops
-from bench.measure import compete, in_fresh_process
-from bench.networks import build_network
-from bench.report import Timings, format_table, make_rows
+from bench.measure import call_in_fresh_process, compete, in_fresh_process
+from bench.networks import NETWORKS, build_network
+from bench.report import Timings, format_table, geometric_means, make_rows
 from bench.worker import Turn
 
 
@@ -98,7 +101,9 @@ def test_figures_are_derived_from_the_best_times():
 def test_a_wrong_answer_gets_no_time(relu):
     case = read_case(relu)
     wrong = Case(case.model, case.feed, {"y": case.expected["y"] + 1}, case.tolerance)
-    assert in_fresh_process(Turn("onnxruntime", wrong, 1, 0)).startswith("wrong output")
+    turn = Turn("onnxruntime", wrong, 1, 0)
+    assert in_fresh_process(turn).startswith("wrong output")
+    assert start_once(turn).startswith("wrong output")
 
 
 def test_an_engine_that_cannot_load_says_so(tmp_path):
@@ -126,6 +131,86 @@ def test_a_folder_is_measured_from_end_to_end(relu, capsys):
     ours, theirs = json.loads(capsys.readouterr().out)["rows"]
     assert (ours["engine"], ours["failure"], theirs["failure"]) == ("tiercel", None, None)
     assert ours["speedup"] == pytest.approx(theirs["milliseconds"] / ours["milliseconds"])
+
+
+def test_a_batch_has_its_own_folder_and_keeps_its_pictures_apart(tmp_path):
+    one, three = (read_case(find_folder("shufflenet", tmp_path, batch)) for batch in (1, 3))
+    [alone], [together] = one.expected.values(), three.expected.values()
+    assert together.shape == (3, 1000)
+    np.testing.assert_allclose(together[:1], alone, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ("--batch 8", "only built-in networks with a batch of 8"),
+        ("pictures --startup", "only models with --startup"),
+        ("--chart absent/chart.svg", "an existing folder"),
+    ],
+)
+def test_options_that_cannot_work_are_refused_at_once(relu, capsys, options, complaint):
+    assert main([str(relu), *options.split()]) == 2
+    assert complaint in capsys.readouterr().err
+
+
+def test_the_suite_is_the_built_in_networks_and_the_trained_ones_that_are_there(tmp_path):
+    (tmp_path / "yunet").mkdir()
+    (tmp_path / "yunet/model.onnx").touch()
+    models = suite.expand(["vision", "resnet50", "other"], tmp_path)
+    assert list(models.values()) == [*NETWORKS, str(tmp_path / "yunet"), "other"]
+    assert len(suite.find_missing(tmp_path)) == 6
+    assert len(suite.find_missing(tmp_path / "absent")) == 7
+
+
+def test_the_mean_is_geometric_and_a_missing_speedup_voids_it():
+    speedups = {"a": {1: 1.0, 2: 3.0}, "b": {1: 4.0, 2: None}}
+    assert geometric_means(speedups) == {1: pytest.approx(2), 2: None}
+
+
+def test_startup_figures_are_medians_without_the_first_round():
+    script = {"tiercel": iter([90, 1, 8, 2]), "onnxruntime": iter([90, 6, 6, 7])}
+
+    def take(turn):
+        if turn.engine not in script:
+            return "cannot load: no reason"
+        size = next(script[turn.engine])
+        return Start(size / 1000, 2 * size / 1000, 3 * size / 1000, size << 20)
+
+    turns = [Turn(engine, None, 1, 0) for engine in (*script, "openvino")]
+    rows = startup.make_rows("net", 1, startup.collect_starts(turns, 3, take))
+    ours = rows[0]
+    times = (ours.import_milliseconds, ours.load_milliseconds, ours.first_result_milliseconds)
+    assert (*times, ours.peak_mebibytes) == pytest.approx((2, 4, 6, 2))
+    assert [row.speedup for row in rows] == [pytest.approx(3), None, None]
+    assert "net, openvino: cannot load: no reason" in startup.format_table(rows)
+
+
+def test_peak_memory_is_that_of_the_fresh_process_alone(relu):
+    case = read_case(relu)
+    ballast = np.ones(1 << 30, np.uint8)
+    start = call_in_fresh_process(start_once, Turn("onnxruntime", case, 1, 0))
+    assert 1 << 20 < start.peak_bytes < ballast.nbytes
+
+
+def test_startup_is_measured_and_drawn_from_end_to_end(relu, capsys):
+    options = "--startup --json --engines tiercel onnxruntime --threads 1 --rounds 1"
+    assert main([str(relu), "--chart", str(relu / "chart.svg"), *options.split()]) == 0
+    ours, theirs = json.loads(capsys.readouterr().out)["rows"]
+    ratio = theirs["first_result_milliseconds"] / ours["first_result_milliseconds"]
+    assert ours["speedup"] == pytest.approx(ratio)
+    assert f">{ratio:.2f}" in (relu / "chart.svg").read_text(encoding="utf-8")
+
+
+def test_a_chart_has_bars_to_scale_and_names_as_plain_text(tmp_path):
+    path = tmp_path / "chart.svg"
+    speedups = {"<b>&amp;\0": {1: 0.5, 2: None}, "net": {1: 2.0, 2: 1.0}}
+    write_chart(path, speedups, Heading("a < b", ""))
+    root = ElementTree.parse(path).getroot()
+    texts = {element.text for element in root.findall("{*}text")}
+    assert {"<b>&amp;?", "a < b", "Geometric mean", "no result"} <= texts
+    _, _, *bars = (float(bar.get("width")) for bar in root.findall("{*}rect[@fill]"))
+    assert [length / bars[-1] for length in bars] == pytest.approx([0.5, 2, 1, 1])
+    assert list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(
