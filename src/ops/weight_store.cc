@@ -1,5 +1,8 @@
 #include "ops/weight_store.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -7,6 +10,19 @@
 #include "tensor/tensor_access.h"
 
 namespace tiercel {
+namespace {
+
+/// Both ends are rounded down to a page, so that neighbouring blocks get neighbouring pages. It is
+/// only a hint, and may fail.
+void advise(std::byte* block, int64_t bytes, int advice) {
+  const int64_t page = getpagesize();
+  const auto offset = static_cast<int64_t>(reinterpret_cast<uintptr_t>(block) % page);
+  if (offset + bytes >= page) {
+    madvise(block - offset, (offset + bytes) / page * page, advice);
+  }
+}
+
+}  // namespace
 
 const std::byte* WeightStore::get(const Key& key, int64_t bytes,
                                   FunctionRef<void(std::byte*)> fill) {
@@ -50,16 +66,29 @@ const std::byte* WeightStore::copy_of(const Graph& graph, ValueId constant, Memo
   return blob;
 }
 
-// Blobs are cut from chunks that grow with the model, so that a small model stays small and a
-// large one lies in huge pages. The rest of a chunk is never touched, and so costs no memory.
+// Blobs are cut from chunks that grow with the model, so that a small model stays small. The rest
+// of a chunk is never touched, and so costs no memory.
+//
+// A large model starts in small pages, fetched in bulk, and the system merges them in its own time.
+// Huge ones would fault faster at best, but a virtual machine may hand its free huge pages back to
+// the host, and then they take several times as long.
 std::byte* WeightStore::allocate(int64_t bytes) {
   constexpr int64_t kSmallestChunk = int64_t{64} << 10;
   constexpr int64_t kLargestChunk = int64_t{64} << 20;
+  constexpr int64_t kLargeModel = int64_t{512} << 10;
   const int64_t padded = round_up(std::max<int64_t>(bytes, 1), kAlignment);
   total_bytes_ += padded;
+  const bool is_large = total_bytes_ >= kLargeModel;
   if (padded > free_bytes_) {
     free_bytes_ = std::max(padded, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
     free_ = chunks_.emplace_back().reserve(free_bytes_);
+    if (is_large) {
+      advise(free_, free_bytes_, MADV_NOHUGEPAGE);
+    }
+  }
+  if (is_large) {
+    advise(free_, padded, MADV_POPULATE_WRITE);
+    advise(free_, padded, MADV_HUGEPAGE);
   }
   free_bytes_ -= padded;
   return std::exchange(free_, free_ + padded);
