@@ -121,10 +121,11 @@ class Chart:
         for threads, speedup in bars.items():
             series = self._threads.index(threads)
             y = top + series * (BAR_HEIGHT + BAR_GAP)
-            end = self._position(speedup or 0)
             if speedup:
-                self._draw_bar(series, PLOT_LEFT, y, end - PLOT_LEFT)
+                self._draw_bar(series, PLOT_LEFT, y, self._position(speedup) - PLOT_LEFT)
             text = f"{speedup:.2f}{TIMES}" if speedup else "no result"
+            # The line of parity must not cross the figure.
+            end = self._position(max(speedup or 0, 1))
             self._write(text, end + 5, y + BAR_HEIGHT - 2.5, "small")
 
 
