@@ -54,7 +54,7 @@ class CpuBackend final : public Backend {
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,
-                                     make_depthwise_conv, make_direct_conv});
+                                     make_depthwise_conv, make_tapwise_conv, make_direct_conv});
     }
     return first_offered(request, {make_pool, make_channel_norm});
   }

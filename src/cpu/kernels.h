@@ -34,6 +34,7 @@ std::unique_ptr<Kernel> make_upsampling_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_tapwise_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_direct_conv(const KernelRequest& request);
 
 // For convolutions in ONNX's layout: those that the kernels above do not take, and DeformConv.

@@ -1,5 +1,5 @@
 """Winograd's method, with each kind of cell and tile that it casts convolutions into, and
-the ConvTranspose that is tried before it."""
+the kernels that are tried just before and after it."""
 
 import json
 from dataclasses import dataclass, field
@@ -133,6 +133,38 @@ def test_matches_portable_kernel(layer, tail, monkeypatch):
 def test_windows_that_tile_the_output(attributes, tiles, tail, monkeypatch):
     layer = Layer("ConvTranspose", [2, 11, 5, 7], 19, [2, 3], {"strides": [2, 3]} | attributes)
     assert ("upsampling" in check_layer(layer, tail, monkeypatch)) == tiles
+
+
+LARGELY_PADDING = [
+    Layer("Conv", [2, 67, 7, 9], 37, [3, 3], {"pads": [6] * 4, "dilations": [6, 6]}),
+    Layer("Conv", [1, 64, 5, 4], 9, [3, 3], {"pads": [12] * 4, "dilations": [12, 12]}),
+    Layer("Conv", [3, 65, 1, 2], 21, [3, 3], {"auto_pad": "SAME_LOWER", "strides": [1, 2]}),
+    Layer("Conv", [2, 70, 11], 19, [4], {"pads": [20, 9], "dilations": [7], "strides": [2]}),
+    Layer(
+        "Conv",
+        [2, 64, 9, 8],
+        50,
+        [2, 3],
+        {"pads": [13, 7, 2, 9], "dilations": [6, 5], "strides": [3, 2]},
+    ),
+]
+
+
+@pytest.mark.parametrize("tail", TAILS, ids=["addend", "pitch"])
+@pytest.mark.parametrize("layer", LARGELY_PADDING, ids=str)
+def test_taps_in_the_padding_are_left_out(layer, tail, monkeypatch):
+    assert "tapwise" in check_layer(layer, tail, monkeypatch)
+
+
+def test_a_wide_dilation_takes_any_batch_and_picture():
+    layer = LARGELY_PADDING[-1]
+    model, _ = make_variant(layer.model(TAILS[0]), picture(layer.image), "free")
+    model.graph.input[0].type.tensor_type.shape.dim[1].dim_value = layer.image[1]
+    session = make_session(model)
+    assert "tapwise" in kernels_of(model, picture(layer.image))
+    for shape in ([1, 64, 40, 37], [3, 64, 1, 1], [2, 64, 9, 8]):
+        assert_close(session.run(None, picture(shape)), portable(model, picture(shape)))
+    assert session.run(None, picture([0, 64, 9, 8]))[0].shape == (0, 50, 6, 7)
 
 
 @pytest.mark.parametrize("layer", [LAYERS[index] for index in (0, 4, 7, 9, 14)], ids=str)
