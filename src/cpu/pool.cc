@@ -59,16 +59,21 @@ class PoolKernel final : public Kernel, public LineKernel {
                     .row_step = y.dilation * x.input * stride,
                     .column_step = x.dilation * stride,
                     .channels = window.in_channels,
-                    .output = output.as<float>() + line * x.output * output.row_stride()};
-    for (int64_t column = 0; column < x.output; ++column) {
+                    .output = output.as<float>() + line * x.output * output.row_stride(),
+                    .input_step = x.stride * stride,
+                    .output_stride = output.row_stride()};
+    for (int64_t column = 0; column < x.output; column += cell.pixels) {
       const Range columns = x.taps_inside(column);
+      // The windows that lie wholly inside the input go together.
+      const int64_t room = x.input - 1 - x.locate(column, x.kernel - 1);
+      cell.pixels = columns.size() == x.kernel ? std::min(room / x.stride + 1, x.output - column) : 1;
       cell.input = input.as<float>() + (first_pixel + x.locate(column, columns.begin)) * stride;
       cell.columns = columns.size();
       if (!is_max_) {
         cell.scale = 1 / static_cast<float>(averaged_rows * x.averaged_taps(column, counts_pads_));
       }
       reduce_(cell);
-      cell.output += output.row_stride();
+      cell.output += cell.pixels * output.row_stride();
     }
   }
 

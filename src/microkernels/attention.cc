@@ -43,7 +43,7 @@ HWY_INLINE void accumulate(const Line* lines, int64_t count, const float* const*
       const Vector factor = splat(factors[i][line * step]);
       TIERCEL_UNROLL
       for (int v = 0; v < kWide; ++v) {
-        sums[i][v] = hn::MulAdd(own[v], factor, sums[i][v]);
+        multiply_into(sums[i][v], own[v], factor);
       }
     }
   }

@@ -1,4 +1,5 @@
 // Depthwise convolution: a vector of channels, for several neighbouring pixels at once.
+#include "base/integer.h"
 #include "microkernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -54,7 +55,7 @@ class FixedWindow {
         for (int pixel = 0; pixel < kPixels; ++pixel) {
           const int tap = column - pixel * kStride;
           if (tap >= 0 && tap < kWidth) {
-            sums[pixel] = hn::MulAdd(value, weight[tap], sums[pixel]);
+            multiply_into(sums[pixel], value, weight[tap]);
           }
         }
       }
@@ -90,7 +91,7 @@ class AnyWindow {
       TIERCEL_UNROLL
       for (Vector& sum : sums) {
         if (static_cast<uint64_t>(column) < static_cast<uint64_t>(row.input_width)) {
-          sum = hn::MulAdd(access.read(pixel), weight, sum);
+          multiply_into(sum, access.read(pixel), weight);
         }
         column += row.stride;
         advance(pixel, row.stride * row.input_stride);
@@ -104,7 +105,7 @@ class AnyWindow {
 
 template <class Window, class Access>
 HWY_INLINE void convolve_channels(const DepthwiseRow& row, const Run& run, int64_t channel,
-                                  Access access) {
+                                  const Bounds& bounds, Access access) {
   const Window window(row, run);
   const int64_t tap_stride = (row.channels + kLanes - 1) & -kLanes;
   const Vector bias = load_bias(row.epilogue, channel);
@@ -131,11 +132,12 @@ HWY_INLINE void convolve_channels(const DepthwiseRow& row, const Run& run, int64
       }
     }
   }
+  bounds.apply(sums);
   float* output = row.output + run.first * row.output_stride + channel;
   TIERCEL_UNROLL
   for (int pixel = 0; pixel < kPixels; ++pixel) {
     if (pixel < Window::kSurePixels || pixel < run.count) {
-      access.write(clamp(sums[pixel], splat(epilogue.low), splat(epilogue.high)), output);
+      access.write(sums[pixel], output);
       advance(output, row.output_stride);
     }
   }
@@ -164,33 +166,68 @@ HWY_INLINE void prefetch_next_run(const DepthwiseRow& row, const Run& run, int64
   }
 }
 
-template <class Window>
-HWY_NOINLINE void convolve_run(const DepthwiseRow& given, const Run run) {
+/// `count` runs like `run`, one after the other, over these channels.
+template <class Window, class Access>
+HWY_NOINLINE void convolve_runs(const DepthwiseRow& given, Run run, int64_t count, Range channels,
+                                Access access) {
   const DepthwiseRow row = given;
-  int64_t channel = 0;
-  for (; channel + kLanes <= row.channels; channel += kLanes) {
-    if (row.prefetches) {
-      prefetch_next_run<Window::kUsualStride>(row, run, channel);
-    }
-    convolve_channels<Window>(row, run, channel, Whole{});
+  const Bounds bounds(given.epilogue);
+  for (; count > 0; --count) {
+    int64_t channel = channels.begin;
+    do {
+      if (row.prefetches) {
+        prefetch_next_run<Window::kUsualStride>(row, run, channel);
+      }
+      convolve_channels<Window>(row, run, channel, bounds, access);
+      advance(channel, kLanes);
+    } while (channel < channels.end);
+    run.first += run.count;
+    run.origin += run.count * row.stride;
   }
-  if (channel < row.channels) {
-    convolve_channels<Window>(row, run, channel, Part{row.channels - channel});
+}
+
+template <class Window>
+void convolve_runs(const DepthwiseRow& row, const Run& run, int64_t count) {
+  const int64_t whole = row.channels & -kLanes;
+  if (whole > 0) {
+    convolve_runs<Window>(row, run, count, {0, whole}, Whole{});
+  }
+  if (whole < row.channels) {
+    convolve_runs<Window>(row, run, count, {whole, row.channels}, Part{row.channels - whole});
   }
 }
 
 /// Both kinds of window add the taps in one order, so it does not show which served a pixel.
 template <class Window>
 void convolve_row(const DepthwiseRow& row) {
-  for (int64_t first = 0; first < row.output_width;) {
-    // The last runs give up a pixel each, if that leaves none that is shorter still.
-    const int64_t left = row.output_width - first;
-    const int64_t count =
-        left % (kPixels - 1) == 0 && left % kPixels != 0 ? kPixels - 1 : HWY_MIN(kPixels, left);
-    const Run run{first, count, first * row.stride - row.pad};
-    Window::serves(row, run) ? convolve_run<Window>(row, run) : convolve_run<AnyWindow>(row, run);
-    first += count;
+  const auto run_at = [&](int64_t first, int64_t count) {
+    return Run{first, count, first * row.stride - row.pad};
+  };
+  const auto convolve = [&](int64_t first, int64_t pixels, int64_t count) {
+    const Run run = run_at(first, pixels);
+    if (count > 0 && Window::serves(row, run) &&
+        Window::serves(row, run_at(first + (count - 1) * pixels, pixels))) {
+      convolve_runs<Window>(row, run, count);
+      return;
+    }
+    for (; count > 0; --count, first += pixels) {
+      const Run one = run_at(first, pixels);
+      Window::serves(row, one) ? convolve_runs<Window>(row, one, 1)
+                               : convolve_runs<AnyWindow>(row, one, 1);
+    }
+  };
+  const int64_t runs = ceil_div(row.output_width, kPixels);
+  const int64_t missing = runs * kPixels - row.output_width;
+  if (missing <= runs) {
+    // The last runs give up a pixel each.
+    convolve(0, kPixels, runs - missing);
+    convolve((runs - missing) * kPixels, kPixels - 1, missing);
+    return;
   }
+  convolve(0, kPixels, runs - 1);
+  // A full run that does some pixels again beats a short one, unless it has overwritten the addend.
+  const int64_t last = runs > 1 && row.epilogue.addend == nullptr ? kPixels : kPixels - missing;
+  convolve(row.output_width - last, last, 1);
 }
 
 void depthwise(const DepthwiseRow& row) {

@@ -31,182 +31,182 @@ struct Strip {
   int64_t last_lanes;
 };
 
+/// Where the weights of one step of depth lie. The last vector has a pointer of its own: it may be
+/// beyond the panel, and if it is not full it is moved back until it ends with the last column.
+/// Then it is read and written whole, and the vector before it overwrites its first lanes.
+template <int kWide>
+struct WeightCursor {
+  static constexpr int64_t kStep = HWY_MIN(kWide, kVectors) * kLanes;
+  static constexpr int64_t kLastStep = kWide > kVectors ? kLanes : kStep;
+
+  const float* first;
+  const float* last;
+  /// Prefetched, a cache line for each four steps.
+  const float* upcoming;
+
+  HWY_INLINE Vector read(int step, int v) const {
+    return load(v + 1 < kWide ? first + step * kStep + v * kLanes : last + step * kLastStep);
+  }
+
+  HWY_INLINE void move_on(int steps) {
+    if constexpr (kWide > 1) {
+      advance(first, steps * kStep);
+    }
+    advance(last, steps * kLastStep);
+  }
+
+  HWY_INLINE void prefetch() {
+    __builtin_prefetch(upcoming, 0, 2);
+    advance(upcoming, kFloatsPerLine);
+  }
+};
+
 template <int kRows, int kWide>
 struct Sums {
-  static constexpr int kInPanel = HWY_MIN(kWide, kVectors);
-  static constexpr int64_t kStep = kInPanel * kLanes;
+  using Rows = const float* const[kRows];
 
-  Vector values[kRows][kWide];
+  Vector values[kRows * kWide];
 
-  HWY_INLINE void start(const Epilogue& epilogue, int64_t column) {
+  /// `last` is the column of the last vector, here and below.
+  HWY_INLINE void start(const Epilogue& epilogue, int64_t column, int64_t last) {
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      const Vector bias = load_bias(epilogue, column + v * kLanes);
+      const Vector bias = load_bias(epilogue, column + (v + 1 < kWide ? v * kLanes : last));
       TIERCEL_UNROLL
       for (int row = 0; row < kRows; ++row) {
-        values[row][v] = bias;
+        values[row * kWide + v] = bias;
       }
     }
   }
 
-  /// `joined` is where the vector beyond the panel lies, if there is one.
-  HWY_INLINE void add_step(const float* const (&rows)[kRows], int64_t at, const float* weights,
-                           const float* joined) {
+  HWY_INLINE void add_step(Rows& rows, int64_t at, const WeightCursor<kWide>& weights, int step) {
     Vector weight[kWide];
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      weight[v] = load(v < kInPanel ? weights + v * kLanes : joined);
+      weight[v] = weights.read(step, v);
     }
     TIERCEL_UNROLL
     for (int row = 0; row < kRows; ++row) {
       const Vector input = splat(rows[row][at]);
       TIERCEL_UNROLL
       for (int v = 0; v < kWide; ++v) {
-        values[row][v] = hn::MulAdd(input, weight[v], values[row][v]);
+        multiply_into(values[row * kWide + v], input, weight[v]);
       }
     }
   }
 
-  /// Prefetches a cache line from `upcoming` on for each four steps of depth.
-  HWY_INLINE void add_product(const GemmBlock& block, const float* const (&rows)[kRows],
-                              const float* weights, const float* upcoming) {
-    const float* joined = weights + block.segments * block.depth * kStep;
-    const auto move_on = [&](int64_t steps) HWY_ATTR {
-      advance(weights, steps * kStep);
-      if constexpr (kWide > kInPanel) {
-        advance(joined, steps * kLanes);
+  HWY_INLINE void add_segment(Rows& rows, int64_t at, int64_t depth, WeightCursor<kWide>& weights) {
+    const int64_t end = at + depth;
+    for (const int64_t last_four = end - 4; at <= last_four; advance(at, 4)) {
+      weights.prefetch();
+      TIERCEL_UNROLL
+      for (int step = 0; step < 4; ++step) {
+        add_step(rows, at + step, weights, step);
       }
-    };
+      weights.move_on(4);
+    }
+    for (; at < end; advance(at, 1)) {
+      add_step(rows, at, weights, 0);
+      weights.move_on(1);
+    }
+  }
+
+  HWY_INLINE void add_product(const GemmBlock& block, Rows& rows, WeightCursor<kWide> weights) {
     const int64_t* offset = block.offsets;
-    const int64_t* const last_offset = offset + block.segments;
+    const int64_t* const end = offset + block.segments;
     do {
-      int64_t at = *offset;
-      const int64_t end = at + block.depth;
-      for (const int64_t last_four = end - 4; at <= last_four; advance(at, 4)) {
-        __builtin_prefetch(upcoming, 0, 2);
-        advance(upcoming, kFloatsPerLine);
-        TIERCEL_UNROLL
-        for (int step = 0; step < 4; ++step) {
-          add_step(rows, at + step, weights + step * kStep, joined + step * kLanes);
-        }
-        move_on(4);
-      }
-      for (; at < end; advance(at, 1)) {
-        add_step(rows, at, weights, joined);
-        move_on(1);
-      }
+      add_segment(rows, *offset, block.depth, weights);
       advance(offset, 1);
-    } while (offset != last_offset);
+    } while (offset != end);
   }
 
-  template <class Function>
-  HWY_INLINE void for_each(const Function& change) {
-    TIERCEL_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      TIERCEL_UNROLL
-      for (int v = 0; v < kWide; ++v) {
-        values[row][v] = change(values[row][v]);
-      }
-    }
-  }
-
-  /// `last` accesses the last vector of each row.
   template <class Access>
-  HWY_INLINE void add_rows(const float* addend, int64_t stride, Access last) {
+  HWY_INLINE void add_rows(const float* addend, int64_t stride, int64_t last, Access access) {
     TIERCEL_UNROLL
     for (int row = 0; row < kRows; ++row) {
       TIERCEL_UNROLL
       for (int v = 0; v < kWide; ++v) {
-        const float* from = addend + v * kLanes;
-        values[row][v] = hn::Add(values[row][v], v + 1 < kWide ? load(from) : last.read(from));
+        const float* from = addend + (v + 1 < kWide ? v * kLanes : last);
+        values[row * kWide + v] = hn::Add(values[row * kWide + v], access.read(from));
       }
       advance(addend, stride);
     }
   }
 
+  /// With little depth, a tile is done sooner than its stores can fetch their cache lines. So it
+  /// fetches those of the tile after next.
   template <class Access>
-  HWY_INLINE void write(float* output, int64_t stride, Access last) const {
+  HWY_INLINE void write(float* output, int64_t stride, int64_t last, Access access) const {
+    const int64_t ahead = 2 * kRows * stride;
     TIERCEL_UNROLL
     for (int row = 0; row < kRows; ++row) {
+      access.write(values[row * kWide + kWide - 1], output + last);
       TIERCEL_UNROLL
       for (int v = 0; v + 1 < kWide; ++v) {
-        store(values[row][v], output + v * kLanes);
+        store(values[row * kWide + v], output + v * kLanes);
       }
-      last.write(values[row][kWide - 1], output + (kWide - 1) * kLanes);
+      TIERCEL_UNROLL
+      for (int64_t at = 0; at < kWide * kLanes; at += kFloatsPerLine) {
+        __builtin_prefetch(output + ahead + at, 1, 3);
+      }
       advance(output, stride);
     }
   }
 };
 
-/// With little depth, a tile is done sooner than its stores can fetch their cache lines. So it
-/// fetches those of the tile after next.
-template <int kRows, int kWide>
-HWY_INLINE void prefetch_tile(const float* output, int64_t stride) {
-  output += 2 * kRows * stride;
-  TIERCEL_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    TIERCEL_UNROLL
-    for (int64_t at = 0; at < kWide * kLanes; at += kFloatsPerLine) {
-      __builtin_prefetch(output + at, 1, 3);
-    }
-    advance(output, stride);
-  }
-}
-
 template <int kRows, int kWide, class Access>
-HWY_INLINE void multiply_strip(const GemmBlock& block, const Strip& strip, Access last) {
-  const Epilogue epilogue = block.epilogue;
-  // A bound takes the multipliers' turns, so one that cannot bite is left out.
-  const bool has_low = epilogue.low != -kInfinity;
-  const bool has_high = epilogue.high != kInfinity;
+HWY_NOINLINE void multiply_strip(const GemmBlock& given, const Strip strip, Access access) {
+  const GemmBlock block = given;
+  const Epilogue& epilogue = block.epilogue;
+  const Bounds bounds(given.epilogue);
   const int64_t depth = block.segments * block.depth;
+  const int64_t last = kWide > 1 ? (kWide - 2) * kLanes + strip.last_lanes : 0;
+  const int64_t last_weights = last + (kWide > kVectors ? (depth - 1) * kPanelWidth : 0);
   const int64_t end_column = strip.first_column + strip.panels * kPanelWidth;
-  for (int64_t tile = 0, row = strip.first_row; tile < strip.tiles; ++tile, row += kRows) {
+  const int64_t end_row = strip.first_row + strip.tiles * kRows;
+  // The first few tiles fetch the next weights between them, each four floats for a step.
+  int64_t share = 4 * (strip.first_row / kRows);
+  for (int64_t row = strip.first_row; row < end_row; row += kRows, share += 4) {
     const float* rows[kRows];
     TIERCEL_UNROLL
     for (int i = 0; i < kRows; ++i) {
       rows[i] = block.rows[row + i];
     }
-    // The first few tiles fetch the next weights between them, each four floats for a step.
-    const int64_t share = 4 * (row / kRows);
     const int64_t ahead = share < kPanelWidth ? (block.columns + share) * depth : 0;
-    for (int64_t column = strip.first_column; column < end_column; column += kPanelWidth) {
-      float* output = block.output + row * block.output_stride + column;
+    int64_t column = strip.first_column;
+    do {
       const float* weights = block.weights + column * depth;
       Sums<kRows, kWide> sums;
-      sums.start(epilogue, column);
-      prefetch_tile<kRows, kWide>(output, block.output_stride);
-      sums.add_product(block, rows, weights, weights + ahead);
+      sums.start(epilogue, column, last);
+      sums.add_product(block, rows, {weights, weights + last_weights, weights + ahead});
       if (epilogue.addend != nullptr) {
         sums.add_rows(epilogue.addend + row * epilogue.addend_stride + column,
-                      epilogue.addend_stride, last);
+                      epilogue.addend_stride, last, access);
       }
-      if (has_low) {
-        sums.for_each([&](Vector x) HWY_ATTR { return max_or_second(splat(epilogue.low), x); });
-      }
-      if (has_high) {
-        sums.for_each([&](Vector x) HWY_ATTR { return min_or_second(splat(epilogue.high), x); });
-      }
-      sums.write(output, block.output_stride, last);
-    }
+      bounds.apply(sums.values);
+      sums.write(block.output + row * block.output_stride + column, block.output_stride, last,
+                 access);
+      advance(column, kPanelWidth);
+    } while (column < end_column);
   }
 }
 
 /// Finds the instance for tiles of `height` rows, which is at most kRows.
 template <int kRows, int kWide>
-HWY_NOINLINE void multiply_tiles(const GemmBlock& given, const Strip strip, int64_t height) {
+void multiply_tiles(const GemmBlock& block, const Strip& strip, int64_t height) {
   if constexpr (kRows > 1) {
     if (height < kRows) {
-      multiply_tiles<kRows - 1, kWide>(given, strip, height);
+      multiply_tiles<kRows - 1, kWide>(block, strip, height);
       return;
     }
   }
-  const GemmBlock block = given;
-  if (strip.last_lanes == kLanes) {
-    multiply_strip<kRows, kWide>(block, strip, Whole{});
-  } else {
-    multiply_strip<kRows, kWide>(block, strip, Part{strip.last_lanes});
+  if constexpr (kWide == 1) {
+    if (strip.last_lanes < kLanes) {
+      multiply_strip<kRows, kWide>(block, strip, Part{strip.last_lanes});
+      return;
+    }
   }
+  multiply_strip<kRows, kWide>(block, strip, Whole{});
 }
 
 /// Covers all rows with tiles of nearly equal height: one of a row or two would wait on its sums.

@@ -71,7 +71,8 @@ struct DepthwiseRow {
   bool prefetches;
 };
 
-/// One output pixel of a pool with channels last, over the part of the window inside the input.
+/// Neighbouring output pixels of a pool with channels last, whose windows have the same part inside
+/// the input.
 struct PoolWindow {
   const float* input;
   int64_t rows;
@@ -81,6 +82,10 @@ struct PoolWindow {
   int64_t channels;
   float* output;
   float scale;  ///< Of a sum.
+  int64_t pixels;
+  /// From one window to the next.
+  int64_t input_step;
+  int64_t output_stride;
 };
 
 /// Pixels with channels last.

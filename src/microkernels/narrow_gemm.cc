@@ -30,7 +30,7 @@ HWY_INLINE void add_step(const float* const (&rows)[kRows], int64_t at, const fl
     const Vector input = access.read(rows[row] + at);
     TIERCEL_UNROLL
     for (int column = 0; column < kColumns; ++column) {
-      sums[row][column] = hn::MulAdd(input, weight[column], sums[row][column]);
+      multiply_into(sums[row][column], input, weight[column]);
     }
   }
 }

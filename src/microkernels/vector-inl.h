@@ -34,6 +34,16 @@ HWY_INLINE void advance(Position& position, int64_t step) {
   asm("" : "+r"(position));
 }
 
+/// sum += a * b, in the sum's own register. Given the choice of x86's three forms, GCC lets the
+/// sums of an unrolled loop wander from register to register, and in the end onto the stack.
+HWY_INLINE void multiply_into(Vector& sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 /// Code that is a template over Whole or Part serves full vectors and the rest of a row alike.
 struct Whole {
   HWY_INLINE Vector read(const float* source) const { return load(source); }
@@ -105,6 +115,43 @@ HWY_INLINE Vector min_or_second(Vector a, Vector b) {
 HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
   return min_or_second(high, max_or_second(low, x));
 }
+
+/// The clamp of an epilogue, for sums in registers. A bound takes the multipliers' turns, so one that
+/// cannot bite is left out.
+class Bounds {
+ public:
+  /// Reading the bounds from `epilogue` at each use keeps them from taking two registers for good.
+  HWY_INLINE explicit Bounds(const Epilogue& epilogue)
+      : epilogue_(epilogue),
+        flags_((epilogue.low != -kInfinity ? kLow : 0) | (epilogue.high != kInfinity ? kHigh : 0)) {
+    asm("" : "+r"(flags_));
+  }
+
+  template <int kCount>
+  HWY_INLINE void apply(Vector (&values)[kCount]) const {
+    if ((flags_ & kLow) != 0) {
+      const Vector low = splat(epilogue_.low);
+      TIERCEL_UNROLL
+      for (Vector& value : values) {
+        value = max_or_second(low, value);
+      }
+    }
+    if ((flags_ & kHigh) != 0) {
+      const Vector high = splat(epilogue_.high);
+      TIERCEL_UNROLL
+      for (Vector& value : values) {
+        value = min_or_second(high, value);
+      }
+    }
+  }
+
+ private:
+  static constexpr int kLow = 1;
+  static constexpr int kHigh = 2;
+
+  const Epilogue& epilogue_;
+  int flags_;
+};
 
 HWY_INLINE Vector load_bias(const Epilogue& epilogue, int64_t column) {
   return epilogue.bias != nullptr ? load(epilogue.bias + column) : hn::Zero(Floats());

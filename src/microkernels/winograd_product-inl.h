@@ -35,7 +35,7 @@ HWY_INLINE void add_outer_product(const float* const (&inputs)[kRows], int64_t a
   for (int row = 0; row < kRows; ++row) {
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      sums[v][row] = hn::MulAdd(splat(inputs[row][at]), load(weights + v * kLanes), sums[v][row]);
+      multiply_into(sums[v][row], splat(inputs[row][at]), load(weights + v * kLanes));
     }
   }
 }
