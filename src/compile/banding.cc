@@ -52,7 +52,7 @@ void find_banded_steps(Program& program) {
       room -= kernel->weight_bytes();
       if (count > 0) {
         const ValueId between = steps[first + count - 1].outputs[0];
-        if (step.inputs[0] != between || readers[between] != 1) {
+        if (!kernel->reads_lines() || step.inputs[0] != between || readers[between] != 1) {
           break;
         }
         worthwhile = is_known_to_be_small(program.values[between].type) ? worthwhile : count + 1;

@@ -40,7 +40,8 @@ MatrixView Filter::matrix(int64_t group) const {
           .column_scales = scales.data() + group * outputs};
 }
 
-ConvKernel::ConvKernel(const KernelRequest& request) : kernels_(request.kernels) {
+ConvKernel::ConvKernel(const KernelRequest& request)
+    : kernels_(request.kernels), activation_(fused_activation(request.node.attributes)) {
   if (const ValueId bias = request.node.input(kConvBias); bias != kAbsent) {
     bias_ = store_bias(request, bias);
   }
@@ -71,7 +72,7 @@ FusedOutput ConvKernel::output_of(const KernelContext& context) const {
   FusedOutput output{.data = context.output().as<float>(),
                      .stride = context.output().row_stride(),
                      .bias = bias_,
-                     .activation = fused_activation(context.attributes)};
+                     .activation = activation_};
   if (context.has(kConvAddend)) {
     output.addend = context.input(kConvAddend).as<float>();
     output.addend_stride = context.input(kConvAddend).row_stride();

@@ -52,6 +52,7 @@ class ConvKernel : public Kernel {
   const Microkernels& kernels_;
 
  private:
+  Activation activation_;
   const float* bias_ = nullptr;
 };
 

@@ -34,9 +34,13 @@ void find_rows(const GemmRows& rows, Range range, const float** pointers) {
   for (int64_t left = range.size(); left > 0; x = 0, ++line) {
     const float* start =
         rows.data + line / rows.height * rows.image_step + line % rows.height * rows.y_step;
-    for (; x < rows.width && left > 0; ++x, --left) {
-      *pointers++ = start + x * rows.x_step;
+    const int64_t count = std::min(rows.width - x, left);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; ++i) {
+      pointers[i] = start + (x + i) * rows.x_step;
     }
+    pointers += count;
+    left -= count;
   }
 }
 

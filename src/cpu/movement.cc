@@ -1,12 +1,31 @@
 // Transpose, Slice, Concat and their like, and the Gather that is a channel shuffle.
 #include "cpu/copy.h"
 #include "cpu/kernels.h"
+#include "ops/line_kernel.h"
 #include "ops/shape_context.h"
 
 namespace tiercel {
 namespace {
 
-class CopyKernel final : public Kernel {
+constexpr size_t kLineAxis = 1;
+constexpr size_t kChannelAxis = 3;
+
+WindowAxis line_by_line(const KernelContext& context) {
+  const int64_t lines = context.output().shape[kLineAxis];
+  return {.input = lines, .output = lines};
+}
+
+/// Makes the job's lines of a copy whose first axes are pictures and lines, and whose arrays start
+/// at the job's picture.
+void copy_lines(StridedCopy copy, const float* source, const LineJob& job) {
+  copy.shape[0] = 1;
+  copy.shape[kLineAxis] = job.lines.size();
+  copy.source.data = const_cast<float*>(source) + job.lines.begin * copy.source.strides[kLineAxis];
+  copy.target.data = job.output + job.lines.begin * copy.target.strides[kLineAxis];
+  copy_floats(ThreadPool::serial(), copy);
+}
+
+class CopyKernel : public Kernel {
  public:
   CopyKernel(CopyLister list, KernelTraits traits) : list_(list), traits_(traits) {}
 
@@ -27,24 +46,46 @@ class CopyKernel final : public Kernel {
   KernelTraits traits_;
 };
 
+/// The Transpose that puts a picture's channels last.
+class InterleaveKernel final : public CopyKernel, public LineKernel {
+ public:
+  using CopyKernel::CopyKernel;
+
+  bool reads_lines() const override { return false; }
+  WindowAxis line_window(const KernelContext& context) const override {
+    return line_by_line(context);
+  }
+
+  void run_lines(const KernelContext& context, const LineJob& job) const override {
+    const Operand& output = context.output();
+    const Sizes from = context.input(0).strides();
+    copy_lines({output.shape,
+                {nullptr, {from[0], from[2], from[3], from[1]}},
+                {nullptr, output.strides()}},
+               context.input(0).as<float>() + job.picture * from[0], job);
+  }
+};
+
 /// Deals out the members of `groups` groups in turn, which transposes one axis seen as two.
-class ShuffleKernel final : public Kernel {
+class ShuffleKernel : public Kernel {
  public:
   ShuffleKernel(size_t axis, int64_t groups) : axis_(axis), groups_(groups) {}
 
   std::string_view name() const override { return "shuffle"; }
   KernelTraits traits() const override { return {.pitched_inputs = 1, .pitched_output = true}; }
 
-  void run(KernelContext& context) const override {
+  void run(KernelContext& context) const override { copy_floats(context.pool, copy_of(context)); }
+
+ protected:
+  StridedCopy copy_of(const KernelContext& context) const {
     const Operand& input = context.input(0);
     const Operand& output = context.output();
     const int64_t members = input.shape[axis_] / groups_;
     const Sizes source = input.strides();
     const Sizes target = output.strides();
-    copy_floats(context.pool,
-                {split(input.shape, members, groups_),
-                 {input.data, split(source, source[axis_], source[axis_] * members)},
-                 {output.data, split(target, target[axis_] * groups_, target[axis_])}});
+    return {split(input.shape, members, groups_),
+            {input.data, split(source, source[axis_], source[axis_] * members)},
+            {output.data, split(target, target[axis_] * groups_, target[axis_])}};
   }
 
  private:
@@ -59,6 +100,20 @@ class ShuffleKernel final : public Kernel {
   int64_t groups_;
 };
 
+/// A shuffle along the last of four axes.
+class ChannelShuffleKernel final : public ShuffleKernel, public LineKernel {
+ public:
+  using ShuffleKernel::ShuffleKernel;
+
+  WindowAxis line_window(const KernelContext& context) const override {
+    return line_by_line(context);
+  }
+
+  void run_lines(const KernelContext& context, const LineJob& job) const override {
+    copy_lines(copy_of(context), job.input, job);
+  }
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> make_copy(const KernelRequest& request) {
@@ -68,8 +123,13 @@ std::unique_ptr<Kernel> make_copy(const KernelRequest& request) {
     return nullptr;
   }
   const bool takes_pitches = op == "Concat" || op == "Slice" || op == "Split" || op == "Transpose";
-  return std::make_unique<CopyKernel>(list, KernelTraits{.pitched_inputs = takes_pitches ? ~0U : 0U,
-                                                         .pitched_output = takes_pitches});
+  const KernelTraits traits{.pitched_inputs = takes_pitches ? ~0U : 0U,
+                            .pitched_output = takes_pitches};
+  if (op == "Transpose" &&
+      std::ranges::equal(request.node.attributes.integers("perm"), std::array{0, 2, 3, 1})) {
+    return std::make_unique<InterleaveKernel>(list, traits);
+  }
+  return std::make_unique<CopyKernel>(list, traits);
 }
 
 std::unique_ptr<Kernel> make_shuffle(const KernelRequest& request) {
@@ -92,6 +152,9 @@ std::unique_ptr<Kernel> make_shuffle(const KernelRequest& request) {
     if (sources[i] != i % groups * members + i / groups) {
       return nullptr;
     }
+  }
+  if (axis == kChannelAxis && shape.size() == kChannelAxis + 1) {
+    return std::make_unique<ChannelShuffleKernel>(axis, groups);
   }
   return std::make_unique<ShuffleKernel>(axis, groups);
 }

@@ -66,7 +66,8 @@ class PoolKernel final : public Kernel, public LineKernel {
       const Range columns = x.taps_inside(column);
       // The windows that lie wholly inside the input go together.
       const int64_t room = x.input - 1 - x.locate(column, x.kernel - 1);
-      cell.pixels = columns.size() == x.kernel ? std::min(room / x.stride + 1, x.output - column) : 1;
+      cell.pixels =
+          columns.size() == x.kernel ? std::min(room / x.stride + 1, x.output - column) : 1;
       cell.input = input.as<float>() + (first_pixel + x.locate(column, columns.begin)) * stride;
       cell.columns = columns.size();
       if (!is_max_) {

@@ -186,13 +186,22 @@ HWY_NOINLINE void convolve_runs(const DepthwiseRow& given, Run run, int64_t coun
   }
 }
 
+/// A full vector or run that does some elements again beats a partial one, unless the first time
+/// has overwritten the addend.
+bool may_repeat(const DepthwiseRow& row) { return row.epilogue.addend == nullptr; }
+
 template <class Window>
 void convolve_runs(const DepthwiseRow& row, const Run& run, int64_t count) {
   const int64_t whole = row.channels & -kLanes;
   if (whole > 0) {
     convolve_runs<Window>(row, run, count, {0, whole}, Whole{});
   }
-  if (whole < row.channels) {
+  if (whole == row.channels) {
+    return;
+  }
+  if (whole > 0 && may_repeat(row)) {
+    convolve_runs<Window>(row, run, count, {row.channels - kLanes, row.channels}, Whole{});
+  } else {
     convolve_runs<Window>(row, run, count, {whole, row.channels}, Part{row.channels - whole});
   }
 }
@@ -225,8 +234,7 @@ void convolve_row(const DepthwiseRow& row) {
     return;
   }
   convolve(0, kPixels, runs - 1);
-  // A full run that does some pixels again beats a short one, unless it has overwritten the addend.
-  const int64_t last = runs > 1 && row.epilogue.addend == nullptr ? kPixels : kPixels - missing;
+  const int64_t last = runs > 1 && may_repeat(row) ? kPixels : kPixels - missing;
   convolve(row.output_width - last, last, 1);
 }
 

@@ -116,8 +116,8 @@ HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
   return min_or_second(high, max_or_second(low, x));
 }
 
-/// The clamp of an epilogue, for sums in registers. A bound takes the multipliers' turns, so one that
-/// cannot bite is left out.
+/// The clamp of an epilogue, for sums in registers. A bound takes the multipliers' turns, so one
+/// that cannot bite is left out.
 class Bounds {
  public:
   /// Reading the bounds from `epilogue` at each use keeps them from taking two registers for good.

@@ -28,6 +28,9 @@ class LineKernel {
  public:
   virtual ~LineKernel() = default;
 
+  /// If not, its input is no picture with channels last. It finds that in the context, and so it
+  /// can only be the first step.
+  virtual bool reads_lines() const { return true; }
   /// The bytes of weights that each job reads.
   virtual int64_t weight_bytes() const { return 0; }
   /// How lines of the output depend on those of the input.

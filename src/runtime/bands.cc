@@ -17,6 +17,8 @@ constexpr int64_t kMinBandLines = 4;
 // are worth this much of that, and more shares than threads, which even out their work, far less.
 constexpr double kMostRepeated = 0.08;
 constexpr double kMostRepeatedForBalance = 0.03;
+// Buffers that overflow the level 2 cache pay only if they are this much smaller than a picture.
+constexpr int64_t kLeastShrinkage = 4;
 constexpr int64_t kMostSharesPerThread = 4;
 constexpr int64_t kBufferStagger = 5 * kAlignment / sizeof(float);
 
@@ -118,7 +120,9 @@ class Bands {
       held[i] = needed;
     }
     const Operand& first = steps_[0].context.input(0);
-    const float* input = first.as<float>() + picture * axes_[0].input * line_size(first);
+    const float* input = steps_[0].kernel->reads_lines()
+                             ? first.as<float>() + picture * axes_[0].input * line_size(first)
+                             : nullptr;
     for (size_t i = 0; i <= last_; ++i) {
       const KernelContext& context = steps_[i].context;
       float* output = i < last_ ? scratch + offsets_[i] - held[i].begin * line_sizes_[i]
@@ -145,13 +149,18 @@ class Bands {
 }  // namespace
 
 bool run_in_bands(std::span<const BandedStep> steps) {
-  const auto is_large = [](const BandedStep& step) {
-    return step.context.output().byte_size() > cache_sizes().level2 / 2;
-  };
-  if (std::none_of(steps.begin(), steps.end() - 1, is_large)) {
+  int64_t largest = 0;
+  for (const BandedStep& step : steps.first(steps.size() - 1)) {
+    largest = std::max(largest, step.context.output().byte_size());
+  }
+  if (largest <= cache_sizes().level2 / 2) {
     return false;
   }
   const Bands bands(steps);
+  const int64_t buffer_bytes = checked_multiply(bands.scratch_size(), sizeof(float));
+  if (buffer_bytes > cache_sizes().level2 && largest / kLeastShrinkage < buffer_bytes) {
+    return false;
+  }
   const KernelContext& context = steps.back().context;
   const int64_t batch = context.output().shape[0];
   const int64_t threads = context.pool.size();

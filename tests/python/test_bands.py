@@ -101,6 +101,22 @@ def test_pools_take_part(op, window):
     check_stack(model, [*between, "p"], [(2, 5, HEIGHT, WIDTH)], random)
 
 
+@pytest.mark.parametrize("channels", [3, 8])
+def test_the_first_transpose_and_a_channel_shuffle_take_part(channels):
+    random = np.random.default_rng(0)
+    order = numpy_helper.from_array(np.arange(21).reshape(3, 7).T.flatten())
+    tail = [
+        helper.make_node("Constant", [], ["order"], value=order),
+        helper.make_node("Gather", ["y0", "order"], ["shuffled"], axis=1),
+        helper.make_node("MaxPool", ["shuffled"], ["y"], kernel_shape=[2, 2]),
+    ]
+    model, between = make_stack([(21, 1, {})], random, channels, tail)
+    feeds, expected = check_stack(model, [*between, "shuffled"], [(2, channels, 301, 67)], random)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TIERCEL_ISA", "portable")
+        assert_same(expected, run(model, feeds))
+
+
 def test_a_picture_that_is_too_small_names_the_layer():
     model, _ = make_stack([(16, 1, {}), ("each", 5, {}), (16, 1, {})], np.random.default_rng(0))
     with pytest.raises(ValueError, match="makes 'c1'"):
