@@ -10,6 +10,9 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev l
   nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format-14 clang-tidy-22
+CROSS_PACKAGES := g++-aarch64-linux-gnu qemu-user
+ARM_PACKAGES := $(filter %-dev,$(BUILD_PACKAGES)) libgtest-dev libgmock-dev libc6-dev libstdc++6 \
+  libpython3-dev python3
 
 BUILD := build/release
 EVERYTHING = -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD_BENCH=ON \
@@ -19,12 +22,19 @@ WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 # What the tests of a build folder need. Without the mock GPU, those that need a GPU skip.
 test_settings = PYTHONPATH="$(CURDIR)/$(1)/python" TIERCEL_COMMAND="$(CURDIR)/$(1)/bin/tiercel" \
   TIERCEL_CUDA_LIBRARY="$$(find "$(CURDIR)/$(1)/lib" -name libtiercel_cuda_mock.so)"
-PYTEST := .venv/bin/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+PYTEST_WORKERS := --numprocesses auto --maxprocesses 8 --dist worksteal
+PYTEST := .venv/bin/python -m pytest $(PYTEST_WORKERS)
+ARM_ROOT := build/arm-root
+ARM_PYTHON := "$(CURDIR)/$(ARM_ROOT)/usr/bin/emulated-python"
+# Emulation is slow, so this is the kernels and the models, less the one that takes minutes.
+ARM_TESTS := $(addprefix tests/python/test_,cpu_*.py bands.py winograd.py ops_attention.py \
+  ops_quantized.py ops_recurrent.py ops_windows.py quantized_rewrites.py shared.py) \
+  -k 'not candy_720'
 CXX_FOLDERS := include src cli python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo cuda test check-gpu gpu-bundle bench lint format sanitize operator-table \
-  gpu-binaries configure build-packages test-packages lint-tools
+.PHONY: help demo cuda test test-arm check-gpu gpu-bundle bench lint format sanitize operator-table \
+  gpu-binaries configure build-packages test-packages cross-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
 .NOTPARALLEL:
 
@@ -32,6 +42,7 @@ help:
 	@echo 'make demo      Build the command and classify a sample picture'
 	@echo 'make cuda      Build the command and the CUDA library, which needs nvcc 13 and cuDNN 9'
 	@echo 'make test      Build everything and run the C++ and Python tests'
+	@echo 'make test-arm  Cross-compile for 64-bit Arm and test under qemu; ARGS names other Python tests'
 	@echo 'make check-gpu Test and time on a GPU; ARGS=--help lists the stages'
 	@echo 'make gpu-bundle  Pack what check-gpu needs, for a machine without network or build'
 	@echo 'make bench     Compare with ONNX Runtime, OpenVINO and OpenCV; ARGS=--help lists the options'
@@ -55,6 +66,16 @@ test: configure
 	cmake --build $(BUILD)
 	ctest --preset release --parallel $$(nproc)
 	$(call test_settings,$(BUILD)) $(PYTEST)
+
+test-arm: cross-packages $(ARM_ROOT)/installed
+	cmake --preset arm
+	cmake --build build/arm
+	ctest --preset arm --parallel $$(nproc)
+	printf '#!/bin/sh\nexec "%s" "%s" "$$@"\n' "$(CURDIR)/$(ARM_ROOT)/emulate" \
+	  "$(CURDIR)/build/arm/bin/tiercel" > build/arm/emulated-tiercel
+	chmod +x build/arm/emulated-tiercel
+	PYTHONPATH="$(CURDIR)/build/arm/python" TIERCEL_COMMAND="$(CURDIR)/build/arm/emulated-tiercel" \
+	  $(ARM_PYTHON) -m pytest $(PYTEST_WORKERS) $(or $(ARGS),$(ARM_TESTS))
 
 check-gpu: gpu-binaries
 	.venv/bin/python scripts/check_gpu.py $(ARGS)
@@ -116,6 +137,9 @@ build-packages:
 test-packages:
 	@scripts/install_packages.sh $(BUILD_PACKAGES) $(TEST_PACKAGES)
 
+cross-packages: build-packages
+	@scripts/install_packages.sh $(CROSS_PACKAGES)
+
 lint-tools: .venv/lint.installed
 	@scripts/install_packages.sh $(LINT_PACKAGES)
 
@@ -125,4 +149,13 @@ lint-tools: .venv/lint.installed
 
 .venv/%.installed: requirements/%.txt | .venv/bin/pip test-packages
 	$(PIP_INSTALL) --requirement $<
+	@touch $@
+
+# The host's pip fetches the wheels for Arm.
+$(ARM_ROOT)/installed: scripts/arm_sysroot.sh requirements/test.txt | .venv/bin/pip cross-packages
+	scripts/arm_sysroot.sh $(ARM_PACKAGES)
+	$(PIP_INSTALL) --requirement requirements/test.txt --only-binary :all: --no-warn-conflicts \
+	  --target $(ARM_ROOT)/usr/lib/python3/dist-packages \
+	  --python-version $$($(ARM_PYTHON) --version | cut --delimiter ' ' --fields 2) \
+	  --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64
 	@touch $@

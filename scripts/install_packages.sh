@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs those of the named Debian or Ubuntu packages that are missing, and no others.
+# Installs those of the named Debian or Ubuntu packages that are missing, and no others. It stops
+# rather than remove a package that conflicts with them.
 set -euo pipefail
 
 if ! command -v dpkg-query > /dev/null; then
@@ -24,4 +25,4 @@ if ((EUID != 0)); then
 fi
 echo "Installing ${missing[*]}"
 "${apt[@]}" update
-"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
+"${apt[@]}" install --yes --no-remove --no-install-recommends "${missing[@]}"

@@ -50,6 +50,14 @@ set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>
 set_property(SOURCE ${loop_sources}
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fno-tree-ter>)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # Highway marks its NEON functions with +crypto, and GCC inlines them only into code that is
+  # marked too, which its own implicit constructors are not. No such instruction is emitted.
+  # Scheduling ahead of register allocation is on by default here, and spills the sums of a tile.
+  set_property(SOURCE ${loop_sources}
+    APPEND PROPERTY COMPILE_OPTIONS -march=armv8-a+crypto -fno-schedule-insns)
+endif()
+
 # An activation is one long chain of operations, so those of several vectors must be interleaved.
 set_property(SOURCE microkernels/elementwise.cc microkernels/rescale.cc
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <fstream>
 #include <string>
 #include <thread>
@@ -29,9 +30,20 @@ std::optional<int> quota_of(const fs::path& group) {
   return static_cast<int>(ceil_div(quota, period));
 }
 
-int64_t cache_size(int name, int64_t typical) {
+/// A mask is hexadecimal, in groups with commas between them.
+int count_cores(const fs::path& mask_file) {
+  std::ifstream mask(mask_file);
+  int cores = 0;
+  for (uint32_t group = 0; mask >> std::hex >> group; mask.ignore()) {
+    cores += std::popcount(group);
+  }
+  return cores;
+}
+
+/// The C library asks an x86 processor itself. On Arm it has no answer.
+int64_t cache_size(int name, int level, int64_t typical) {
   const int64_t bytes = sysconf(name);
-  return bytes > 0 ? bytes : typical;
+  return bytes > 0 ? bytes : listed_cache_size("/", level).value_or(typical);
 }
 
 }  // namespace
@@ -81,9 +93,27 @@ int available_cores() {
   return std::max(1, std::min(cores, cgroup_core_limit("/").value_or(cores)));
 }
 
+std::optional<int64_t> listed_cache_size(const fs::path& root, int level) {
+  for (int index = 0;; ++index) {
+    const fs::path cache =
+        root / ("sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index));
+    int its_level = 0;
+    if (!(std::ifstream(cache / "level") >> its_level)) {
+      return std::nullopt;
+    }
+    std::string type;
+    int32_t kilobytes = 0;
+    std::ifstream(cache / "type") >> type;
+    std::ifstream(cache / "size") >> kilobytes;
+    if (its_level == level && type != "Instruction" && kilobytes > 0) {
+      return int64_t{kilobytes} * 1024 / std::max(count_cores(cache / "shared_cpu_map"), 1);
+    }
+  }
+}
+
 const CacheSizes& cache_sizes() {
-  static const CacheSizes sizes{cache_size(_SC_LEVEL1_DCACHE_SIZE, 32 << 10),
-                                cache_size(_SC_LEVEL2_CACHE_SIZE, 512 << 10)};
+  static const CacheSizes sizes{cache_size(_SC_LEVEL1_DCACHE_SIZE, 1, 32 << 10),
+                                cache_size(_SC_LEVEL2_CACHE_SIZE, 2, 512 << 10)};
   return sizes;
 }
 

@@ -26,4 +26,7 @@ struct CacheSizes {
 
 const CacheSizes& cache_sizes();
 
+/// The first core's share of the data cache at this level, as Linux lists it in `root`'s `sys`.
+std::optional<int64_t> listed_cache_size(const std::filesystem::path& root, int level);
+
 }  // namespace tiercel

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "microkernels/gemm.cc"
 #include <hwy/foreach_target.h>
 
+#include "microkernels/lane_product-inl.h"
 #include "microkernels/vector-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -99,10 +100,14 @@ struct Sums {
     const int64_t end = at + depth;
     for (const int64_t last_four = end - 4; at <= last_four; advance(at, 4)) {
       weights.prefetch();
+#if HWY_TARGET == HWY_NEON
+      add_four_steps(rows, at, weights, values);
+#else
       TIERCEL_UNROLL
       for (int step = 0; step < 4; ++step) {
         add_step(rows, at + step, weights, step);
       }
+#endif
       weights.move_on(4);
     }
     for (; at < end; advance(at, 1)) {

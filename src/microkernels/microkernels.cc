@@ -13,7 +13,8 @@ std::span<const Microkernels> available_microkernels() {
       Target target;
       int64_t highway_bit;
     };
-    const int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+    // Highway overlooks NEON on a core without AES, though the whole program is compiled for it.
+    const int64_t usable = (hwy::SupportedTargets() | HWY_STATIC_TARGET) & HWY_TARGETS;
     std::vector<Microkernels> found;
     for (const auto& [name, target, highway_bit] : {Candidate{"avx512", Target::kAvx512, HWY_AVX3},
                                                     {"avx2", Target::kAvx2, HWY_AVX2},

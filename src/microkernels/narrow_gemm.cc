@@ -111,10 +111,15 @@ void multiply_narrow(const GemmBlock& given) {
   }
 }
 
-// Sums, weights and one input fill 16 registers at most.
+// Sums, weights and one input fill the registers at most: 32 of AVX-512's, or else 16. NEON has 32
+// too, but more than two columns are not narrow for its vectors.
 void multiply(const GemmBlock& block) {
-  constexpr std::array kByColumns{multiply_narrow<6, 1>, multiply_narrow<6, 2>,
-                                  multiply_narrow<4, 3>, multiply_narrow<2, 4>};
+  constexpr bool kHasRoom = HWY_TARGET == HWY_AVX3;
+  constexpr std::array kByColumns{multiply_narrow<6, 1>,
+                                  multiply_narrow<6, 2>,
+                                  multiply_narrow < kHasRoom ? 6 : 4,
+                                  3 >
+                                  , multiply_narrow < kHasRoom ? 6 : 2, 4 > };
   kByColumns[block.columns - 1](block);
 }
 

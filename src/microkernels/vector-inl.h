@@ -116,6 +116,23 @@ HWY_INLINE Vector clamp(Vector x, Vector low, Vector high) {
   return min_or_second(high, max_or_second(low, x));
 }
 
+/// For sums, whose zeros may have either sign. Both pass NaN on, and the bound is never NaN.
+HWY_INLINE Vector raise_to(Vector low, Vector sum) {
+#if HWY_TARGET == HWY_NEON
+  return Vector(vmaxq_f32(low.raw, sum.raw));
+#else
+  return max_or_second(low, sum);
+#endif
+}
+
+HWY_INLINE Vector lower_to(Vector high, Vector sum) {
+#if HWY_TARGET == HWY_NEON
+  return Vector(vminq_f32(high.raw, sum.raw));
+#else
+  return min_or_second(high, sum);
+#endif
+}
+
 /// The clamp of an epilogue, for sums in registers. A bound takes the multipliers' turns, so one
 /// that cannot bite is left out.
 class Bounds {
@@ -133,14 +150,14 @@ class Bounds {
       const Vector low = splat(epilogue_.low);
       TIERCEL_UNROLL
       for (Vector& value : values) {
-        value = max_or_second(low, value);
+        value = raise_to(low, value);
       }
     }
     if ((flags_ & kHigh) != 0) {
       const Vector high = splat(epilogue_.high);
       TIERCEL_UNROLL
       for (Vector& value : values) {
-        value = min_or_second(high, value);
+        value = lower_to(high, value);
       }
     }
   }

@@ -221,7 +221,8 @@ struct Transform {
         sum = hn::Add(sum, access.read(job.epilogue.addend + addend));
         advance(addend, job.addend_row_stride);
       }
-      access.write(clamp(sum, splat(job.epilogue.low), splat(job.epilogue.high)), target);
+      access.write(lower_to(splat(job.epilogue.high), raise_to(splat(job.epilogue.low), sum)),
+                   target);
       if (is_last) {
         return;
       }

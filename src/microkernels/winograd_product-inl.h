@@ -7,6 +7,7 @@
 #define TIERCEL_WINOGRAD_PRODUCT_INL_H
 #endif
 
+#include "microkernels/lane_product-inl.h"
 #include "microkernels/vector-inl.h"
 #include "microkernels/winograd.h"
 
@@ -28,14 +29,22 @@ struct PanelCursor {
   int64_t pace;
 };
 
+template <int kWide>
+struct PanelWeights {
+  const float* data;
+
+  HWY_INLINE Vector read(int step, int v) const { return load(data + (step * kWide + v) * kLanes); }
+};
+
 template <int kRows, int kWide>
 HWY_INLINE void add_outer_product(const float* const (&inputs)[kRows], int64_t at,
-                                  const float* weights, Vector (&sums)[kWide][kRows]) {
+                                  PanelWeights<kWide> weights, int step,
+                                  Vector (&sums)[kRows * kWide]) {
   TIERCEL_UNROLL
   for (int row = 0; row < kRows; ++row) {
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      multiply_into(sums[v][row], splat(inputs[row][at]), load(weights + v * kLanes));
+      multiply_into(sums[row * kWide + v], splat(inputs[row][at + step]), weights.read(step, v));
     }
   }
 }
@@ -43,7 +52,7 @@ HWY_INLINE void add_outer_product(const float* const (&inputs)[kRows], int64_t a
 template <int kRows, int kWide>
 HWY_INLINE void multiply_tile(const WinogradProduct& product, PanelCursor& cursor) {
   constexpr int64_t kWidth = kWide * kLanes;
-  Vector sums[kWide][kRows];
+  Vector sums[kRows * kWide];
   const float* inputs[kRows];
   TIERCEL_UNROLL
   for (int row = 0; row < kRows; ++row) {
@@ -51,10 +60,10 @@ HWY_INLINE void multiply_tile(const WinogradProduct& product, PanelCursor& curso
     advance(cursor.input, product.input_stride);
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      sums[v][row] = hn::Zero(Floats());
+      sums[row * kWide + v] = hn::Zero(Floats());
     }
   }
-  const float* weights = cursor.weights;
+  PanelWeights<kWide> weights{cursor.weights};
   const float* upcoming = cursor.upcoming;
   const int64_t pace = cursor.pace;
   const int64_t unrolled = product.depth & -kProductSteps;
@@ -69,13 +78,19 @@ HWY_INLINE void multiply_tile(const WinogradProduct& product, PanelCursor& curso
         __builtin_prefetch(upcoming, 0, 2);
         advance(upcoming, pace);
       }
-      add_outer_product(inputs, at + step, weights + step * kWidth, sums);
+#if HWY_TARGET != HWY_NEON
+      add_outer_product(inputs, at, weights, step, sums);
+#endif
     }
-    advance(weights, kProductSteps * kWidth);
+#if HWY_TARGET == HWY_NEON
+    static_assert(kProductSteps == 4);
+    add_four_steps(inputs, at, weights, sums);
+#endif
+    advance(weights.data, kProductSteps * kWidth);
   }
   for (; at < product.depth; advance(at, 1)) {
-    add_outer_product(inputs, at, weights, sums);
-    advance(weights, kWidth);
+    add_outer_product(inputs, at, weights, 0, sums);
+    advance(weights.data, kWidth);
   }
   cursor.upcoming = upcoming;
   const int64_t stride = product.columns;
@@ -84,7 +99,7 @@ HWY_INLINE void multiply_tile(const WinogradProduct& product, PanelCursor& curso
   for (int row = 0; row < kRows; ++row) {
     TIERCEL_UNROLL
     for (int v = 0; v < kWide; ++v) {
-      store(sums[v][row], output + v * kLanes);
+      store(sums[row * kWide + v], output + v * kLanes);
     }
     advance(output, stride);
   }

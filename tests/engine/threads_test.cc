@@ -1,4 +1,4 @@
-// The thread pool, and how many threads it gets by default.
+// The thread pool, and what it and the kernels are told about the processor.
 #include <sched.h>
 
 #include <latch>
@@ -68,6 +68,26 @@ TEST(DefaultThreads, HonourCgroupV1) {
   EXPECT_EQ(cgroup_core_limit(root.path()), std::nullopt);
   root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
   EXPECT_EQ(cgroup_core_limit(root.path()), 1);
+}
+
+TEST(CacheSizes, AreOneCoresShareOfWhatLinuxLists) {
+  const ScratchFolder root;
+  const auto list = [&](int index, const std::array<std::string, 4>& texts) {
+    const std::array names{"level", "type", "size", "shared_cpu_map"};
+    for (size_t i = 0; i < names.size(); ++i) {
+      root.write(fmt::format("sys/devices/system/cpu/cpu0/cache/index{}/{}", index, names[i]),
+                 texts[i] + "\n");
+    }
+  };
+  EXPECT_EQ(listed_cache_size(root.path(), 1), std::nullopt);
+  list(0, {"1", "Instruction", "48K", "1"});
+  list(1, {"1", "Data", "64K", "1"});
+  list(2, {"2", "Unified", "1024K", "00000003,80000001"});
+  // Some firmware gives a level but no size.
+  list(3, {"3", "Unified", "", "f"});
+  EXPECT_EQ(listed_cache_size(root.path(), 1), 64 << 10);
+  EXPECT_EQ(listed_cache_size(root.path(), 2), 256 << 10);
+  EXPECT_EQ(listed_cache_size(root.path(), 3), std::nullopt);
 }
 
 }  // namespace

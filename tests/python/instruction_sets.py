@@ -1,11 +1,14 @@
 """Compares a model's fast kernels with their portable twins."""
 
+import platform
+
 import pytest
 
 from one_node import assert_same, check_model, run
 
 # A processor that lacks one of these takes the next.
-INSTRUCTION_SETS = ("avx512", "avx2", "sse4", "generic")
+X86_SETS = ("avx512", "avx2", "sse4", "generic")
+INSTRUCTION_SETS = ("neon",) if platform.machine() == "aarch64" else X86_SETS
 
 
 def check_against_portable(model, feeds):

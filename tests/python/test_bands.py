@@ -60,7 +60,7 @@ def check_stack(model, between, shapes, random):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_stacks(seed, monkeypatch):
-    monkeypatch.setenv("TIERCEL_ISA", INSTRUCTION_SETS[seed % 3])
+    monkeypatch.setenv("TIERCEL_ISA", INSTRUCTION_SETS[seed % 3 % len(INSTRUCTION_SETS)])
     random = np.random.default_rng(seed)
     layers = [(40, 1, {}), *(random_layer(random) for _ in range(1 + seed % 4))]
     layers.append(("each", 3, {"pads": [1] * 4}))
