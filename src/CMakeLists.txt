@@ -15,7 +15,8 @@ target_link_libraries(tiercel_engine PUBLIC ${engine_libraries})
 target_compile_options(tiercel_engine PRIVATE -ffp-contract=off)
 # Clamps and roots vectorise only if they need not trap or set errno. No result changes.
 target_compile_options(tiercel_engine PRIVATE -fno-trapping-math -fno-math-errno)
-target_precompile_headers(tiercel_engine PRIVATE <cmath> <numeric> <unordered_map> ops/op_def.h)
+# A path in angle brackets stays relative, so a compiler cache serves every checkout.
+target_precompile_headers(tiercel_engine PRIVATE <cmath> <numeric> <unordered_map> <ops/op_def.h>)
 target_compile_definitions(tiercel_engine PRIVATE TIERCEL_VERSION="${PROJECT_VERSION}")
 
 include(profile/page/embed.cmake)
@@ -79,7 +80,7 @@ target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG)
 # Gray is truncated, so a fused multiply-add would change it by a whole level.
 target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
-target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> base/error.h)
+target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> <base/error.h>)
 set_property(SOURCE image/pixel_kernels.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
 if(has_cuda)

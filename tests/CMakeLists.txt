@@ -7,7 +7,7 @@ file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cc support/*.cc)
 add_executable(engine_tests ${engine_tests})
 target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(engine_tests PRIVATE tiercel_engine GTest::gmock_main)
-target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> support/tensors.h)
+target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <support/tensors.h>)
 
 file(GLOB picture_tests CONFIGURE_DEPENDS image/*.cc)
 add_executable(picture_tests ${picture_tests} support/allocation_count.cc)

@@ -14,7 +14,7 @@ target_include_directories(tiercel_cuda_headers SYSTEM
 file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS *.cc)
 add_library(tiercel_cuda_host OBJECT ${host_sources})
 target_link_libraries(tiercel_cuda_host PUBLIC tiercel_cuda_headers tiercel_engine_archive)
-target_precompile_headers(tiercel_cuda_host PRIVATE lowering.h)
+target_precompile_headers(tiercel_cuda_host PRIVATE <cuda/lowering.h>)
 # It runs once for a node or a shape, and a replayed run skips most of it.
 target_compile_options(tiercel_cuda_host PRIVATE $<$<CONFIG:Release>:-O1>)
 set_property(SOURCE library.cc
