@@ -38,7 +38,10 @@ HWY_INLINE void advance(Position& position, int64_t step) {
 /// sums of an unrolled loop wander from register to register, and in the end onto the stack.
 HWY_INLINE void multiply_into(Vector& sum, Vector a, Vector b) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  // An element of an array as the operand could keep the whole array in memory.
+  auto raw = sum.raw;
+  asm("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  sum = Vector{raw};
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif
