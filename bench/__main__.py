@@ -5,25 +5,27 @@ import json
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from bench import pictures, report, startup, suite
+from bench import decoding, pictures, report, sentences, startup, suite
 from bench.arguments import positive_integer
-from bench.cases import BenchError, find_folder, read_case
+from bench.cases import BUILT_IN, BenchError, find_folder, read_case
 from bench.chart import Heading, write_chart
 from bench.check import Case
-from bench.engines import ENGINES
+from bench.engines import ENGINES, EXACT_PEER
 from bench.flops import count_flops
-from bench.measure import ROOT, compete, measure_peak
+from bench.measure import ROOT, Peak, compete, measure_peak
 from bench.networks import NETWORKS
 from bench.report import OURS, Entry, Speedups, Timings
-from bench.worker import Turn
+from bench.worker import WRONG, Turn
 
 # Times on several threads are far noisier than those on one, and so is a single start.
 NOISY_ROUNDS_FACTOR = 3
+# What may stand before a folder, with a colon, to time a series of runs instead of one.
+SERIES = {"sentences": sentences.read_case, "decode": decoding.read_case}
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,10 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "models",
         nargs="*",
-        help=f"ONNX test folders or built-in names ({', '.join(NETWORKS)}); '{suite.NAME}' is "
-        f"those and seven trained networks; '{pictures.NAME}' times a frame's conversion. "
+        help=f"ONNX test folders or built-in names ({', '.join(BUILT_IN)}); the suites "
+        f"{', '.join(suite.SUITES)}; sentences:FOLDER for an encoder with a new length in each "
+        "run; decode:FOLDER for a decoder's time for each token; "
+        f"'{pictures.NAME}' times a frame's conversion. "
         "With none: the built-in networks and, except with --startup, the conversion",
     )
     add("--startup", action="store_true", help="measure load, first result and peak memory")
@@ -67,7 +71,8 @@ def make_parser() -> argparse.ArgumentParser:
         "or with --startup",
     )
     add("--milliseconds", type=positive_integer, default=500, help="the length of a turn")
-    add("--trained", type=Path, default=trained, help=f"holds the folders of '{suite.NAME}'")
+    add("--trained", type=Path, default=trained, help="holds the suites' trained models")
+    add("--exported", type=Path, default=ROOT / "build/exports", help="holds the transformers")
     add("--cache", type=Path, default=ROOT / "build/networks", help="keeps the built-in networks")
     add("--peak", type=Path, default=peak, help="the program that measures the FMA peak")
     add("--chart", type=Path, help="also draw the networks' speed-ups in this SVG file")
@@ -82,15 +87,16 @@ def read_cases(arguments: argparse.Namespace) -> dict[str, Case]:
         raise BenchError(f"expected only models with --startup; found '{pictures.NAME}'")
     if arguments.chart and not (names and arguments.chart.parent.is_dir()):
         raise BenchError(f"expected a model, and an existing folder, for '{arguments.chart}'")
-    if suite.NAME in names and (missing := suite.find_missing(arguments.trained)):
-        print(
-            f"Leaving out {', '.join(missing)}: not in {arguments.trained}; see --trained",
-            file=sys.stderr,
-        )
-    return {
-        title: read_case(find_folder(name, arguments.cache, arguments.batch))
-        for title, name in suite.expand(names, arguments.trained).items()
-    }
+    models, missing = suite.expand(names, arguments.trained, arguments.exported)
+    if missing:
+        print(f"Leaving out {', '.join(missing)}; see --trained and --exported", file=sys.stderr)
+    return {title: read_named_case(name, arguments) for title, name in models.items()}
+
+
+def read_named_case(name: str, arguments: argparse.Namespace) -> Case:
+    prefix, _, rest = name.partition(":")
+    folder = find_folder(rest if prefix in SERIES else name, arguments.cache, arguments.batch)
+    return read_case(folder, SERIES.get(prefix))
 
 
 def contests(
@@ -106,10 +112,13 @@ def contests(
 
 
 def time_model(title: str, case: Case, arguments: argparse.Namespace) -> Timings:
-    outcomes = {
-        threads: compete(turns, rounds)
-        for threads, turns, rounds in contests(title, case, arguments)
-    }
+    outcomes = {}
+    for threads, turns, rounds in contests(title, case, arguments):
+        outcomes[threads] = compete(turns, rounds)
+        if str(outcomes[threads].get("onnxruntime")).startswith(WRONG):
+            outcomes[threads] = compete([*turns, replace(turns[0], engine=EXACT_PEER)], rounds)
+    if case.series:
+        return Timings(title, None, outcomes, case.series.bytes_read)
     shapes = {key: array.shape for key, array in case.feed.items()}
     return Timings(title, count_flops(case.model, shapes), outcomes)
 
@@ -124,10 +133,11 @@ def measure_latency(cases: Mapping[str, Case], arguments: argparse.Namespace) ->
     for title, case in cases.items():
         timings.append(time_model(title, case, arguments))
         peaks.append(measure_peak(arguments.peak))
-    peak = max(peaks, key=lambda measured: measured.gflops)
-    rows = [row for model in timings for row in report.make_rows(model, peak.gflops)]
+    gflops, bandwidth = max(p.gflops for p in peaks), max(p.bandwidth for p in peaks)
+    peak = Peak(peaks[0].instruction_set, gflops, bandwidth)
+    rows = [row for model in timings for row in report.make_rows(model, peak)]
     speedups = report.find_speedups(row for row in rows if row.model in cases)
-    peak_line = f"FMA peak of one core: {peak.gflops:.1f} GFLOP/s with {peak.instruction_set}"
+    peak_line = f"One core: {gflops:.1f} GFLOP/s with {peak.instruction_set}, {bandwidth:.1f} GB/s"
     table = f"{peak_line}\n\n{report.format_table(rows)}"
     title = "Tiercel's speed-up over the faster peer"
     return Findings(title, rows, speedups, table, report.LEGEND, {"peak": asdict(peak)})

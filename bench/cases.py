@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +11,12 @@ import onnx
 from numpy.typing import NDArray
 
 from bench.check import DEFAULT_TOLERANCE, Case
-from bench.engines import Feed, load_onnxruntime
+from bench.engines import EXACT_PEER, Feed, load_session
+from bench.forest import FORESTS, build_forest
 from bench.networks import NETWORKS, build_network
 
 DATA_SET = "test_data_set_0"
+BUILT_IN = (*NETWORKS, *FORESTS)
 
 
 class BenchError(Exception):
@@ -23,27 +25,28 @@ class BenchError(Exception):
 
 def find_folder(name: str, cache: Path, batch: int = 1) -> Path:
     """A built-in name wins over a folder of that name, which `./NAME` still reaches."""
-    if name in NETWORKS:
+    if batch != 1 and name not in NETWORKS:
+        raise BenchError(f"expected only built-in networks with a batch of {batch}; found '{name}'")
+    if name in BUILT_IN:
         folder = cache / _generator_digest() / f"{name}_batch{batch}"
         if not folder.is_dir():
-            write_network(name, batch, folder)
+            write_built_in(name, batch, folder)
         return folder
     if not (Path(name) / "model.onnx").is_file():
         raise BenchError(
-            f"expected a folder with a model.onnx, or one of {', '.join(NETWORKS)}; found '{name}'"
+            f"expected a folder with a model.onnx, or one of {', '.join(BUILT_IN)}; found '{name}'"
         )
-    if batch != 1:
-        raise BenchError(f"expected only built-in networks with a batch of {batch}; found '{name}'")
     return Path(name)
 
 
-def write_network(name: str, batch: int, folder: Path) -> None:
-    """Writes a built-in network as a new ONNX test folder, whole or not at all."""
+def write_built_in(name: str, batch: int, folder: Path) -> None:
+    """Writes a built-in model as a new ONNX test folder, whole or not at all."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         draft = Path(scratch) / name
         (draft / DATA_SET).mkdir(parents=True)
-        onnx.save(build_network(name, batch), draft / "model.onnx")
+        model = build_network(name, batch) if name in NETWORKS else build_forest(FORESTS[name])
+        onnx.save(model, draft / "model.onnx")
         case = read_case(draft)
         for prefix, arrays in (("input", case.feed), ("output", case.expected)):
             for index, (key, array) in enumerate(arrays.items()):
@@ -52,10 +55,10 @@ def write_network(name: str, batch: int, folder: Path) -> None:
         draft.rename(folder)
 
 
-def read_case(folder: Path) -> Case:
+def read_case(folder: Path, read: Callable[[Path], Case] | None = None) -> Case:
     """What the folder lacks is made up: random inputs, and ONNX Runtime's outputs for them."""
     try:
-        return _read_case(folder)
+        return (read or _read_case)(folder)
     except Exception as error:  # Those of protobuf and ONNX Runtime have no other base in common.
         raise BenchError(f"cannot use {folder}: {error}") from error
 
@@ -76,16 +79,21 @@ def _read_case(folder: Path) -> Case:
         random = np.random.default_rng(0)
         feed = {value.name: _random_input(value, random) for value in inputs}
     if not expected:
-        results = load_onnxruntime(model, feed, 1)()
+        results = load_session(EXACT_PEER, model, feed, 1)()
         expected = dict(zip((value.name for value in graph.output), results, strict=True))
-    tolerance = folder / "tolerance.txt"
-    limit = float(tolerance.read_text()) if tolerance.exists() else DEFAULT_TOLERANCE
-    return Case(model, feed, expected, limit)
+    return Case(model, feed, expected, read_tolerance(folder))
+
+
+def read_tolerance(folder: Path) -> float:
+    file = folder / "tolerance.txt"
+    return float(file.read_text()) if file.exists() else DEFAULT_TOLERANCE
 
 
 def _generator_digest() -> str:
     """Keys the cache, so that a changed generator never meets a stale network."""
-    sources = (Path(__file__).with_name(name) for name in ("builder.py", "networks.py"))
+    sources = (
+        Path(__file__).with_name(name) for name in ("builder.py", "forest.py", "networks.py")
+    )
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()[:12]
 
 

@@ -1,6 +1,6 @@
 """Decides whether an engine's outputs are right, since a wrong answer's time is worth nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,9 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.engines import Feed
+from bench.engines import LOADERS, Feed, Loader, Run
 
 DEFAULT_TOLERANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Series:
+    """Many runs of one model that are timed as a whole."""
+
+    loaders: Mapping[str, Loader]
+    runs: int
+    bytes_read: int | None = None  # In one run, if that is what bounds it.
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,11 @@ class Case:
     feed: Feed
     expected: Feed  # In the order of the model's outputs.
     tolerance: float  # The error allowed, as a share of an output's largest magnitude.
+    series: Series | None = None
+
+    def load(self, engine: str, threads: int) -> Run:
+        loaders = self.series.loaders if self.series else LOADERS
+        return loaders[engine](self.model, self.feed, threads)
 
 
 def find_mismatch(case: Case, results: Sequence[Any]) -> str | None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.check import find_mismatch
-from bench.engines import ENGINES
-from bench.worker import Turn
+from bench.worker import WRONG, Turn
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ def start_once(turn: Turn) -> Start | str:
         begun = time.perf_counter()
         importlib.import_module(turn.engine)
         imported = time.perf_counter()
-        run = ENGINES[turn.engine](turn.case.model, turn.case.feed, turn.threads)
+        run = turn.case.load(turn.engine, turn.threads)
         loaded = time.perf_counter()
         stage = "run"
         results = run()
@@ -42,4 +41,4 @@ def start_once(turn: Turn) -> Start | str:
     # The check comes last, since it takes memory too.
     start = Start(imported - begun, loaded - imported, answered - imported, peak_memory())
     mismatch = find_mismatch(turn.case, results)
-    return f"wrong output: {mismatch}" if mismatch else start
+    return f"{WRONG}: {mismatch}" if mismatch else start

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 class Peak:
     instruction_set: str
     gflops: float  # Of one core.
+    bandwidth: float  # At which one core reads memory, in GB/s.
 
 
 def measure_peak(program: Path) -> Peak:

@@ -1,9 +1,14 @@
-// Prints one core's peak rate of float32 multiply-adds as JSON: the yardstick of the benchmark.
+// Prints one core's peak rates of float32 multiply-adds and of reading memory as JSON: the
+// yardsticks of the benchmark.
 #include <fmt/core.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
 #include <utility>
 
 #undef HWY_TARGET_INCLUDE
@@ -46,6 +51,24 @@ double measure_gflops() {
   return 2.0 * kSteps * kSums * static_cast<double>(hn::Lanes(Floats())) / time.count();
 }
 
+/// In GB/s. Reads one vector of each cache line, in `streams` runs at a time: how many suit the
+/// prefetchers best depends on the processor.
+double measure_bandwidth(std::span<const float> memory, size_t streams) {
+  constexpr size_t kLine = 16;
+  // An odd number of lines, so that the streams do not meet in one set of the cache.
+  const size_t length = ((memory.size() / streams / kLine - 1) | 1U) * kLine;
+  const auto start = std::chrono::steady_clock::now();
+  auto seen = hn::Zero(Floats());
+  for (size_t at = 0; at < length; at += kLine) {
+    for (size_t stream = 0; stream < streams; ++stream) {
+      seen = hn::Or(seen, hn::LoadU(Floats(), &memory[stream * length + at]));
+    }
+  }
+  [[maybe_unused]] const volatile float result = hn::GetLane(seen);
+  const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
+  return static_cast<double>(streams * length * sizeof(float)) / time.count();
+}
+
 const char* instruction_set() { return hwy::TargetName(HWY_TARGET); }
 
 }  // namespace tiercel::HWY_NAMESPACE
@@ -55,7 +78,24 @@ HWY_AFTER_NAMESPACE();
 namespace tiercel {
 
 HWY_EXPORT(measure_gflops);
+HWY_EXPORT(measure_bandwidth);
 HWY_EXPORT(instruction_set);
+
+double best_bandwidth() {
+  constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kBytes = size_t{512} << 20;  // Beyond any cache.
+  const std::unique_ptr<float, decltype(&std::free)> block(
+      static_cast<float*>(std::aligned_alloc(kHugePage, kBytes)), std::free);
+  madvise(block.get(), kBytes, MADV_HUGEPAGE);
+  const std::span memory(block.get(), kBytes / sizeof(float));
+  std::fill(memory.begin(), memory.end(), 1.0F);
+  double best = 0;
+  for (int trial = 0; trial < 16; ++trial) {
+    const size_t streams = size_t{1} << (trial % 4);
+    best = std::max(best, HWY_DYNAMIC_DISPATCH(measure_bandwidth)(memory, streams));
+  }
+  return best;
+}
 
 void print_peak() {
   // Many short trials give some a chance to run undisturbed.
@@ -64,8 +104,8 @@ void print_peak() {
   for (int trial = 0; trial < kTrials; ++trial) {
     best = std::max(best, HWY_DYNAMIC_DISPATCH(measure_gflops)());
   }
-  fmt::print("{{\"instruction_set\": \"{}\", \"gflops\": {:.2f}}}\n",
-             HWY_DYNAMIC_DISPATCH(instruction_set)(), best);
+  fmt::print("{{\"instruction_set\": \"{}\", \"gflops\": {:.2f}, \"bandwidth\": {:.2f}}}\n",
+             HWY_DYNAMIC_DISPATCH(instruction_set)(), best, best_bandwidth());
 }
 
 }  // namespace tiercel

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from bench.measure import Outcome
+from bench.measure import Outcome, Peak
 from bench.table import figure, markdown_table
 
 OURS = "tiercel"
@@ -12,7 +12,8 @@ MEAN = "Geometric mean"
 
 LEGEND = """\
 Speed-up: the faster peer's time over Tiercel's. Scaling: one thread's time over this one.
-Of peak: counts the arithmetic of direct convolution, so Winograd's method can pass 100%."""
+Of peak: counts the arithmetic of direct convolution, so Winograd's method can pass 100%. In
+decoding, the weights and the cache that a token reads, against one core's memory bandwidth."""
 
 # By model, then by thread count. None if Tiercel has no time there, or no peer has.
 Speedups = Mapping[str, Mapping[int, float | None]]
@@ -25,6 +26,7 @@ class Timings:
     model: str
     flops: int | None
     outcomes: Mapping[int, Mapping[str, Outcome]]  # By thread count, then by engine.
+    bytes_read: int | None = None  # In one run, if that is what bounds it.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,18 +45,19 @@ class Row(Entry):
     gflop: float | None
     milliseconds: float | None = None
     peak_share: float | None = None  # Of one core's peak times the thread count.
+    bandwidth_share: float | None = None  # Of one core's, and only on one thread.
     scaling: float | None = None  # Speed-up over the same engine on one thread.
 
 
-def make_rows(timings: Timings, core_gflops: float) -> list[Row]:
+def make_rows(timings: Timings, peak: Peak) -> list[Row]:
     return [
-        _make_row(timings, threads, engine, core_gflops)
+        _make_row(timings, threads, engine, peak)
         for threads, outcomes in timings.outcomes.items()
         for engine in outcomes
     ]
 
 
-def _make_row(timings: Timings, threads: int, engine: str, core_gflops: float) -> Row:
+def _make_row(timings: Timings, threads: int, engine: str, peak: Peak) -> Row:
     gflop = None if timings.flops is None else timings.flops / 1e9
     outcomes = timings.outcomes[threads]
     seconds = outcomes[engine]
@@ -62,12 +65,14 @@ def _make_row(timings: Timings, threads: int, engine: str, core_gflops: float) -
     if isinstance(seconds, str):
         return replace(row, failure=seconds)
     peers = [time for name, time in outcomes.items() if name != OURS and isinstance(time, float)]
+    gigabytes = timings.bytes_read / 1e9 if timings.bytes_read and threads == 1 else None
     single = timings.outcomes.get(1, {}).get(engine)
     return replace(
         row,
         milliseconds=1000 * seconds,
         speedup=min(peers) / seconds if engine == OURS and peers else None,
-        peak_share=gflop / seconds / (core_gflops * threads) if gflop else None,
+        peak_share=gflop / seconds / (peak.gflops * threads) if gflop else None,
+        bandwidth_share=gigabytes / seconds / peak.bandwidth if gigabytes else None,
         scaling=single / seconds if threads > 1 and isinstance(single, float) else None,
     )
 
@@ -113,6 +118,6 @@ def _cells(row: Row) -> list[str]:
         row.engine,
         row.failure.partition(":")[0] if row.failure else figure("{:.3f}", row.milliseconds),
         figure("{:.2f}x", row.speedup),
-        figure("{:.0%}", row.peak_share),
+        figure("{:.0%}", row.peak_share or row.bandwidth_share),
         figure("{:.2f}x", row.scaling),
     ]

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.check import Case, find_mismatch
-from bench.engines import ENGINES
 
 # Even a slow model needs a few runs, of which the first may still be warming up.
 FEWEST_RUNS = 3
+# But not once they have taken this many seconds beyond the turn.
+OVERTIME = 2
+WRONG = "wrong output"
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,15 @@ class Turn:
 
 
 def take_turn(turn: Turn) -> float | str:
-    """The best time in seconds, or why there is none."""
+    """The best time of a run in seconds, or why none counts."""
     try:
-        run = ENGINES[turn.engine](turn.case.model, turn.case.feed, turn.threads)
+        run = turn.case.load(turn.engine, turn.threads)
     except Exception as error:  # The engines' exceptions have no other base in common.
         return f"cannot load: {error}"
     try:
-        if mismatch := find_mismatch(turn.case, run()):
-            return f"wrong output: {mismatch}"
-        return best_time(run, turn.seconds)
+        mismatch = find_mismatch(turn.case, run())
+        seconds = best_time(run, turn.seconds) / (turn.case.series.runs if turn.case.series else 1)
+        return f"{WRONG} in {1000 * seconds:.3f}: {mismatch}" if mismatch else seconds
     except Exception as error:
         return f"cannot run: {error}"
 
@@ -41,7 +43,7 @@ def best_time(run: Callable[[], object], seconds: float) -> float:
     best = math.inf
     runs = 0
     deadline = time.perf_counter() + seconds
-    while runs < FEWEST_RUNS or time.perf_counter() < deadline:
+    while time.perf_counter() < deadline + (OVERTIME if runs < FEWEST_RUNS else 0):
         start = time.perf_counter()
         run()
         best = min(best, time.perf_counter() - start)

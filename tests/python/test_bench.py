@@ -9,14 +9,14 @@ import onnx
 import pytest
 from PIL import Image
 
-from bench import pictures, startup, suite
+from bench import pictures, sentences, startup, suite
 from bench.__main__ import main
 from bench.cases import BenchError, find_folder, read_case
 from bench.chart import Heading, write_chart
 from bench.check import Case, find_mismatch
 from bench.cold_start import Start, start_once
 from bench.flops import count_flops
-from bench.measure import call_in_fresh_process, compete, in_fresh_process
+from bench.measure import Peak, call_in_fresh_process, compete, in_fresh_process
 from bench.networks import NETWORKS, build_network
 from bench.report import Timings, format_table, geometric_means, make_rows
 from bench.worker import Turn
@@ -90,7 +90,7 @@ def test_figures_are_derived_from_the_best_times():
         1: {"tiercel": 0.02, "onnxruntime": 0.04, "openvino": 0.03},
         2: {"tiercel": 0.0125, "onnxruntime": 0.025, "openvino": "cannot load: no\nreason"},
     }
-    rows = make_rows(Timings("net", 10**9, outcomes), core_gflops=100)
+    rows = make_rows(Timings("net", 10**9, outcomes), Peak("none", 100, 10))
     figures = [(row.milliseconds, row.speedup, row.peak_share, row.scaling) for row in rows]
     assert figures[0] == pytest.approx((20, 1.5, 0.5, None))
     assert figures[3] == pytest.approx((12.5, 2, 0.4, 1.6))
@@ -98,11 +98,11 @@ def test_figures_are_derived_from_the_best_times():
     assert "net, openvino: cannot load: no reason" in format_table(rows)
 
 
-def test_a_wrong_answer_gets_no_time(relu):
+def test_the_time_of_a_wrong_answer_is_only_shown(relu):
     case = read_case(relu)
     wrong = Case(case.model, case.feed, {"y": case.expected["y"] + 1}, case.tolerance)
     turn = Turn("onnxruntime", wrong, 1, 0)
-    assert in_fresh_process(turn).startswith("wrong output")
+    assert in_fresh_process(turn).startswith("wrong output in 0.")
     assert start_once(turn).startswith("wrong output")
 
 
@@ -124,7 +124,9 @@ def test_an_unknown_model_lists_the_built_in_ones(capsys):
 
 def test_a_folder_is_measured_from_end_to_end(relu, capsys):
     peak = relu / "peak"
-    peak.write_text("""#!/bin/sh\necho '{"instruction_set": "none", "gflops": 1.0}'\n""")
+    peak.write_text(
+        """#!/bin/sh\necho '{"instruction_set": "none", "gflops": 1, "bandwidth": 1}'\n"""
+    )
     peak.chmod(0o755)
     options = "--json --engines tiercel onnxruntime --threads 1 --rounds 1 --milliseconds 1"
     assert main([str(relu), "--peak", str(peak), *options.split()]) == 0
@@ -156,10 +158,28 @@ def test_options_that_cannot_work_are_refused_at_once(relu, capsys, options, com
 def test_the_suite_is_the_built_in_networks_and_the_trained_ones_that_are_there(tmp_path):
     (tmp_path / "yunet").mkdir()
     (tmp_path / "yunet/model.onnx").touch()
-    models = suite.expand(["vision", "resnet50", "other"], tmp_path)
+    models, missing = suite.expand(["vision", "resnet50", "other"], tmp_path, Path())
     assert list(models.values()) == [*NETWORKS, str(tmp_path / "yunet"), "other"]
-    assert len(suite.find_missing(tmp_path)) == 6
-    assert len(suite.find_missing(tmp_path / "absent")) == 7
+    assert len(missing) == 6
+
+
+def test_a_suite_keeps_the_kind_of_series_before_its_folder(tmp_path):
+    (tmp_path / "minilm").mkdir()
+    (tmp_path / "minilm/model.onnx").touch()
+    models, _ = suite.expand(["encoders"], Path(), tmp_path)
+    assert list(models.values()) == [f"{tmp_path}/minilm", f"sentences:{tmp_path}/minilm"]
+
+
+def test_sentences_have_each_length_once_and_all_are_checked(tmp_path):
+    (tmp_path / "test_data_set_0").mkdir()
+    tokens = onnx.numpy_helper.from_array(np.ones((1, 70), np.float32))
+    onnx.save_tensor(tokens, tmp_path / "test_data_set_0/input_0.pb")
+    write_model(tmp_path, "(float[1, n] x) => (float[1, n] y)", "y = Relu(x)")
+    case = read_case(tmp_path, sentences.read_case)
+    results = case.load("tiercel", 1)()
+    assert sorted(result.shape[1] for result in results) == list(range(8, 65))
+    assert find_mismatch(case, results) is None
+    assert "sentence 56" in find_mismatch(case, [*results[:-1], results[-1] + 1])
 
 
 def test_the_mean_is_geometric_and_a_missing_speedup_voids_it():
