@@ -40,7 +40,7 @@ def render(supported: set[str], standard: dict[str, list[int]]) -> str:
             versions = ", ".join(map(str, standard[qualified]))
             rows[domain or "ai.onnx"].append(f"| {name} | {versions} |\n")
         else:
-            lists[domain or "Retired from ai.onnx"].append(name)
+            lists[domain or "Retired from ai.onnx, or added to it by ONNX Runtime"].append(name)
     sections = [HEADER]
     for domain in sorted(rows):
         sections.append(f"## {domain}\n\n| Operator | Opsets |\n|---|---|\n{''.join(rows[domain])}")

@@ -213,9 +213,6 @@ std::vector<Range> find_replayable(const std::vector<Step>& steps) {
 
 /// Places the nodes, and makes the rewrites that are for the device's nodes alone.
 void lower_for_device(Graph& graph, const CompileOptions& options) {
-  if (options.optimization >= OptimizationLevel::kAll) {
-    merge_duplicates(graph);
-  }
   place_nodes(graph, *options.device, options.allows_fallback);
   if (options.optimization >= OptimizationLevel::kAll) {
     merge_side_work(graph);
@@ -238,6 +235,9 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
                       const std::shared_ptr<WeightStore>& weights) {
   rewrite(graph, options);
   copy_passed_inputs(graph);
+  if (options.optimization >= OptimizationLevel::kAll) {
+    merge_duplicates(graph);
+  }
   if (options.device != nullptr) {
     lower_for_device(graph, options);
   } else if (options.optimization >= OptimizationLevel::kAll) {

@@ -20,6 +20,9 @@ void infer_types(ShapeContext& context) {
   if (context.has(kAttentionKeyCounts)) {
     context.require_index_type(kAttentionKeyCounts);
   }
+  if (context.has(kAttentionSinks)) {
+    context.require_float(kAttentionSinks);
+  }
   if (context.output_count() > kAttentionPresentValues) {
     context.output(kAttentionPresentValues).dtype = context.dtype(kAttentionValues);
   }
@@ -68,6 +71,25 @@ void infer_formula(ShapeContext& context, const Dims& q, const Dims& k, const Di
       result_shape(context, broadcast_shapes(scores, {v[0], v[1], 1, 1}), v[3]);
 }
 
+/// The length of a present that has a kAttentionTotalLength.
+Dim infer_capacity(ShapeContext& context, Dim past, Dim recent) {
+  context.require_one_element(kAttentionTotalLength);
+  const std::optional<Dims> given = context.integers(kAttentionTotalLength);
+  const Dim total = given ? (*given)[0] : context.late();
+  require(may_be_at_least(total, 0) && may_be_at_least(total - recent, 0) &&
+              may_be_at_least(past + recent - total, 0),
+          "expected a total_sequence_length from {} to {}, found {}", recent, past + recent, total);
+  return max(past, total);
+}
+
+void check_sinks(const ShapeContext& context, Dim heads) {
+  if (context.has(kAttentionSinks)) {
+    require(may_broadcast_to(context.shape(kAttentionSinks), {heads}),
+            "expected a head_sink for each of {} heads, found {}", heads,
+            context.shape(kAttentionSinks));
+  }
+}
+
 void infer_attention(ShapeContext& context) {
   infer_types(context);
   if (!all_ranks_known(context)) {
@@ -85,13 +107,15 @@ void infer_attention(ShapeContext& context) {
   require(std::equal(k.begin(), k.end() - 1, v.begin(), may_equal),
           "expected values with the batch, heads and length of the keys {}, found {}", k, v);
   require_whole_groups(q[1], k[1]);
-  Dim keys = k[2];
+  Dim past = 0;
   if (context.has(kAttentionPastKeys)) {
-    const Dim past = shape_of_rank(context, kAttentionPastKeys, 4)[2];
+    past = shape_of_rank(context, kAttentionPastKeys, 4)[2];
     context.require_shape(kAttentionPastKeys, {k[0], k[1], past, k[3]});
     context.require_shape(kAttentionPastValues, {k[0], k[1], past, v[3]});
-    keys = past + keys;
   }
+  const Dim keys =
+      context.has(kAttentionTotalLength) ? infer_capacity(context, past, k[2]) : past + k[2];
+  check_sinks(context, q[1]);
   context.require_shape(kAttentionKeyCounts, {q[0]});
   const std::array<Dims, 4> shapes{result_shape(context, q, v[3]), Dims{k[0], k[1], keys, k[3]},
                                    Dims{k[0], k[1], keys, v[3]}, Dims{q[0], q[1], q[2], keys}};
@@ -118,7 +142,8 @@ HeadLayout own_layout(const Attributes& attributes, AttentionInput input, const 
 
 void run_portable(KernelContext& context) { run_attention(context, portable_math()); }
 
-constexpr std::array kOps{OpDef{"Attention", {3, 7, 4}, infer_attention, run_portable, kAnyRank}};
+constexpr std::array kOps{
+    OpDef{"Attention", {3, 7, 4}, infer_attention, run_portable, kAnyRank, kAttentionTotalLength}};
 
 }  // namespace
 
@@ -147,6 +172,22 @@ int64_t past_length(const KernelContext& context) {
   return context.has(kAttentionPastKeys) ? context.input(kAttentionPastKeys).shape[2] : 0;
 }
 
+int64_t present_length(const KernelContext& context, int64_t recent) {
+  return context.has(kAttentionTotalLength)
+             ? std::max(past_length(context), context.values<int64_t>(kAttentionTotalLength)[0])
+             : past_length(context) + recent;
+}
+
+const int64_t* read_key_counts(const KernelContext& context, int64_t keys) {
+  const auto* counts = context.read<int64_t>(kAttentionKeyCounts);
+  for (int64_t item = 0; counts != nullptr && item < context.input(0).shape[0]; ++item) {
+    if (counts[item] < 0 || counts[item] > keys) {
+      fail(ErrorCode::kInvalidArgument, "{}", describe_bad_key_count(keys, counts[item]));
+    }
+  }
+  return counts;
+}
+
 int64_t keys_within_mask(const KernelContext& context, int64_t keys) {
   if (!context.has(kAttentionMask) || context.input(kAttentionMask).shape.empty()) {
     return keys;
@@ -160,7 +201,8 @@ float hidden_score(const KernelContext& context) {
 }
 
 std::string describe_bad_key_count(int64_t keys, int64_t count) {
-  return fmt::format("expected nonpad_kv_seqlen from 0 to {}, found {}", keys, count);
+  return fmt::format("expected nonpad_kv_seqlen or seqlens_k + 1 from 0 to {}, found {}", keys,
+                     count);
 }
 
 std::span<const OpDef> attention_ops() { return kOps; }

@@ -19,6 +19,13 @@ enum AttentionInput : size_t {
   kAttentionPastKeys,
   kAttentionPastValues,
   kAttentionKeyCounts,
+  // Only expansions give a node those from here on.
+  /// A score for each head of queries, or one for all, that shares in the softmax but has no value.
+  kAttentionSinks,
+  /// One integer. The present has this many positions, or the past's if that has more, and each
+  /// item fills as many as its key count says. Its new keys are the last of those, and so are its
+  /// queries, or the first if there are too few. What follows the new keys is zero.
+  kAttentionTotalLength,
 };
 
 enum AttentionOutput : size_t {
@@ -45,6 +52,9 @@ enum class ScoreStage { kProduct, kCapped, kMasked, kSoftmax };
 /// The flag of a node whose mask, if it has one column, is broadcast along the keys. Otherwise keys
 /// beyond the mask's columns are hidden.
 inline constexpr std::string_view kBroadcastsMask = "tiercel.broadcasts_mask";
+
+/// How many keys a query of a causal node sees at most, counting back from its own position.
+inline constexpr std::string_view kAttentionWindow = "tiercel.window";
 
 // Rewrites give the attributes below only to nodes with one output and no past.
 
@@ -89,6 +99,10 @@ T attention_scale(const Attributes& attributes, int64_t depth) {
 HeadLayout attention_layout(const KernelContext& context, AttentionInput input, const Sizes& shape);
 
 int64_t past_length(const KernelContext& context);
+/// The number of keys once `recent` new ones are joined to the past.
+int64_t present_length(const KernelContext& context, int64_t recent);
+/// For the host. Null if there are none. Throws unless all are from 0 to `keys`.
+const int64_t* read_key_counts(const KernelContext& context, int64_t keys);
 /// How many of the keys the mask has columns for.
 int64_t keys_within_mask(const KernelContext& context, int64_t keys);
 float hidden_score(const KernelContext& context);

@@ -12,27 +12,47 @@ namespace {
 constexpr int64_t kQueryBlock = 48;
 constexpr int64_t kKeyBlock = 128;
 
+/// Writes one item of `joined`: `kept` positions of the past, the new ones, and zeros.
+void join_item(KernelContext& context, const CachedInput& cached, const Operand& joined,
+               int64_t item, int64_t kept) {
+  const Operand& recent = context.input(cached.recent);
+  const HeadLayout layout = attention_layout(context, cached.recent, recent.shape);
+  const Sizes strides = joined.strides();
+  int64_t position = 0;
+  const auto append = [&](int64_t count, void* source, const Sizes& source_strides) {
+    if (count > 0) {
+      copy_strided(context.pool, joined.dtype, {1, layout.heads, count, layout.depth},
+                   {source, source_strides},
+                   {joined.at(item * strides[0] + position * strides[2]), strides});
+    }
+    position += count;
+  };
+  if (kept > 0) {
+    const Operand& past = context.input(cached.past);
+    append(kept, past.at(item * past.strides()[0]), past.strides());
+  }
+  append(layout.positions, recent.at(layout.offset(item, 0, 0)), layout.strides());
+  double zero = 0;
+  append(joined.shape[2] - position, &zero, Sizes(4));
+}
+
 /// The keys or the values, with those of the past before the new ones.
 Operand join_past(KernelContext& context, const CachedInput& cached) {
-  const auto [input, past_input, output] = cached;
-  const Operand& recent = context.input(input);
-  const bool is_wanted = output < context.outputs.size();
-  if (!is_wanted && !context.has(past_input)) {
+  const Operand& recent = context.input(cached.recent);
+  const bool is_wanted = cached.present < context.outputs.size();
+  if (!is_wanted && !context.has(cached.past)) {
     return {recent.dtype, recent.shape, recent.data};
   }
-  const HeadLayout layout = attention_layout(context, input, recent.shape);
-  const int64_t past = past_length(context);
-  Operand joined{recent.dtype, {layout.batch, layout.heads, past + layout.positions, layout.depth}};
-  joined.data =
-      is_wanted ? context.output(output).data : context.scratch<std::byte>(joined.byte_size());
-  if (past > 0 && joined.size() > 0) {
-    const Operand& earlier = context.input(past_input);
-    copy_strided(context.pool, joined.dtype, earlier.shape, {earlier.data, earlier.strides()},
-                 {joined.data, joined.strides()});
-  }
-  if (recent.size() > 0) {
-    copy_strided(context.pool, joined.dtype, layout.sizes(), {recent.data, layout.strides()},
-                 {joined.at(past * layout.depth), joined.strides()});
+  const HeadLayout layout = attention_layout(context, cached.recent, recent.shape);
+  const int64_t length = present_length(context, layout.positions);
+  Operand joined{recent.dtype, {layout.batch, layout.heads, length, layout.depth}};
+  joined.data = is_wanted ? context.output(cached.present).data
+                          : context.scratch<std::byte>(joined.byte_size());
+  const int64_t* counts =
+      context.has(kAttentionTotalLength) ? read_key_counts(context, length) : nullptr;
+  for (int64_t item = 0; item < layout.batch && joined.size() > 0; ++item) {
+    const int64_t count = counts != nullptr ? counts[item] : length;
+    join_item(context, cached, joined, item, std::max<int64_t>(count - layout.positions, 0));
   }
   return joined;
 }
@@ -88,6 +108,7 @@ class Attender {
         form_(form_of(context.attributes)),
         softcap_(context.attributes.real("softcap", 0)),
         queries_(context.read<T>(kAttentionQueries)),
+        sinks_(context.read<T>(kAttentionSinks)),
         results_(context.stage<T>()) {
     if (kAttentionScores < context.outputs.size()) {
       scores_ = context.stage<T>(kAttentionScores);
@@ -250,6 +271,7 @@ class Attender {
     }
     give_out(ScoreStage::kCapped);
     mask_.apply(task.item, head, position, scores.data());
+    std::fill_n(scores.begin(), mask_.first(task.item, position), AttentionMask<T>::kHidden);
     int64_t visible = mask_.limit(task.item, position);
     if (stage_ == ScoreStage::kMasked) {
       std::fill(scores.begin() + visible, scores.end(), AttentionMask<T>::kHidden);
@@ -259,7 +281,7 @@ class Attender {
       --visible;
     }
     if (visible > 0) {
-      math_.softmax(scores.data(), visible);
+      softmax(scores.first(visible), head);
       // If one weight is NaN, all are.
       visible = form_ == AttentionForm::kGuardedFormula && std::isnan(scores[0]) ? 0 : visible;
     }
@@ -267,6 +289,19 @@ class Attender {
     std::fill(scores.begin() + visible, scores.end(),
               is_undefined ? std::numeric_limits<T>::quiet_NaN() : T{0});
     give_out(ScoreStage::kSoftmax);
+  }
+
+  void softmax(std::span<T> scores, int64_t head) const {
+    if (sinks_ == nullptr) {
+      math_.softmax(scores.data(), std::ssize(scores));
+      return;
+    }
+    // The top score's weight tells what the sink's would be.
+    const auto top = std::ranges::max_element(scores);
+    const T odds = std::exp(sinks_[head % context_.input(kAttentionSinks).size()] - *top);
+    math_.softmax(scores.data(), std::ssize(scores));
+    const T share = 1 / (1 + odds * *top);
+    std::ranges::transform(scores, scores.begin(), [=](T weight) { return weight * share; });
   }
 
   void cap(std::span<T> scores) const {
@@ -289,6 +324,7 @@ class Attender {
   const AttentionForm form_;
   const T softcap_;
   const T* const queries_;
+  const T* const sinks_;  // May be null.
   T* const results_;
   T* scores_ = nullptr;
   std::optional<ScoreStage> stage_;  // Absent if no scores are wanted.

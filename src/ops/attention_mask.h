@@ -17,12 +17,10 @@ class AttentionMask {
         past_(past_length(context)),
         columns_(keys_within_mask(context, keys)),
         hidden_score_(hidden_score(context)),
-        key_counts_(context.read<int64_t>(kAttentionKeyCounts)) {
-    for (int64_t item = 0; key_counts_ != nullptr && item < context.input(0).shape[0]; ++item) {
-      if (key_counts_[item] < 0 || key_counts_[item] > keys) {
-        fail(ErrorCode::kInvalidArgument, "{}", describe_bad_key_count(keys, key_counts_[item]));
-      }
-    }
+        key_counts_(read_key_counts(context, keys)),
+        ends_at_counts_(context.has(kAttentionTotalLength)),
+        queries_(context.output().shape[context.output().shape.size() - 2]),
+        window_(context.attributes.integer(kAttentionWindow, 0)) {
     if (!context.has(kAttentionMask)) {
       return;
     }
@@ -41,7 +39,13 @@ class AttentionMask {
   }
 
   int64_t limit(int64_t item, int64_t position) const {
-    return is_causal_ ? std::min(limit(item), past_ + position + 1) : limit(item);
+    return is_causal_ ? std::min(limit(item), first_query(item) + position + 1) : limit(item);
+  }
+
+  /// The query sees no key before this one, which is never beyond its limit.
+  int64_t first(int64_t item, int64_t position) const {
+    const int64_t start = window_ > 0 ? first_query(item) + position + 1 - window_ : 0;
+    return std::clamp<int64_t>(start, 0, limit(item, position));
   }
 
   /// Applies the mask input to a query's scores below its limit.
@@ -60,6 +64,11 @@ class AttentionMask {
   static constexpr T kHidden = -std::numeric_limits<T>::infinity();
 
  private:
+  /// Where the item's first query stands among its keys.
+  int64_t first_query(int64_t item) const {
+    return ends_at_counts_ ? std::max<int64_t>(key_counts_[item] - queries_, 0) : past_;
+  }
+
   bool has_input() const { return flags_ != nullptr || biases_ != nullptr; }
 
   void apply_run(int64_t first, T* scores, int64_t count) const {
@@ -78,6 +87,9 @@ class AttentionMask {
   int64_t columns_;
   T hidden_score_;
   const int64_t* key_counts_;
+  bool ends_at_counts_;
+  int64_t queries_;
+  int64_t window_;
   Sizes strides_ = Sizes(4);
   const uint8_t* flags_ = nullptr;
   const T* biases_ = nullptr;

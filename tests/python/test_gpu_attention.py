@@ -109,7 +109,7 @@ def check_fault(op, inputs, message):
 @pytest.mark.parametrize("count", [-1, 6, 2**32 + 1])
 def test_counts_of_keys_are_checked(count):
     inputs = [*heads(2, 5, 8), None, None, None, np.int64([count])]
-    check_fault("Attention", inputs, f"nonpad_kv_seqlen from 0 to 5, found {count}")
+    check_fault("Attention", inputs, f"nonpad_kv_seqlen .* from 0 to 5, found {count}")
 
 
 def test_the_scores_come_from_the_cpu():
