@@ -17,7 +17,9 @@ SmallVector<T> batch_axes(const SmallVector<T>& shape) {
 }
 
 void infer_matmul(ShapeContext& context) {
-  context.require_like_first(1);
+  if (!context.attributes.flag(kNarrowWeights)) {
+    context.require_like_first(1);
+  }
   const bool transposed = context.attributes.flag(kTransposeB);
   context.require_rank_at_least(0, 1);
   context.require_rank_at_least(1, transposed ? 2 : 1);
@@ -107,17 +109,7 @@ void run_matmul_as(KernelContext& context) {
   T* result = context.stage<T>();
   multiply(context, shape, context.read<T>(0), context.read<T>(1), result);
   if constexpr (std::is_floating_point_v<T>) {
-    if (const T* addend = context.read<T>(kMatMulAddend)) {
-      std::transform(result, result + context.output().size(), addend, result, std::plus<>());
-    }
-    if (context.has(kMatMulBias) || context.attributes.has(kFusedActivation)) {
-      const Activation activation = fused_activation(context.attributes);
-      const T* bias = context.read<T>(kMatMulBias);
-      for (int64_t i = 0, count = context.output().size(); i < count; ++i) {
-        result[i] =
-            activate(activation, result[i] + (bias != nullptr ? bias[i % shape.columns] : 0));
-      }
-    }
+    finish_product(context, shape.columns, result);
   }
   context.commit(result);
 }
@@ -162,6 +154,19 @@ int64_t MatMulShape::matrix_of(size_t input, int64_t index) const {
 void multiply_doubles(KernelContext& context, const MatMulShape& shape, const double* a,
                       const double* b, double* result) {
   multiply(context, shape, a, b, result);
+}
+
+void finish_product(const KernelContext& context, int64_t columns, double* result) {
+  if (const auto* addend = context.read<double>(kMatMulAddend)) {
+    std::transform(result, result + context.output().size(), addend, result, std::plus<>());
+  }
+  if (context.has(kMatMulBias) || context.attributes.has(kFusedActivation)) {
+    const Activation activation = fused_activation(context.attributes);
+    const auto* bias = context.read<double>(kMatMulBias);
+    for (int64_t i = 0, count = context.output().size(); i < count; ++i) {
+      result[i] = activate(activation, result[i] + (bias != nullptr ? bias[i % columns] : 0));
+    }
+  }
 }
 
 std::span<const OpDef> matmul_ops() { return kOps; }

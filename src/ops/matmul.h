@@ -11,6 +11,9 @@ namespace tiercel {
 /// The flag of a MatMul whose second input has its last two axes swapped.
 inline constexpr std::string_view kTransposeB = "tiercel.transpose_b";
 
+/// The flag of a MatMul whose second input is a constant of 16-bit floats, whatever the first is.
+inline constexpr std::string_view kNarrowWeights = "tiercel.narrow_weights";
+
 /// The input that fusion adds: one number for each column.
 inline constexpr size_t kMatMulBias = 2;
 
@@ -36,5 +39,8 @@ struct MatMulShape {
 /// The plain product of dense operands, without bias or activation.
 void multiply_doubles(KernelContext& context, const MatMulShape& shape, const double* a,
                       const double* b, double* result);
+
+/// Applies the node's bias, addend and activation to a plain product.
+void finish_product(const KernelContext& context, int64_t columns, double* result);
 
 }  // namespace tiercel

@@ -9,6 +9,7 @@
 #include "ops/control_flow.h"
 #include "ops/generator.h"
 #include "ops/movement.h"
+#include "ops/quantized/block_matmul.h"
 #include "ops/quantized/integer_product.h"
 #include "ops/quantized/quantize.h"
 #include "ops/recurrent.h"
@@ -71,7 +72,7 @@ std::optional<double> multiply_adds(const Step& step, const StepOperands& operan
   if (op == "ConvTranspose") {
     return elements(inputs[kConvImage]) * filter_size(inputs[kConvWeights]);
   }
-  if (is_any(op, {"MatMul", "MatMulInteger", "QLinearMatMul", kDequantizedMatMulOp})) {
+  if (is_any(op, {"MatMul", "MatMulInteger", "QLinearMatMul", kBlockMatMulOp, kDequantizedMatMulOp})) {
     return results * static_cast<double>(inputs[0]->shape.back());
   }
   if (op == "Attention") {
@@ -95,7 +96,7 @@ bool reads_only_sizes(std::string_view op) {
 
 /// Of the first input.
 bool reads_only_what_it_gives(std::string_view op) {
-  return is_any(op, {"Slice", "Gather", "GatherElements", "GatherND", "Compress"});
+  return is_any(op, {"Slice", "Gather", "GatherElements", "GatherND", "Compress", kBlockGatherOp});
 }
 
 bool only_moves(std::string_view op) {
