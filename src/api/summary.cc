@@ -2,6 +2,7 @@
 #include "api/model_state.h"
 #include "api/signature.h"
 #include "onnx/support.h"
+#include "ops/quantized/block_matmul.h"
 #include "ops/window.h"
 #include "passes/passes.h"
 
@@ -60,7 +61,8 @@ std::optional<double> count_flops(const Graph& graph) {
         return std::nullopt;
       }
     }
-    if (node.op != "MatMul" && node.op != "Conv" && node.op != "ConvTranspose") {
+    const bool is_product = node.op == "MatMul" || node.op == kBlockMatMulOp;
+    if (!is_product && node.op != "Conv" && node.op != "ConvTranspose") {
       continue;
     }
     const std::optional<Sizes> input = fixed_shape(node.inputs[0]);
@@ -70,7 +72,7 @@ std::optional<double> count_flops(const Graph& graph) {
       return std::nullopt;
     }
     const int64_t depth =
-        node.op == "MatMul" ? input->back() : element_count(weights->slice(1, weights->size()));
+        is_product ? input->back() : element_count(weights->slice(1, weights->size()));
     const int64_t sums = element_count(node.op == "ConvTranspose" ? *input : *output);
     total += 2 * static_cast<double>(depth) * static_cast<double>(sums);
   }

@@ -8,6 +8,7 @@
 #include "ops/movement.h"
 #include "passes/attention.h"
 #include "passes/passes.h"
+#include "passes/stored_weights.h"
 #include "runtime/executor_kernels.h"
 
 namespace tiercel {
@@ -26,17 +27,21 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   const auto backend_of = [&](const Node& node) -> Backend& {
     return is_offered(node) ? *options.device : *options.host;
   };
+  const bool tunes_for_host =
+      options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
+  if (tunes_for_host) {
+    read_weights_as_stored(graph);
+  }
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
+    form_block_products(graph);
     recognize_attention(
         graph, [&](const Node& node) { return options.device == nullptr || is_offered(node); });
     fuse(graph);
     read_heads_in_place(graph, is_offered);
     recognize_norms(graph);
   }
-  const bool tunes_for_host =
-      options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
   if (tunes_for_host) {
     fuse_host_activations(graph);
     gather_channel_norms(graph);

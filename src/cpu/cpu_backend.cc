@@ -43,14 +43,14 @@ class CpuBackend final : public Backend {
     }
     const KernelRequest request{*kernels_, graph, node, weights};
     if (graph.type(node.outputs[0]).dtype != DType::kFloat32) {
-      return first_offered(request, {make_integer_product, make_quantizer});
+      return first_offered(request, {make_integer_product, make_quantizer, make_tied_lookup});
     }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(
-          request,
-          {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
-           make_softmax, make_column_conv, make_column_transposed_conv, make_dequantized_matmul,
-           make_quantizer, make_copy, make_shuffle, make_resize, make_pad});
+          request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
+                    make_softmax, make_column_conv, make_column_transposed_conv,
+                    make_dequantized_matmul, make_block_matmul, make_tied_lookup, make_quantizer,
+                    make_copy, make_shuffle, make_resize, make_pad});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,

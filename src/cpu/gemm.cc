@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/processor.h"
+#include "microkernels/panels.h"
 
 namespace tiercel {
 namespace {
@@ -16,6 +17,12 @@ constexpr int64_t kMinTaskRows = 4 * kGemmRows;
 constexpr int64_t kTasksPerThread = 8;
 // Multiply-adds that make a task worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 17;
+// With more rows, the general microkernel's own prefetching keeps up.
+constexpr int64_t kMostWaitingRows = 5 * kGemmRows;
+// Shorter panels are over before a prefetch at an even pace has arrived.
+constexpr int64_t kLeastPacedDepth = 64;
+
+using Multiply = void (*)(const GemmBlock&);
 
 int64_t total_depth(const Gemm& gemm) { return gemm.depth * std::ssize(gemm.offsets); }
 
@@ -44,30 +51,55 @@ void find_rows(const GemmRows& rows, Range range, const float** pointers) {
   }
 }
 
+/// The microkernel for the whole panels, if their weights are narrow or will be waited for.
+Multiply panel_kernel(const Microkernels& kernels, const Gemm& gemm) {
+  if (gemm.weight_type != DType::kFloat32) {
+    const FloatPanelKernels& table = float_panel_kernels(kernels);
+    return gemm.weight_type == DType::kFloat16 ? table.float16 : table.bfloat16;
+  }
+  const bool waits = !gemm.is_narrow && gemm.rows.count <= kMostWaitingRows &&
+                     gemm.depth >= kLeastPacedDepth &&
+                     row_bytes(gemm) * gemm.columns > cache_sizes().level2 / 2;
+  return waits ? float_panel_kernels(kernels).float32 : nullptr;
+}
+
+/// How many columns the general microkernel takes at once.
+int64_t column_group(const Microkernels& kernels, const Gemm& gemm) {
+  if (gemm.rows.count <= kStreamedRows) {
+    return gemm.columns;
+  }
+  return std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) *
+         kernels.panel_width;
+}
+
 /// `rows` are at most kMaxBlockRows, and `columns` start at a panel.
 void multiply_block(const Microkernels& kernels, const Gemm& gemm, Range rows, Range columns) {
   std::array<const float*, kMaxBlockRows> pointers;
   find_rows(gemm.rows, rows, pointers.data());
-  const int64_t depth = total_depth(gemm);
-  const int64_t group =
-      std::max<int64_t>(cache_sizes().level1 / row_bytes(gemm) / kernels.panel_width, 1) *
-      kernels.panel_width;
-  for (int64_t column = columns.begin; column < columns.end;) {
+  int64_t column = columns.begin;
+  const auto take = [&](Multiply microkernel, int64_t count) {
+    const int64_t skipped = column * total_depth(gemm);
+    microkernel(
+        {.rows = pointers.data(),
+         .row_count = rows.size(),
+         .offsets = gemm.offsets.data(),
+         .segments = std::ssize(gemm.offsets),
+         .depth = gemm.depth,
+         .weights = gemm.weights + (gemm.weight_type == DType::kFloat32 ? skipped : skipped / 2),
+         .columns = count,
+         .output = gemm.output.at(rows.begin, column),
+         .output_stride = gemm.output.stride,
+         .epilogue = gemm.output.epilogue(rows.begin, column)});
+    column += count;
+  };
+  if (const Multiply microkernel = panel_kernel(kernels, gemm)) {
+    take(microkernel, columns.size() / kernels.panel_width * kernels.panel_width);
+  }
+  for (const int64_t group = column_group(kernels, gemm); column < columns.end;) {
     // The microkernel takes a last vector along with the panel before it.
     const int64_t left = columns.end - column;
-    const int64_t count = left <= group + kernels.lanes ? left : group;
-    (gemm.is_narrow ? kernels.narrow_gemm
-                    : kernels.gemm)({.rows = pointers.data(),
-                                     .row_count = rows.size(),
-                                     .offsets = gemm.offsets.data(),
-                                     .segments = std::ssize(gemm.offsets),
-                                     .depth = gemm.depth,
-                                     .weights = gemm.weights + column * depth,
-                                     .columns = count,
-                                     .output = gemm.output.at(rows.begin, column),
-                                     .output_stride = gemm.output.stride,
-                                     .epilogue = gemm.output.epilogue(rows.begin, column)});
-    column += count;
+    take(gemm.is_narrow ? kernels.narrow_gemm : kernels.gemm,
+         left <= group + kernels.lanes ? left : group);
   }
   gemm.output.finish(kernels, rows, columns);
 }
@@ -105,6 +137,14 @@ Grid choose_grid(const Microkernels& kernels, const Gemm& gemm, int64_t wanted_t
 
 }  // namespace
 
+int64_t streaming_tasks(const ThreadPool& pool, int64_t bytes) {
+  constexpr int64_t kLeastBytes = 32 << 10;
+  constexpr int64_t kLongStretch = 1 << 20;
+  const int64_t threads = std::clamp<int64_t>(bytes / kLeastBytes, 1, pool.size());
+  const int64_t most = threads == 1 ? 1 : kTasksPerThread;
+  return threads * std::clamp<int64_t>(bytes / threads / kLongStretch, 1, most);
+}
+
 void multiply(const Microkernels& kernels, const Gemm& gemm) {
   const Grid grid = choose_grid(kernels, gemm, 1);
   for (int64_t index = 0; index < grid.row_parts; ++index) {
@@ -123,7 +163,11 @@ void multiply_all(const Microkernels& kernels, ThreadPool& pool, int64_t count,
   const int64_t wanted = pool.size() == 1 ? 1
                                           : std::min(ceil_div(pool.size() * kTasksPerThread, count),
                                                      work / kMinTaskWork);
-  const Grid grid = choose_grid(kernels, first, wanted);
+  Grid grid = choose_grid(kernels, first, wanted);
+  if (first.rows.count <= kStreamedRows) {
+    grid.column_parts =
+        std::min(grid.column_parts, streaming_tasks(pool, row_bytes(first) * first.columns));
+  }
   const int64_t blocks = grid.row_parts * grid.column_parts;
   ThreadPool& workers = work < kMinTaskWork / count ? ThreadPool::serial() : pool;
   // The groups of a convolution share rows, and even cache lines, so a thread takes a block of all.

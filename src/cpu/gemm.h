@@ -7,6 +7,7 @@
 #include "base/thread_pool.h"
 #include "cpu/output.h"
 #include "microkernels/microkernels.h"
+#include "tiercel/dtype.h"
 
 namespace tiercel {
 
@@ -35,7 +36,13 @@ struct Gemm {
   std::span<const int64_t> offsets = kOneSegment;
   /// Whether the weights are those of `Microkernels::narrow_gemm` instead.
   bool is_narrow = false;
+  /// Of the whole panels, which may hold floats of 16 bits. A last, narrower one is float32.
+  DType weight_type = DType::kFloat32;
 };
+
+/// How many tasks to make of a product whose time goes on reading `bytes` of weights. Each thread
+/// reads fastest from long stretches of them.
+int64_t streaming_tasks(const ThreadPool& pool, int64_t bytes);
 
 /// On the calling thread.
 void multiply(const Microkernels& kernels, const Gemm& gemm);

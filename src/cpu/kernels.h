@@ -64,6 +64,9 @@ std::unique_ptr<Kernel> make_quantizer(const KernelRequest& request);
 
 std::unique_ptr<Kernel> make_dequantized_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
+std::unique_ptr<Kernel> make_block_matmul(const KernelRequest& request);
+/// For a table that is also a product's weights, and is kept only in their packed form.
+std::unique_ptr<Kernel> make_tied_lookup(const KernelRequest& request);
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
 std::unique_ptr<Kernel> make_attention(const KernelRequest& request);
 std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request);

@@ -38,6 +38,11 @@ struct MatrixView {
   }
 };
 
+/// A dense matrix, or the transpose of one.
+inline MatrixView matrix_view(const void* data, int64_t depth, int64_t columns, bool transposed) {
+  return {data, depth, transposed ? 1 : columns, columns, transposed ? depth : 1};
+}
+
 /// In elements.
 inline int64_t packed_size(const Microkernels& kernels, int64_t rows, int64_t columns) {
   return checked_multiply(rows, round_up(columns, kernels.lanes));

@@ -5,17 +5,11 @@
 #define HWY_TARGET_INCLUDE "microkernels/gemm.cc"
 #include <hwy/foreach_target.h>
 
-#include "microkernels/lane_product-inl.h"
-#include "microkernels/vector-inl.h"
+#include "microkernels/gemm_tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiercel::HWY_NAMESPACE {
 namespace {
-
-// 12 sums where there are 16 vector registers, and 24 where there are 32. The generic target takes
-// the wide shape, so that every machine tests both.
-constexpr int kVectors = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_SSE4 ? 2 : 4;
-constexpr int64_t kPanelWidth = kVectors * kLanes;
 
 // A last panel of one vector has too few sums to keep the multipliers busy. Where a panel has two,
 // it joins the one before, in tiles of fewer rows.
@@ -62,103 +56,6 @@ struct WeightCursor {
   }
 };
 
-template <int kRows, int kWide>
-struct Sums {
-  using Rows = const float* const[kRows];
-
-  Vector values[kRows * kWide];
-
-  /// `last` is the column of the last vector, here and below.
-  HWY_INLINE void start(const Epilogue& epilogue, int64_t column, int64_t last) {
-    TIERCEL_UNROLL
-    for (int v = 0; v < kWide; ++v) {
-      const Vector bias = load_bias(epilogue, column + (v + 1 < kWide ? v * kLanes : last));
-      TIERCEL_UNROLL
-      for (int row = 0; row < kRows; ++row) {
-        values[row * kWide + v] = bias;
-      }
-    }
-  }
-
-  HWY_INLINE void add_step(Rows& rows, int64_t at, const WeightCursor<kWide>& weights, int step) {
-    Vector weight[kWide];
-    TIERCEL_UNROLL
-    for (int v = 0; v < kWide; ++v) {
-      weight[v] = weights.read(step, v);
-    }
-    TIERCEL_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      const Vector input = splat(rows[row][at]);
-      TIERCEL_UNROLL
-      for (int v = 0; v < kWide; ++v) {
-        multiply_into(values[row * kWide + v], input, weight[v]);
-      }
-    }
-  }
-
-  HWY_INLINE void add_segment(Rows& rows, int64_t at, int64_t depth, WeightCursor<kWide>& weights) {
-    const int64_t end = at + depth;
-    for (const int64_t last_four = end - 4; at <= last_four; advance(at, 4)) {
-      weights.prefetch();
-#if HWY_TARGET == HWY_NEON
-      add_four_steps(rows, at, weights, values);
-#else
-      TIERCEL_UNROLL
-      for (int step = 0; step < 4; ++step) {
-        add_step(rows, at + step, weights, step);
-      }
-#endif
-      weights.move_on(4);
-    }
-    for (; at < end; advance(at, 1)) {
-      add_step(rows, at, weights, 0);
-      weights.move_on(1);
-    }
-  }
-
-  HWY_INLINE void add_product(const GemmBlock& block, Rows& rows, WeightCursor<kWide> weights) {
-    const int64_t* offset = block.offsets;
-    const int64_t* const end = offset + block.segments;
-    do {
-      add_segment(rows, *offset, block.depth, weights);
-      advance(offset, 1);
-    } while (offset != end);
-  }
-
-  template <class Access>
-  HWY_INLINE void add_rows(const float* addend, int64_t stride, int64_t last, Access access) {
-    TIERCEL_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      TIERCEL_UNROLL
-      for (int v = 0; v < kWide; ++v) {
-        const float* from = addend + (v + 1 < kWide ? v * kLanes : last);
-        values[row * kWide + v] = hn::Add(values[row * kWide + v], access.read(from));
-      }
-      advance(addend, stride);
-    }
-  }
-
-  /// With little depth, a tile is done sooner than its stores can fetch their cache lines. So it
-  /// fetches those of the tile after next.
-  template <class Access>
-  HWY_INLINE void write(float* output, int64_t stride, int64_t last, Access access) const {
-    const int64_t ahead = 2 * kRows * stride;
-    TIERCEL_UNROLL
-    for (int row = 0; row < kRows; ++row) {
-      access.write(values[row * kWide + kWide - 1], output + last);
-      TIERCEL_UNROLL
-      for (int v = 0; v + 1 < kWide; ++v) {
-        store(values[row * kWide + v], output + v * kLanes);
-      }
-      TIERCEL_UNROLL
-      for (int64_t at = 0; at < kWide * kLanes; at += kFloatsPerLine) {
-        __builtin_prefetch(output + ahead + at, 1, 3);
-      }
-      advance(output, stride);
-    }
-  }
-};
-
 template <int kRows, int kWide, class Access>
 HWY_NOINLINE void multiply_strip(const GemmBlock& given, const Strip strip, Access access) {
   const GemmBlock block = given;
@@ -183,7 +80,8 @@ HWY_NOINLINE void multiply_strip(const GemmBlock& given, const Strip strip, Acce
       const float* weights = block.weights + column * depth;
       Sums<kRows, kWide> sums;
       sums.start(epilogue, column, last);
-      sums.add_product(block, rows, {weights, weights + last_weights, weights + ahead});
+      sums.add_product(block, rows,
+                       WeightCursor<kWide>{weights, weights + last_weights, weights + ahead});
       if (epilogue.addend != nullptr) {
         sums.add_rows(epilogue.addend + row * epilogue.addend_stride + column,
                       epilogue.addend_stride, last, access);
@@ -247,7 +145,11 @@ void multiply(const GemmBlock& block) {
   const int64_t rest = block.columns % kPanelWidth;
   int64_t panels = block.columns / kPanelWidth;
   panels -= kJoinsLastVector && panels > 0 && rest > 0 && rest <= kLanes ? 1 : 0;
-  if (panels > 0) {
+  if (panels > 1 && block.row_count <= kStreamedRows) {
+    GemmBlock whole = block;
+    whole.columns = panels * kPanelWidth;
+    float_panel_table().float32(whole);
+  } else if (panels > 0) {
     multiply_rows<kGemmRows, kVectors>(block, {0, 0, 0, panels, kLanes});
   }
   multiply_rest<kVectors + (kJoinsLastVector ? 1 : 0)>(block, panels * kPanelWidth);

@@ -14,6 +14,9 @@ inline constexpr std::string_view kTransposeB = "tiercel.transpose_b";
 /// The flag of a MatMul whose second input is a constant of 16-bit floats, whatever the first is.
 inline constexpr std::string_view kNarrowWeights = "tiercel.narrow_weights";
 
+/// Weights of fewer elements take too little memory for their form to matter.
+inline constexpr size_t kLeastLargeWeights = 1 << 14;
+
 /// The input that fusion adds: one number for each column.
 inline constexpr size_t kMatMulBias = 2;
 

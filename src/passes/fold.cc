@@ -33,13 +33,14 @@ bool becomes_weights(const Graph& graph, ValueId value, std::initializer_list<st
 
 /// Weights are quantised to save memory, so they stay that way unless a fast kernel needs them as a
 /// constant. A convolution always does. A MatMul only gains, which is worth a modest matrix of
-/// whole bytes.
+/// whole bytes, unless those are in blocks, for which it has kernels.
 bool is_worth_dequantizing(const Graph& graph, const Node& node) {
   const Tensor& quantized = *graph.constant(node.inputs[0]);
   const auto size = static_cast<int64_t>(quantized.size());
   return size <= kSmallQuantized ||
          becomes_weights(graph, node.outputs[0], {"Conv", "ConvTranspose"}) ||
          (size <= kLargestQuantizedMatrix && !is_packed(quantized.dtype()) &&
+          node.attributes.integer("block_size", 0) == 0 &&
           becomes_weights(graph, node.outputs[0], {"MatMul"}));
 }
 

@@ -2,6 +2,7 @@
 
 #include "ops/activation.h"
 #include "ops/matmul.h"
+#include "ops/quantized/block_matmul.h"
 #include "ops/shape_context.h"
 #include "ops/window.h"
 #include "passes/passes.h"
@@ -274,8 +275,9 @@ void fuse(Graph& graph) {
       Rule{conv * c, fuse_channel_constant},
       Rule{conv + c, fuse_channel_constant},
       Rule{conv + x, fuse_residual},
-      Rule{op("MatMul").as("product") + c, fuse_matmul_bias},
-      Rule{one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul"}).as("host")}), fuse_activation},
+      Rule{one_of({"MatMul", kBlockMatMulOp}).as("product") + c, fuse_matmul_bias},
+      Rule{one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul", kBlockMatMulOp}).as("host")}),
+           fuse_activation},
       Rule{op("ReduceMean", {x, constant("axes")}), mean_as_global_pool},
   };
   apply_rules(graph, rules);

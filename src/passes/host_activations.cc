@@ -3,6 +3,7 @@
 #include <numbers>
 
 #include "ops/activation.h"
+#include "ops/quantized/block_matmul.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
 
@@ -78,7 +79,7 @@ void fuse_host_activations(Graph& graph) {
       {x * op("Tanh", {op("Softplus", {x})}), make_mish},
       {x * op("Sigmoid", {x * c}), make_scaled_swish},
       {op("PRelu", {x, c}), make_leaky_relu},
-      {one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul"}).as("host")}),
+      {one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul", kBlockMatMulOp}).as("host")}),
        activate_after_product},
   };
   const auto add_gelu = [&](const Pattern& curve, auto rewrite) {

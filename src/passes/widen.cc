@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "ops/builder.h"
+#include "ops/matmul.h"
 #include "ops/op_def.h"
 #include "passes/passes.h"
 
@@ -20,8 +21,10 @@ class Widener {
   void widen(const Node& node) {
     Builder builder(graph_, node.origin);
     Node wide_node = node;
-    for (ValueId& input : wide_node.inputs) {
-      input = is_half(input) ? wide(builder, input) : input;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      if (is_half(node.inputs[i]) && !(i == 1 && node.attributes.flag(kNarrowWeights))) {
+        wide_node.inputs[i] = wide(builder, node.inputs[i]);
+      }
     }
     const std::vector<ValueId>& results = builder.add_node(wide_node, node.outputs.size());
     for (size_t i = 0; i < results.size(); ++i) {
@@ -73,6 +76,12 @@ std::unordered_set<NodeId> find_averaged_scores(const Graph& graph) {
   return found;
 }
 
+/// Only what is picked from a large table is widened, by whatever reads that.
+bool looks_up_weights(const Graph& graph, const Node& node) {
+  const Tensor* table = node.op == "Gather" ? graph.constant(node.inputs[0]) : nullptr;
+  return table != nullptr && table->size() >= kLeastLargeWeights;
+}
+
 }  // namespace
 
 void widen_half_floats(Graph& graph, NodePredicate is_chosen) {
@@ -82,7 +91,7 @@ void widen_half_floats(Graph& graph, NodePredicate is_chosen) {
     const Node& node = graph.node(id);
     const bool reads_halves = std::any_of(node.inputs.begin(), node.inputs.end(),
                                           [&](ValueId input) { return widener.is_half(input); });
-    if (reads_halves && !node.definition->has(kExactTypes) &&
+    if (reads_halves && !node.definition->has(kExactTypes) && !looks_up_weights(graph, node) &&
         (scores.contains(id) || is_chosen(node))) {
       widener.widen(node);
     }

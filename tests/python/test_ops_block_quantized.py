@@ -76,8 +76,14 @@ def test_matmul_nbits_with_block_indices(order, zeros):
     rng = np.random.default_rng(2)
     plain = np.arange(64) // 16
     indices = {"plain": plain, "shuffled": rng.permutation(plain), "uneven": rng.integers(0, 4, 64)}
-    inputs = [normal(3, 64), *weights.inputs(), np.int32(indices[order])]
-    check_like_onnxruntime("MatMulNBits", inputs, **weights.attributes())
+    blocks, x = np.int32(indices[order]), normal(3, 64)
+    steps = weights.numbers.reshape(11, 64) - weights.zero_points[:, blocks]
+    inputs = [x, *weights.inputs(), blocks]
+    expected = f32(x @ (steps * weights.scales[:, blocks]).T)
+    check("MatMulNBits", inputs, expected, **weights.attributes())
+    # With packed zero points, indices that change nothing change ONNX Runtime's result.
+    if zeros != "packed":
+        check_like_onnxruntime("MatMulNBits", inputs, **weights.attributes())
 
 
 def test_matmul_nbits_with_empty_operands():

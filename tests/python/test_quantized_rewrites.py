@@ -8,9 +8,11 @@ import pytest
 from onnx import numpy_helper
 
 import tiercel
-from one_node import check, check_model, parse_model, run
+from one_node import assert_same, check, check_model, parse_model, run
 
 f32 = np.float32
+BLOCK_PRODUCT = ("tiercel.BlockMatMul", "block_gemm")
+TILE_PRODUCT = ("tiercel.DequantizedMatMul", "dequantizing_gemm")
 
 
 def with_weights(text, dtype, shape, parameter_shape):
@@ -62,10 +64,25 @@ def test_a_product_dequantizes_packed_weights_itself(
     text = f"""g (float{list(x_shape)} x) => (float[] y) {{
         w = DequantizeLinear{attributes}(q, s, z)  {product} }}"""
     model = with_weights(text, ml_dtypes.int4, (301, 275), parameter_shape)
-    assert kernels(model, capfd) == [("tiercel.DequantizedMatMul", "dequantizing_gemm")]
+    has_depth_axis = ("axis = 0" in attributes) == (x_shape[-1] == 301)
+    fits_blocks = not attributes or has_depth_axis == ("block_size" in attributes)
+    assert kernels(model, capfd) == [BLOCK_PRODUCT if fits_blocks else TILE_PRODUCT]
     # Whole numbers times powers of two sum exactly in any order.
     feeds = {"x": f32(np.random.default_rng(1).integers(-9, 9, x_shape))}
     check_model(model, feeds, unoptimized(model, feeds), rtol=0, atol=0, variants=("free",))
+
+
+@pytest.mark.parametrize("name", ["int2", "uint2", "int4", "uint4", "int8", "uint8"])
+@pytest.mark.parametrize("inputs", ["q, s", "q, s, z"])
+@pytest.mark.parametrize(("block", "kernel"), [(48, BLOCK_PRODUCT), (40, TILE_PRODUCT)])
+def test_blocks_of_each_type_that_two_layers_share(capfd, name, inputs, block, kernel):
+    text = f"""g (float[3, 145] x) => (float[] y, float[] v) {{
+        w = DequantizeLinear<axis = 0, block_size = {block}>({inputs})
+        y = MatMul(x, w)  u = Abs(x)  v = MatMul(u, w) }}"""
+    model = with_weights(text, np.dtype(name), (145, 117), (4, 117))
+    assert kernels(model, capfd).count(kernel) == 2
+    feeds = {"x": f32(np.random.default_rng(1).integers(-9, 9, (3, 145)))}
+    assert_same(run(model, feeds), unoptimized(model, feeds), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("instruction_set", ["avx512", "avx2", "sse4", "generic", "portable"])
@@ -99,7 +116,7 @@ def test_a_lookup_dequantizes_only_its_rows(capfd, attributes, parameter_shape, 
     [
         ("Conv", [1, 150, 4], (150, 150, 1), ("Conv", "pointwise")),
         ("MatMul", [1, 150], (150, 150), ("MatMul", "packed_gemm")),
-        ("MatMul", [1, 2049], (2049, 2048), ("tiercel.DequantizedMatMul", "dequantizing_gemm")),
+        ("MatMul", [1, 2049], (2049, 2048), TILE_PRODUCT),
     ],
 )
 def test_weights_are_expanded_only_to_be_packed(capfd, node, x_shape, shape, kernel):

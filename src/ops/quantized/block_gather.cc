@@ -101,7 +101,8 @@ class Table {
       const auto scale = element_as<float>(scales_.dtype, scales_.at(parameter));
       const float zero = zero_point(parameter);
       const int64_t position = at % length;
-      const int64_t end = at + std::min({run - position % run, length - position, elements.end - at});
+      const int64_t end =
+          at + std::min({run - position % run, length - position, elements.end - at});
       for (; at < end; ++at) {
         *target++ = (number(data_, at) - zero) * scale;
       }
@@ -161,7 +162,8 @@ void run_block_gather(KernelContext& context) {
         std::fill_n(target, slices.inner, 0.0F);
         continue;
       }
-      const int64_t source = slice / count * slices.length + index + (index < 0 ? slices.length : 0);
+      const int64_t source =
+          slice / count * slices.length + index + (index < 0 ? slices.length : 0);
       table.read({source * slices.inner, (source + 1) * slices.inner}, target);
     }
   });

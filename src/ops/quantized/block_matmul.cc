@@ -44,7 +44,8 @@ void infer_block_matmul(ShapeContext& context) {
   context.require_rank_at_least(0, 1);
   Dims shape = context.shape(0);
   require(may_equal(shape.back(), matrix.depth),
-          "expected the last axis of input 0 to have K = {} elements, found {}", matrix.depth, shape);
+          "expected the last axis of input 0 to have K = {} elements, found {}", matrix.depth,
+          shape);
   require_count(context, kMatMulBias, "the bias", matrix.columns);
   // Empty weights stand for zeros, and their parameters are not read.
   const Dim bytes = product(context.shape(1));

@@ -1,0 +1,196 @@
+// Products with panels of floats that come from memory rather than from a cache. Floats of 16 bits
+// are widened in registers.
+#include "microkernels/by_name.h"
+#include "microkernels/panels.h"
+#include "microkernels/targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "microkernels/float_panels.cc"
+#include <hwy/foreach_target.h>
+
+#include "microkernels/gemm_tile-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tiercel::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kLastVector = kPanelWidth - kLanes;
+constexpr int64_t kLineBytes = kFloatsPerLine * sizeof(float);
+/// The next panel is prefetched in this many parts side by side.
+constexpr int kPrefetchedParts = 4;
+
+HWY_INLINE Vector load_wide(const float* source) { return load(source); }
+
+HWY_INLINE Vector load_wide(const hwy::bfloat16_t* source) {
+  return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), source));
+}
+
+HWY_INLINE Vector load_wide(const hwy::float16_t* source) {
+  const Vector wide =
+      hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), source));
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return wide;
+#else
+  // Where Highway converts by arithmetic, it takes infinities and NaNs for large numbers.
+  const auto is_special = hn::Ge(hn::Abs(wide), splat(65536));
+  return hn::Or(wide, hn::IfThenElseZero(is_special, splat(kInfinity)));
+#endif
+}
+
+/// A few lines of the next panel, and how far on the next ones are.
+struct Lookahead {
+  const std::byte* first;
+  int64_t part_bytes;
+  int64_t pace;
+};
+
+template <class Weight>
+struct PanelCursor {
+  const Weight* weights;
+  Lookahead next = {};
+
+  HWY_INLINE Vector read(int step, int v) const {
+    return load_wide(weights + step * kPanelWidth + v * kLanes);
+  }
+
+  HWY_INLINE void move_on(int steps) { advance(weights, steps * kPanelWidth); }
+
+  HWY_INLINE void prefetch() {
+    TIERCEL_UNROLL
+    for (int part = 0; part < kPrefetchedParts; ++part) {
+      __builtin_prefetch(next.first + part * next.part_bytes, 0, 2);
+    }
+    advance(next.first, next.pace);
+  }
+};
+
+template <class Weight>
+HWY_INLINE const Weight* panel_at(const GemmBlock& block, int64_t column) {
+  return reinterpret_cast<const Weight*>(block.weights) + column * block.segments * block.depth;
+}
+
+template <int kRows>
+HWY_INLINE void finish(Sums<kRows, kVectors>& sums, const GemmBlock& block, int64_t row,
+                       int64_t column) {
+  const Epilogue& epilogue = block.epilogue;
+  if (epilogue.addend != nullptr) {
+    sums.add_rows(epilogue.addend + row * epilogue.addend_stride + column, epilogue.addend_stride,
+                  kLastVector, Whole{});
+  }
+  Bounds(epilogue).apply(sums.values);
+  sums.write(block.output + row * block.output_stride + column, block.output_stride, kLastVector,
+             Whole{});
+}
+
+/// Cuts the panels into kStreams stretches, and goes along all of them at once.
+template <class Weight, int kRows, int kStreams>
+HWY_NOINLINE void multiply_streams(const GemmBlock& block) {
+  const float* rows[kRows];
+  std::copy_n(block.rows, kRows, rows);
+  const int64_t length = (block.columns / kPanelWidth + kStreams - 1) / kStreams * kPanelWidth;
+  for (int64_t first = 0; first < length; first += kPanelWidth) {
+    Sums<kRows, kVectors> sums[kStreams];
+    PanelCursor<Weight> cursors[kStreams];
+    TIERCEL_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      // One that has run out repeats the first, which costs no further reading.
+      const int64_t own = first + stream * length;
+      const int64_t column = own < block.columns ? own : first;
+      sums[stream].start(block.epilogue, column, kLastVector);
+      cursors[stream].weights = panel_at<Weight>(block, column);
+    }
+    for (const int64_t offset : std::span(block.offsets, block.segments)) {
+      for (int64_t at = offset, end = at + block.depth; at < end; advance(at, 1)) {
+        TIERCEL_UNROLL
+        for (int stream = 0; stream < kStreams; ++stream) {
+          sums[stream].add_step(rows, at, cursors[stream], 0);
+          cursors[stream].move_on(1);
+        }
+      }
+    }
+    TIERCEL_UNROLL
+    for (int stream = 0; stream < kStreams; ++stream) {
+      if (first + stream * length < block.columns) {
+        finish(sums[stream], block, 0, first + stream * length);
+      }
+    }
+  }
+}
+
+template <class Weight, int kRows>
+HWY_NOINLINE void multiply_tile(const GemmBlock& block, int64_t row, int64_t column,
+                                const Lookahead& next) {
+  const float* rows[kRows];
+  TIERCEL_UNROLL
+  for (int i = 0; i < kRows; ++i) {
+    rows[i] = block.rows[row + i];
+  }
+  Sums<kRows, kVectors> sums;
+  sums.start(block.epilogue, column, kLastVector);
+  sums.add_product(block, rows, PanelCursor<Weight>{panel_at<Weight>(block, column), next});
+  finish(sums, block, row, column);
+}
+
+/// Translating an address takes longer than a prefetch is ahead, above all in a virtual machine.
+HWY_INLINE void touch_pages(const std::byte* first, int64_t bytes) {
+  constexpr int64_t kPageBytes = 4096;
+  for (int64_t at = 0; at < bytes; at += kPageBytes) {
+    __builtin_prefetch(first + at, 0, 2);
+  }
+}
+
+/// Tiles of nearly equal height go over each panel, and between them fetch the next at an even
+/// pace.
+template <class Weight>
+void multiply_tiles(const GemmBlock& block) {
+  static constexpr std::array kByHeight{multiply_tile<Weight, 3>, multiply_tile<Weight, 4>,
+                                        multiply_tile<Weight, 5>, multiply_tile<Weight, 6>};
+  static_assert(kStreamedRows + kByHeight.size() == kGemmRows);
+  constexpr int64_t kStepBytes = kPanelWidth * sizeof(Weight);
+  const int64_t tiles = (block.row_count + kGemmRows - 1) / kGemmRows;
+  const int64_t lower = block.row_count / tiles;
+  const int64_t taller_tiles = block.row_count % tiles;
+  const int64_t pace = HWY_MIN((kStepBytes + tiles - 1) / tiles, kLineBytes);
+  const int64_t panel_bytes = block.segments * block.depth * kStepBytes;
+  for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
+    const Weight* panel = panel_at<Weight>(block, column + kPanelWidth);
+    Lookahead next{reinterpret_cast<const std::byte*>(panel), panel_bytes / kPrefetchedParts, pace};
+    touch_pages(next.first + panel_bytes, panel_bytes);
+    for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+      const int64_t height = lower + (tile < taller_tiles ? 1 : 0);
+      kByHeight[height - kStreamedRows - 1](block, row, column, next);
+      row += height;
+      next.first += block.segments * (block.depth / 4) * pace;
+    }
+  }
+}
+
+template <class Weight>
+void multiply(const GemmBlock& block) {
+  if (block.row_count == 1) {
+    multiply_streams<Weight, 1, 4>(block);
+  } else if (block.row_count == kStreamedRows) {
+    multiply_streams<Weight, kStreamedRows, 3>(block);
+  } else {
+    multiply_tiles<Weight>(block);
+  }
+}
+
+}  // namespace
+
+const FloatPanelKernels& float_panel_table() {
+  static constexpr FloatPanelKernels kTable{multiply<float>, multiply<hwy::float16_t>,
+                                            multiply<hwy::bfloat16_t>};
+  return kTable;
+}
+
+}  // namespace tiercel::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tiercel {
+const FloatPanelKernels& float_panel_kernels(const Microkernels& kernels) {
+  return TIERCEL_FOR_TARGET_OF(kernels, float_panel_table)();
+}
+}  // namespace tiercel
+#endif
