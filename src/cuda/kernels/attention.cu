@@ -91,11 +91,6 @@ struct Attend {
     return strides.offset(task.item, head, row);
   }
 
-  __device__ uint32_t limit_of(uint32_t row, uint32_t limit) const {
-    const KeyLimits& limits = attention.limits;
-    return limits.is_causal ? min(limit, limits.past + tiling.group.quotient(row) + 1) : limit;
-  }
-
   __device__ TileOperands<T> shared_operands(const BlockTask& task) const {
     const auto head_of = [&](const HeadRows& rows) {
       return static_cast<const T*>(rows.data) + rows.strides.offset(task.item, task.key_head, 0);
@@ -110,15 +105,35 @@ struct Attend {
     return operands;
   }
 
+  /// The warp's first tile of keys. It passes over whole steps that lie before the window.
+  __device__ uint32_t first_tile(uint32_t window_start, uint32_t step) const {
+    const uint32_t first = max(blockIdx.y * tiling.keys_per_split, window_start / step * step);
+    return first + (tiling.shares_rows ? threadIdx.x / kWarpSize * kTileKeys : 0);
+  }
+
+  /// Of all the threads that share a row, one starts with its sink.
+  __device__ PartialSoftmax first_softmax(const BlockTask& task, uint32_t row) const {
+    PartialSoftmax softmax;
+    if (attention.sinks.data != nullptr && blockIdx.y == 0 &&
+        (!tiling.shares_rows || threadIdx.x < kWarpSize)) {
+      const uint32_t head = offset_of({0, attention.sinks.head_stride, 0}, task, row);
+      softmax.top = to_float(static_cast<const T*>(attention.sinks.data)[head]);
+      softmax.add(softmax.top, own_member() == 0 ? 1 : 0);
+    }
+    return softmax;
+  }
+
   __device__ void attend(const BlockTask& task, Findings& findings) const {
-    const uint32_t warp = threadIdx.x / kWarpSize;
-    const uint32_t first_row = task.first_row + (tiling.shares_rows ? 0 : warp * kTileRows);
-    const uint32_t limit =
-        min(limit_of_item(attention.limits, task.item), (blockIdx.y + 1) * tiling.keys_per_split);
+    const KeyLimits& limits = attention.limits;
+    const uint32_t first_row =
+        task.first_row + (tiling.shares_rows ? 0 : threadIdx.x / kWarpSize * kTileRows);
+    ItemKeys keys = keys_of_item(attention, task.item);
+    keys.limit = min(keys.limit, (blockIdx.y + 1) * tiling.keys_per_split);
     TileOperands<T> operands = shared_operands(task);
-    operands.end =
-        first_row < tiling.rows ? limit_of(min(first_row + kTileRows, tiling.rows) - 1, limit) : 0;
+    const uint32_t last_row = min(first_row + kTileRows, tiling.rows) - 1;
+    operands.end = first_row < tiling.rows ? keys.end(limits, tiling.group.quotient(last_row)) : 0;
     MaskRows mask{};
+    PartialSoftmax softmaxes[kOwnRows];
 #pragma unroll
     for (int own = 0; own < kOwnRows; ++own) {
       // Rows beyond the last repeat it, and are not written.
@@ -126,13 +141,14 @@ struct Attend {
       operands.queries[own] = static_cast<const T*>(attention.queries.data) +
                               offset_of(attention.queries.strides, task, row);
       mask.offsets[own] = offset_of(attention.mask.rows.strides, task, row);
-      mask.limits[own] = limit_of(row, limit);
+      mask.starts[own] = keys.start(limits, tiling.group.quotient(row));
+      mask.limits[own] = keys.end(limits, tiling.group.quotient(row));
+      softmaxes[own] = first_softmax(task, row);
     }
     Products products(operands);
-    PartialSoftmax softmaxes[kOwnRows];
     OwnSums<kPanels> sums;
     const uint32_t step = tiling.shares_rows ? kWarps * kTileKeys : kTileKeys;
-    uint32_t key = blockIdx.y * tiling.keys_per_split + (tiling.shares_rows ? warp * kTileKeys : 0);
+    uint32_t key = first_tile(keys.start(limits, tiling.group.quotient(first_row)), step);
     for (; key < operands.end; key += step) {
       OwnScores scores = {};
       OwnScores entries = {};
@@ -143,8 +159,7 @@ struct Attend {
       products.score(scores);
 #pragma unroll
       for (int own = 0; own < kOwnRows; ++own) {
-        const auto seen = static_cast<int>(mask.limits[own] - min(first, mask.limits[own]));
-        finish_scores(attention, entries[own], seen, scores[own]);
+        finish_scores(attention, entries[own], mask.seen(own, first), scores[own]);
         rescale(sums, own, weigh(softmaxes[own], scores[own]));
       }
       products.add_values(scores, sums);

@@ -34,6 +34,18 @@ struct ScoreMask {
   float hidden_score = 0;
 };
 
+/// How many keys each item has.
+struct KeyCounts {
+  /// Null, or int32 or int64.
+  const void* data = nullptr;
+  DType dtype = DType::kUndefined;
+
+  __device__ int64_t of(uint32_t item) const {
+    return dtype == DType::kInt64 ? static_cast<const int64_t*>(data)[item]
+                                  : static_cast<const int32_t*>(data)[item];
+  }
+};
+
 /// Which keys a query may see at all. Others are not read.
 struct KeyLimits {
   uint32_t keys = 0;
@@ -41,10 +53,21 @@ struct KeyLimits {
   uint32_t visible = 0;
   bool is_causal = false;
   uint32_t past = 0;
-  /// Null, or int32 or int64 for each item. One that exceeds `keys` is reported with that.
-  const void* counts = nullptr;
-  DType count_dtype = DType::kUndefined;
+  /// How many keys a causal query sees at most. 0 for no bound.
+  uint32_t window = 0;
+  /// Whether an item's queries end where its count does, rather than start after `past`.
+  bool ends_at_counts = false;
+  /// One that exceeds `keys` is reported with that.
+  KeyCounts counts = {};
   FaultReporter reporter = {};
+};
+
+/// A score for each head that shares in the softmax, but has no value.
+struct Sinks {
+  /// Null, or of the queries' type.
+  const void* data = nullptr;
+  /// 0 or 1.
+  uint32_t head_stride = 0;
 };
 
 /// The result is dense and not empty. It, queries, keys and values are all float32 or all float16.
@@ -66,6 +89,7 @@ struct Attention {
   float softcap;
   ScoreMask mask = {};
   KeyLimits limits = {};
+  Sinks sinks = {};
   /// The weights, 0 or NaN, of a query whose scores are all -infinity, and of one with a score of
   /// NaN or +infinity.
   float blind_weight = 0;
@@ -77,11 +101,12 @@ int64_t attention_scratch_size(const Queue& queue, const Attention& attention);
 
 void launch_attention(const Queue& queue, const Attention& attention, float* scratch);
 
-/// Dense [batch, heads, past + recent positions, depth], from the dense past and the recent rows.
+/// Dense [batch, heads, positions, depth], from the dense past and the recent rows.
 struct JoinedRows {
   int64_t element_size;
   int64_t batch;
   int64_t heads;
+  int64_t positions;
   int64_t past_positions;
   int64_t recent_positions;
   int64_t depth;
@@ -89,6 +114,8 @@ struct JoinedRows {
   /// Dense, with its axes in either order.
   HeadRows recent;
   void* output;
+  /// If there are any, an item's recent rows end at its count if they can, and zeros follow them.
+  KeyCounts counts = {};
 };
 
 void launch_join(const Queue& queue, const JoinedRows& rows);

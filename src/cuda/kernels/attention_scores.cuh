@@ -7,27 +7,56 @@
 
 namespace tiercel::cuda {
 
-/// No query of the item sees keys from this one on.
-__device__ inline uint32_t limit_of_item(const KeyLimits& limits, uint32_t item) {
-  if (limits.counts == nullptr) {
-    return limits.visible;
+/// Which keys the queries of one item see.
+struct ItemKeys {
+  /// None sees keys from this one on.
+  uint32_t limit;
+  /// Where the first query stands among them.
+  uint32_t first_query;
+
+  __device__ uint32_t end(const KeyLimits& limits, uint32_t position) const {
+    return limits.is_causal ? min(limit, first_query + position + 1) : limit;
   }
-  const int64_t count = limits.count_dtype == DType::kInt64
-                            ? static_cast<const int64_t*>(limits.counts)[item]
-                            : static_cast<const int32_t*>(limits.counts)[item];
-  if (count < 0 || count > limits.keys) {
+
+  __device__ uint32_t start(const KeyLimits& limits, uint32_t position) const {
+    const uint32_t next = first_query + position + 1;
+    return limits.window > 0 ? next - min(next, limits.window) : 0;
+  }
+};
+
+__device__ inline ItemKeys keys_of_item(const Attention& attention, uint32_t item) {
+  const KeyLimits& limits = attention.limits;
+  if (limits.counts.data == nullptr) {
+    return {limits.visible, limits.past};
+  }
+  const int64_t given = limits.counts.of(item);
+  if (given < 0 || given > limits.keys) {
     if (threadIdx.x == 0) {
-      report(limits.reporter, limits.keys, count);
+      report(limits.reporter, limits.keys, given);
     }
-    return 0;
+    return {0, 0};
   }
-  return min(limits.visible, static_cast<uint32_t>(count));
+  const auto count = static_cast<uint32_t>(given);
+  return {min(limits.visible, count),
+          limits.ends_at_counts ? count - min(count, attention.positions) : limits.past};
 }
 
-/// Where a thread's rows of the mask start, and from which key on they are hidden.
+/// Those of a thread's keys in a tile that a query sees.
+struct SeenKeys {
+  int start;
+  int end;
+};
+
+/// Where a thread's rows of the mask lie, and the keys outside which they hide all.
 struct MaskRows {
   uint32_t offsets[kOwnRows];
+  uint32_t starts[kOwnRows];
   uint32_t limits[kOwnRows];
+
+  __device__ SeenKeys seen(int row, uint32_t first_key) const {
+    return {static_cast<int>(starts[row] - min(first_key, starts[row])),
+            static_cast<int>(limits[row] - min(first_key, limits[row]))};
+  }
 };
 
 template <class T>
@@ -71,9 +100,9 @@ __device__ inline void read_mask(const ScoreMask& mask, const MaskRows& rows, ui
   }
 }
 
-/// Scales, caps and masks a thread's products for one query, which sees the first `seen` of them.
+/// Scales, caps and masks a thread's products for one query.
 __device__ inline void finish_scores(const Attention& attention, const float (&entries)[kOwnKeys],
-                                     int seen, float (&scores)[kOwnKeys]) {
+                                     SeenKeys seen, float (&scores)[kOwnKeys]) {
 #pragma unroll
   for (int own = 0; own < kOwnKeys; ++own) {
     scores[own] *= attention.scale;
@@ -90,7 +119,7 @@ __device__ inline void finish_scores(const Attention& attention, const float (&e
   for (int own = 0; own < kOwnKeys; ++own) {
     const float chosen = entries[own] != 0 ? scores[own] : attention.mask.hidden_score;
     const float masked = chooses ? chosen : scores[own] + entries[own];
-    scores[own] = own < seen ? masked : -INFINITY;
+    scores[own] = own >= seen.start && own < seen.end ? masked : -INFINITY;
   }
 }
 

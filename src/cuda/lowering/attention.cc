@@ -17,6 +17,11 @@ HeadRows rows_of(const Operand& operand, const HeadLayout& layout) {
   return {operand.size() > 0 ? operand.at(layout.first) : nullptr, row_strides(layout.strides())};
 }
 
+KeyCounts key_counts(const KernelContext& context) {
+  const Operand& counts = context.input(kAttentionKeyCounts);
+  return {counts.data, counts.dtype};
+}
+
 /// The keys or the values, with those of the past before the new ones.
 Operand join_past(KernelContext& context, CudaStream& stream, const CachedInput& cached) {
   const Operand& recent = context.input(cached.recent);
@@ -26,7 +31,8 @@ Operand join_past(KernelContext& context, CudaStream& stream, const CachedInput&
   }
   const HeadLayout layout = attention_layout(context, cached.recent, recent.shape);
   const int64_t past = past_length(context);
-  Operand joined{recent.dtype, {layout.batch, layout.heads, past + layout.positions, layout.depth}};
+  const int64_t length = present_length(context, layout.positions);
+  Operand joined{recent.dtype, {layout.batch, layout.heads, length, layout.depth}};
   if (joined.size() > kMaxElements) {
     fail(ErrorCode::kUnsupported, "expected at most {} elements for the GPU, found a cache of {}",
          kMaxElements, joined.shape);
@@ -34,15 +40,18 @@ Operand join_past(KernelContext& context, CudaStream& stream, const CachedInput&
   if (joined.size() > 0) {
     joined.data =
         is_wanted ? context.output(cached.present).data : stream.scratch(joined.byte_size());
-    launch_join(stream.queue(), {.element_size = element_size(joined.dtype),
-                                 .batch = layout.batch,
-                                 .heads = layout.heads,
-                                 .past_positions = past,
-                                 .recent_positions = layout.positions,
-                                 .depth = layout.depth,
-                                 .past = past > 0 ? context.input(cached.past).data : nullptr,
-                                 .recent = rows_of(recent, layout),
-                                 .output = joined.data});
+    launch_join(stream.queue(),
+                {.element_size = element_size(joined.dtype),
+                 .batch = layout.batch,
+                 .heads = layout.heads,
+                 .positions = length,
+                 .past_positions = past,
+                 .recent_positions = layout.positions,
+                 .depth = layout.depth,
+                 .past = past > 0 ? context.input(cached.past).data : nullptr,
+                 .recent = rows_of(recent, layout),
+                 .output = joined.data,
+                 .counts = context.has(kAttentionTotalLength) ? key_counts(context) : KeyCounts{}});
   }
   return joined;
 }
@@ -54,6 +63,14 @@ ScoreMask mask_of(const KernelContext& context) {
   const Operand& mask = context.input(kAttentionMask);
   const Sizes strides = mask.broadcast_strides(4);
   return {mask.dtype, {mask.data, row_strides(strides)}, narrow(strides[3]), hidden_score(context)};
+}
+
+Sinks sinks_of(const KernelContext& context) {
+  if (!context.has(kAttentionSinks)) {
+    return {};
+  }
+  const Operand& sinks = context.input(kAttentionSinks);
+  return {sinks.data, sinks.size() > 1 ? 1U : 0U};
 }
 
 class AttentionKernel final : public CudaKernel {
@@ -93,6 +110,7 @@ class AttentionKernel final : public CudaKernel {
         .softcap = context.attributes.real("softcap", 0),
         .mask = mask_of(context),
         .limits = limits_of(context, stream, key_layout.positions),
+        .sinks = sinks_of(context),
         .blind_weight = form == AttentionForm::kFormula && key_layout.positions > 0 ? kNaN : 0,
         .undefined_weight = form == AttentionForm::kGuardedFormula ? 0 : kNaN};
     const int64_t scratch = attention_scratch_size(stream.queue(), attention);
@@ -101,11 +119,15 @@ class AttentionKernel final : public CudaKernel {
   }
 
   KeyLimits limits_of(const KernelContext& context, CudaStream& stream, int64_t keys) const {
-    KeyLimits limits{narrow(keys), narrow(keys_within_mask(context, keys)),
-                     context.attributes.flag("is_causal"), narrow(past_length(context))};
+    KeyLimits limits{
+        .keys = narrow(keys),
+        .visible = narrow(keys_within_mask(context, keys)),
+        .is_causal = context.attributes.flag("is_causal"),
+        .past = narrow(past_length(context)),
+        .window = narrow(std::min(context.attributes.integer(kAttentionWindow, 0), kMaxElements)),
+        .ends_at_counts = context.has(kAttentionTotalLength)};
     if (context.has(kAttentionKeyCounts)) {
-      limits.counts = context.input(kAttentionKeyCounts).data;
-      limits.count_dtype = context.input(kAttentionKeyCounts).dtype;
+      limits.counts = key_counts(context);
       limits.reporter = stream.reporter(site_);
     }
     return limits;
@@ -121,7 +143,9 @@ bool supports(const Graph& graph, const Node& node) {
   const DType dtype = graph.type(node.inputs[kAttentionQueries]).dtype;
   const ValueId mask = node.input(kAttentionMask);
   const DType mask_dtype = mask == kAbsent ? DType::kBool : graph.type(mask).dtype;
-  return is_gpu_float(dtype) && graph.type(node.inputs[kAttentionValues]).dtype == dtype &&
+  const ValueId sinks = node.input(kAttentionSinks);
+  return is_gpu_float(dtype) && (sinks == kAbsent || graph.type(sinks).dtype == dtype) &&
+         graph.type(node.inputs[kAttentionValues]).dtype == dtype &&
          (mask_dtype == DType::kBool || is_gpu_float(mask_dtype));
 }
 

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "ops/shape_context.h"
+
 namespace tiercel {
 namespace {
 
