@@ -90,6 +90,8 @@ class TIERCEL_API Binding {
 
   /// Throws if the binding is running, or was moved from.
   State& idle_state() const;
+  /// The same for a change.
+  State& idle_state();
   void bind_flat_input(std::string_view name, const Tensor& elements);
 
   std::shared_ptr<State> state_;

@@ -43,6 +43,11 @@ bool may_need_variant(const Model& model) {
          });
 }
 
+/// A tensor that began empty may have another shape than when it was bound and checked.
+bool may_have_changed(const Value& input) {
+  return input.kind() != ValueKind::kTensor || TensorAccess::is_resizable(input.tensor());
+}
+
 }  // namespace
 
 struct Binding::State {
@@ -56,7 +61,9 @@ struct Binding::State {
   /// The binding counts as running while the result is held.
   auto claim() {
     require(!running.exchange(true), "the binding is in use by a run");
-    const auto release = [](std::atomic<bool>* flag) { *flag = false; };
+    const auto release = [](std::atomic<bool>* flag) {
+      flag->store(false, std::memory_order_release);
+    };
     return std::unique_ptr<std::atomic<bool>, decltype(release)>(&running, release);
   }
 
@@ -87,18 +94,28 @@ struct Binding::State {
   }
 
   void run(const RunOptions& options) {
+    if (!session.state_->run_again(receipt, options)) {
+      run_in_full(options);
+    }
+  }
+
+  void run_in_full(const RunOptions& options) {
+    receipt = Receipt::kNone;
+    bool has_sources = false;
     for (size_t index = 0; index < inputs.size(); ++index) {
       if (sources[index]) {
+        has_sources = true;
         const Measurement binding = measure();
         inputs[index] = sources[index]();
         binding.finish();
       }
-      // A tensor that began empty may have another shape than when it was bound.
-      if (inputs[index].kind() != ValueKind::kNone) {
+      if (inputs[index].kind() != ValueKind::kNone &&
+          (sources[index] || may_have_changed(inputs[index]))) {
         session.state_->check_input(index, inputs[index]);
       }
     }
-    session.state_->run(inputs, outputs, options);
+    const Receipt given = session.state_->run(inputs, outputs, options);
+    receipt = has_sources ? Receipt::kNone : given;
     for (const size_t index : bound) {
       if (sinks[index]) {
         const Measurement binding = measure();
@@ -116,6 +133,8 @@ struct Binding::State {
   /// The outputs that are bound, in the order of their first binding.
   std::vector<size_t> bound;
   bool computes_unbound = true;
+  /// Of the last run, unless anything has been bound since.
+  Receipt receipt = Receipt::kNone;
   std::atomic<bool> running = false;
 };
 
@@ -125,6 +144,12 @@ Binding::State& Binding::idle_state() const {
   require(state_ != nullptr, "the binding was moved from");
   require(!state_->running, "the binding is in use by a run");
   return *state_;
+}
+
+Binding::State& Binding::idle_state() {
+  State& state = std::as_const(*this).idle_state();
+  state.receipt = Receipt::kNone;
+  return state;
 }
 
 const Session& Binding::session() const { return idle_state().session; }

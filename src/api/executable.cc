@@ -174,9 +174,32 @@ void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* strea
   }
 }
 
+/// Whether a run that has just ended could be repeated by its steps alone.
+bool is_repeatable(const Frame& frame, std::span<const Value> inputs,
+                   std::span<const OutputRequest> outputs) {
+  const auto is_fixed = [](const Value& value) {
+    return value.kind() == ValueKind::kTensor && !TensorAccess::is_resizable(value.tensor());
+  };
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    const OutputRequest& output = outputs[i];
+    const bool is_in_place = output.kind == Kind::kBound && is_fixed(output.value) &&
+                             frame.can_redirect(i) &&
+                             frame.output(i).data == output.value.tensor().address();
+    if (!is_in_place && output.kind != Kind::kUnwanted) {
+      return false;
+    }
+  }
+  return std::ranges::all_of(inputs, [&](const Value& input) {
+    return input.kind() == ValueKind::kNone || is_fixed(input);
+  });
+}
+
 }  // namespace
 
 std::unique_ptr<Executable::Lane> Executable::take_lane() {
+  if (Lane* latest = latest_lane_.exchange(nullptr)) {
+    return std::unique_ptr<Lane>(latest);
+  }
   if (const std::lock_guard lock(mutex_); !idle_lanes_.empty()) {
     std::unique_ptr<Lane> lane = std::move(idle_lanes_.back());
     idle_lanes_.pop_back();
@@ -187,8 +210,11 @@ std::unique_ptr<Executable::Lane> Executable::take_lane() {
 
 void Executable::give_back(std::unique_ptr<Lane> lane) {
   lane->frame.release_structured();
-  const std::lock_guard lock(mutex_);
-  idle_lanes_.push_back(std::move(lane));
+  lane.reset(latest_lane_.exchange(lane.release()));
+  if (lane) {
+    const std::lock_guard lock(mutex_);
+    idle_lanes_.push_back(std::move(lane));
+  }
 }
 
 // All that can fail comes before the first copy, so a failed run leaves its inputs as they were.
@@ -209,8 +235,8 @@ void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> out
 }
 
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
-void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                     RunContext& context, size_t required) {
+Receipt Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                        RunContext& context, size_t required) {
   std::unique_ptr<Lane> lane = take_lane();
   Frame& frame = lane->frame;
   context.stream = lane->stream.get();
@@ -244,7 +270,21 @@ void Executable::run(std::span<const Value> inputs, std::span<OutputRequest> out
     }
     throw;
   }
+  const bool repeatable =
+      !lane->stream && program_.structured.empty() && is_repeatable(frame, inputs, outputs);
+  const Receipt receipt = lane->receipt = repeatable ? Receipt{++receipts_} : Receipt::kNone;
   give_back(std::move(lane));
+  return receipt;
+}
+
+bool Executable::run_again(Receipt receipt, RunContext& context) {
+  std::unique_ptr<Lane> lane = take_lane();
+  const bool is_unchanged = lane->receipt == receipt;
+  if (is_unchanged) {
+    lane->frame.execute(context);
+  }
+  give_back(std::move(lane));
+  return is_unchanged;
 }
 
 }  // namespace tiercel

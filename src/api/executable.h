@@ -1,6 +1,7 @@
 // A Program with the frames that run it: the step from the caller's values to the executor.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -33,18 +34,29 @@ struct OutputRequest {
   Tensor target = {};
 };
 
+/// Names a run that left nothing to do but its steps: it read and wrote only tensors that cannot
+/// change their shape or place, and made no copy of a result.
+enum class Receipt : uint64_t { kNone };
+
 /// Safe to run from many threads at once: each run takes a frame and a stream of its own.
 class Executable {
  public:
   Executable(Program program, std::vector<std::string> output_names)
       : program_(std::move(program)), output_names_(std::move(output_names)) {}
+  Executable(const Executable&) = delete;
+  Executable& operator=(const Executable&) = delete;
+  ~Executable() { const std::unique_ptr<Lane> latest(latest_lane_); }
 
   const Program& program() const { return program_; }
 
   /// `inputs` have been checked. The first `required` are the program's; of the rest, which
   /// override initializers, those that hold nothing are skipped.
-  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs, RunContext& context,
-           size_t required = SIZE_MAX);
+  Receipt run(std::span<const Value> inputs, std::span<OutputRequest> outputs, RunContext& context,
+              size_t required = SIZE_MAX);
+
+  /// Repeats a run whose tensors are all still alive, with what they hold now. Returns false,
+  /// having done nothing, if its frame has served another since.
+  bool run_again(Receipt receipt, RunContext& context);
 
  private:
   /// What one run needs for itself.
@@ -56,6 +68,8 @@ class Executable {
     /// It outlives the frame, whose plans and recordings may refer to it.
     std::unique_ptr<Stream> stream;
     Frame frame;
+    /// Of the frame's last run.
+    Receipt receipt = Receipt::kNone;
   };
 
   std::unique_ptr<Lane> take_lane();
@@ -64,6 +78,9 @@ class Executable {
 
   const Program program_;
   const std::vector<std::string> output_names_;
+  std::atomic<uint64_t> receipts_ = 0;
+  /// Owns the lane that was given back last, so that runs which do not overlap take no lock.
+  std::atomic<Lane*> latest_lane_ = nullptr;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Lane>> idle_lanes_;
 };

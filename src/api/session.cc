@@ -98,6 +98,12 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
         {std::move(name), to_string(options.device), options.instruction_set, options.threads},
         std::dynamic_pointer_cast<DeviceCounters>(gpu));
   }
+  for (size_t index = 0; index < input_count(); ++index) {
+    const ValueInfo& declared = input(index);
+    input_indices_.emplace(declared.name, index);
+    inputs_vary_ = inputs_vary_ || index >= model.inputs().size() ||
+                   (declared.type.shape && declared.type.shape->empty());
+  }
   plain = compile_with({});
 }
 
@@ -200,8 +206,8 @@ const ValueInfo& Session::State::input(size_t index) const {
 }
 
 size_t Session::State::input_index(std::string_view name) const {
-  const std::optional<size_t> index = try_find_name(model.overridable_inputs(), name);
-  return index ? model.inputs().size() + *index : find_name(model.inputs(), name, "input");
+  const auto found = input_indices_.find(name);
+  return found != input_indices_.end() ? found->second : find_name(model.inputs(), name, "input");
 }
 
 void Session::State::check_device(std::string_view role, std::string_view name,
@@ -220,9 +226,9 @@ void Session::State::check_input(size_t index, const Value& value) const {
   }
 }
 
-void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                         const RunOptions& run_options,
-                         std::span<const std::string> intermediates) {
+Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                            const RunOptions& run_options,
+                            std::span<const std::string> intermediates) {
   for (size_t i = 0; i < model.inputs().size(); ++i) {
     if (inputs[i].kind() == ValueKind::kNone &&
         model.inputs()[i].type.kind != ValueKind::kOptional) {
@@ -234,13 +240,18 @@ void Session::State::run(std::span<const Value> inputs, std::span<OutputRequest>
   require(gpu || run_options.stream == nullptr,
           "a stream needs a Session for a GPU, found one for the CPU");
   context.caller_stream = run_options.stream;
-  const std::shared_ptr<Executable> executable = executable_for(inputs, intermediates);
-  const auto execute = [&] { executable->run(inputs, outputs, context, model.inputs().size()); };
-  if (recorder == nullptr) {
-    execute();
-  } else {
-    run_profiled(context, execute);
+  const std::shared_ptr<Executable> chosen =
+      inputs_vary_ || !intermediates.empty() ? executable_for(inputs, intermediates) : nullptr;
+  Executable& executable = chosen ? *chosen : *plain;
+  const auto execute = [&] {
+    return executable.run(inputs, outputs, context, model.inputs().size());
+  };
+  if (recorder != nullptr) {
+    run_profiled(context, [&] { execute(); });
+    return Receipt::kNone;
   }
+  const Receipt receipt = execute();
+  return &executable == plain.get() ? receipt : Receipt::kNone;
 }
 
 void Session::State::run_profiled(RunContext& context, FunctionRef<void()> execute) {

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "api/executable.h"
@@ -33,8 +34,15 @@ struct Session::State {
 
   /// `inputs` have been checked, and hold nothing where the caller left one out. `outputs` are the
   /// model's, followed by one for each of the `intermediates`.
-  void run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-           const RunOptions& run_options, std::span<const std::string> intermediates = {});
+  Receipt run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+              const RunOptions& run_options, std::span<const std::string> intermediates = {});
+
+  /// As Executable's, for a receipt that `run` gave.
+  bool run_again(Receipt receipt, const RunOptions& run_options) {
+    RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
+    return receipt != Receipt::kNone && run_options.stream == nullptr &&
+           plain->run_again(receipt, context);
+  }
 
   const Model model;
   SessionOptions options;
@@ -64,6 +72,9 @@ struct Session::State {
                                              std::span<const std::string> intermediates);
   void run_profiled(RunContext& context, FunctionRef<void()> execute);
 
+  std::unordered_map<std::string_view, size_t> input_indices_;
+  /// Whether any input can call for a Variant.
+  bool inputs_vary_ = false;
   /// The recorder's number for this Session.
   size_t number_ = 0;
   /// Kept only with a profiler.

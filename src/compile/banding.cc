@@ -59,6 +59,9 @@ void find_banded_steps(Program& program) {
       }
     }
     steps[first].banded_steps = worthwhile;
+    for (Step& step : std::span(steps).subspan(first, worthwhile)) {
+      step.line_kernel = line_kernel_of(program, step);
+    }
     first += worthwhile;
   }
 }

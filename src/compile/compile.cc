@@ -3,6 +3,7 @@
 #include "compile/banding.h"
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
+#include "compile/size_uses.h"
 #include "compile/transfers.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
@@ -179,8 +180,8 @@ class Emitter {
         step.inputs.push_back(kAbsent);
       } else {
         step.inputs.push_back(in_mask(packed, i) ? value(input) : readable_value(input));
-        const bool is_parameter = static_cast<int>(i) >= node.definition->first_parameter;
-        step.late = step.late || !graph_.type(input).is_early() || (is_parameter && is_data(input));
+        step.late =
+            step.late || !graph_.type(input).is_early() || (step.is_parameter(i) && is_data(input));
       }
     }
     for (const ValueId output : node.outputs) {
@@ -252,6 +253,7 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
   program.replayable = find_replayable(program.steps);
   find_banded_steps(program);
   plan_memory(program);
+  find_size_uses(program);
   return program;
 }
 

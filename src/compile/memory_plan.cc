@@ -130,7 +130,8 @@ class Planner {
       const Step& step = program_.steps[index];
       for (const ValueId output : step.outputs) {
         const ValueId root = roots_[output];
-        if (!step.kernel || !values_[output].type.is_tensor() || storage_of_[root] != kAbsent) {
+        if (!step.kernel || step.lists_sizes() || !values_[output].type.is_tensor() ||
+            storage_of_[root] != kAbsent) {
           continue;
         }
         int storage = root == output ? overwritable_storage(step, index) : kAbsent;

@@ -70,7 +70,7 @@ class Nester {
       }
     }
     for (const ValueId output : step.outputs) {
-      writers_[output] = step.kernel.get();
+      writers_[output] = step.lists_sizes() ? nullptr : step.kernel.get();
     }
   }
 
@@ -161,7 +161,7 @@ class Nester {
   Program& program_;
   std::vector<ValuePlan>& values_;
   std::vector<Nest> nests_;
-  /// Null for inputs, constants and views.
+  /// Null for inputs, constants, views and lists of sizes.
   std::vector<const Kernel*> writers_;
   std::vector<int> dense_readers_;
 };

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <any>
-#include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "runtime/bands.h"
@@ -15,6 +15,7 @@
 namespace tiercel {
 
 /// To run: set every `input`, call `prepare`, optionally `redirect` and `want`, then `execute`.
+/// Calling `execute` again repeats the run over the same memory.
 class Frame {
  public:
   explicit Frame(const Program& program);
@@ -25,7 +26,7 @@ class Frame {
   /// lasts. With a device, a tensor of numbers may lie in either place.
   void set_input(size_t index, const Operand& value);
 
-  /// Works out all early sizes and lays out the arena, unless the inputs' sizes are as before.
+  /// Works out the early sizes that have changed, and lays out the arena for them.
   void prepare();
 
   /// Whether `redirect` is possible. If so, `output` has its shape from `prepare` on.
@@ -46,42 +47,90 @@ class Frame {
   void release_structured();
 
  private:
-  struct StepState {
-    std::vector<const Operand*> inputs;
-    std::vector<Operand*> outputs;
-    std::any kept;
-    uint64_t planned_epoch = 0;
-    bool needed = true;
+  /// Where an output's memory is found when its step comes up.
+  struct Pointing {
+    void** data;
+    void* const* base;
+    int64_t offset;
   };
 
-  bool read_input_sizes();
+  /// All that a warm run reads of a step, so that it touches few cache lines.
+  struct StepState {
+    std::span<const Operand*> inputs;
+    std::span<Operand*> outputs;
+    std::span<Pointing> pointings;
+    /// Null unless the step is planned, and has something to do in each run.
+    const Kernel* work = nullptr;
+    std::any kept;
+    bool needed = true;
+    /// Whether the shape rule and the kernel have yet to see the present sizes.
+    bool stale = true;
+    /// Whether it may turn stale, or its outputs move, although the inputs' sizes stay.
+    bool watches = false;
+    bool leads_bands = false;
+    /// A view in a program for a device, which follows its input from place to place.
+    bool roams = false;
+  };
+
+  struct SlotState {
+    void* address = nullptr;
+    int64_t bytes = 0;
+    bool stale = true;
+    bool in_arena = false;
+  };
+
+  void set_up_values();
+  void set_up_steps();
+  void set_up_pointings(const Step& step);
+  void read_input_sizes(ValueId input);
+  void spread_sizes(bool everywhere);
   void lay_out_arenas();
+  void house_outputs();
   void mark_needed_steps();
+
   void run_steps(Range steps, RunContext& run);
   void replay_steps(Range steps, Replays& replays, RunContext& run);
   void observe_step(size_t index, RunContext& run);
   bool run_banded(size_t first, RunContext& run);
-  /// Returns false if the step has no work.
-  bool plan_step(const Step& step, StepState& state, RunContext& run);
-  void run_step(const Step& step, StepState& state, RunContext& run);
-  KernelContext context_of(const Step& step, StepState& state, RunContext& run);
-  void point_at_slots(const Step& step);
-  void fetch(const Step& step, StepState& state, Stream& stream);
+  void run_step(size_t index, RunContext& run);
+  static void point_at_memory(const StepState& state);
+  void watch(size_t index);
+  void plan_step(size_t index, RunContext& run);
   void apply_shape_rule(const Step& step, const StepState& state);
+  void fetch(const Step& step, StepState& state, Stream& stream);
+
+  KernelContext context_of(size_t index, RunContext& run) {
+    StepState& state = steps_[index];
+    const Attributes& attributes = program_.steps[index].attributes;
+    return {attributes, state.inputs, state.outputs, run.pool, workspace_,
+            state.kept, run.strings,  dim_values_,   &run,     run.stream};
+  }
 
   const Program& program_;
   std::vector<Operand> operands_;
   std::vector<StepState> steps_;
+  // What the steps' spans lie in.
+  std::vector<const Operand*> step_inputs_;
+  std::vector<Operand*> step_outputs_;
+  std::vector<Pointing> pointings_;
+  /// For each step, what it saw of its watched inputs when it last came up.
+  std::vector<std::vector<std::byte>> sightings_;
+
   std::vector<int64_t> dim_values_;
-  /// Counts the changes of the inputs' sizes.
-  uint64_t epoch_ = 0;
+  /// The value that each of the program's `size_uses` was last given.
+  std::vector<int64_t> used_sizes_;
+  /// The outputs of the steps that list sizes.
+  std::vector<int64_t> listed_sizes_;
+  bool inputs_resized_ = false;
   bool laid_out_ = false;
 
   std::vector<Buffer> arenas_;  // By Place.
-  std::vector<Buffer> late_slots_;
-  std::vector<int64_t> slot_offsets_;
-  std::vector<int64_t> slot_bytes_;
-  std::vector<std::byte*> slot_addresses_;
+  /// By slot, for those that are not in an arena.
+  std::vector<Buffer> own_buffers_;
+  std::vector<SlotState> slots_;
+  /// By value, for early ones.
+  std::vector<int64_t> value_bytes_;
+  bool outputs_housed_ = false;
   Workspace workspace_;
   /// One for each of the program's replayable stretches.
   std::vector<Replays> replays_;
@@ -89,6 +138,7 @@ class Frame {
   std::vector<bool> wanted_outputs_;
   bool wanted_changed_ = false;
   // Kept only so that their capacity is.
+  std::vector<const SizeUse*> changed_uses_;
   std::vector<bool> needed_values_;
   std::vector<const void*> device_addresses_;
   std::vector<BandedStep> banded_;

@@ -9,6 +9,7 @@
 
 #include "ir/graph.h"
 #include "ops/backend.h"
+#include "ops/generator.h"
 #include "ops/movement.h"
 #include "ops/op_def.h"
 #include "ops/weight_store.h"
@@ -18,8 +19,8 @@ namespace tiercel {
 struct ValuePlan {
   Type type;
   Place place = Place::kHost;
-  /// The slot in which a step writes the value. Inputs, constants, views and structured values
-  /// have none.
+  /// The slot in which a step writes the value. Inputs, constants, views, lists of sizes and
+  /// structured values have none.
   int slot = kAbsent;
   /// A part of a Concat that is written in place lies within the whole.
   int64_t byte_offset = 0;
@@ -31,12 +32,13 @@ struct ValuePlan {
 /// Memory that holds several values, one after another.
 struct Slot {
   Place place = Place::kHost;
-  /// A late slot is a buffer that grows when a step needs it to. The others are cut from an arena
-  /// when a run starts, each as large as the largest of its values.
+  /// A late slot is a buffer that grows when a step needs it to. The others are sized when a run
+  /// starts, each for the largest of its values, and but for `output_slots` are cut from an arena.
   bool late = false;
   std::vector<ValueId> values = {};
 };
 
+class LineKernel;
 struct Program;
 
 struct Step {
@@ -52,12 +54,36 @@ struct Step {
   /// How many steps, from this one on, may run depth first. What they read from outside stays as it
   /// is until the last has run.
   size_t banded_steps = 1;
+  /// The kernel again, if the step is one of those.
+  const LineKernel* line_kernel = nullptr;
+  /// The inputs whose shapes, or elements that the shape rule reads, only a run can tell.
+  std::vector<size_t> watched_inputs = {};
   /// Who does its work.
   Place place = Place::kHost;
   /// As in Node.
   std::string_view fallback = {};
   /// The branches of an If or the body of a Loop.
   std::vector<std::shared_ptr<const Program>> subprograms = {};
+
+  /// Whether it writes out the values of size expressions. A frame keeps those from run to run.
+  bool lists_sizes() const { return definition->name == kSizesOp && place == Place::kHost; }
+  bool is_parameter(size_t input) const {
+    return static_cast<int>(input) >= definition->first_parameter;
+  }
+};
+
+/// What has to be worked out again when one size expression changes its value.
+struct SizeUse {
+  struct Axis {
+    ValueId value;
+    uint32_t index;
+  };
+
+  size_t expression;
+  /// Of early values.
+  std::vector<Axis> axes = {};
+  std::vector<uint32_t> steps = {};
+  std::vector<uint32_t> slots = {};
 };
 
 inline uint64_t next_program_serial() {
@@ -75,6 +101,7 @@ struct Program {
   std::vector<ValuePlan> values;
   std::vector<Slot> slots;
   std::vector<Step> steps;
+  std::vector<SizeUse> size_uses;
   /// The stretches of steps that only queue work on the device, and the same work as long as the
   /// inputs' sizes stay. In order.
   std::vector<Range> replayable;
