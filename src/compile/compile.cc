@@ -8,8 +8,10 @@
 #include "ops/builder.h"
 #include "ops/movement.h"
 #include "passes/attention.h"
+#include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/stored_weights.h"
+#include "passes/untranspose.h"
 #include "runtime/executor_kernels.h"
 
 namespace tiercel {
@@ -37,6 +39,9 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   if (options.optimization >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
     form_block_products(graph);
+    if (options.device == nullptr) {
+      untranspose_convs(graph);
+    }
     recognize_attention(
         graph, [&](const Node& node) { return options.device == nullptr || is_offered(node); });
     fuse(graph);
@@ -240,6 +245,9 @@ void merge_host_chains(Graph& graph, const Backend& host, WeightStore& weights) 
 Program compile_graph(Graph& graph, const CompileOptions& options,
                       const std::shared_ptr<WeightStore>& weights) {
   rewrite(graph, options);
+  if (options.device == nullptr && options.optimization >= OptimizationLevel::kAll) {
+    view_parts(graph);
+  }
   copy_passed_inputs(graph);
   if (options.optimization >= OptimizationLevel::kAll) {
     merge_duplicates(graph);

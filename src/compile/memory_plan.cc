@@ -5,6 +5,7 @@
 #include <map>
 
 #include "compile/nesting.h"
+#include "ops/part.h"
 
 namespace tiercel {
 namespace {
@@ -31,7 +32,8 @@ class Planner {
       : program_(program),
         values_(program.values),
         roots_(nest_values(program)),
-        storage_of_(values_.size(), kAbsent) {}
+        storage_of_(values_.size(), kAbsent),
+        is_part_(values_.size()) {}
 
   void plan() {
     find_storages();
@@ -69,6 +71,7 @@ class Planner {
       const Step& step = program_.steps[index];
       if (!step.kernel) {
         roots_[step.outputs[0]] = roots_[step.inputs[0]];
+        is_part_[step.outputs[0]] = step.definition->name == kPartOp || is_part_[step.inputs[0]];
       }
       for (const auto* ids : {&step.inputs, &step.outputs}) {
         for (const ValueId id : *ids) {
@@ -116,8 +119,8 @@ class Planner {
       const auto readers = std::count_if(step.inputs.begin(), step.inputs.end(),
                                          [&](ValueId id) { return storage_of(id) == storage; });
       if (readers == 1 && storages_[storage].last_step == index && input.pitch == 0 &&
-          values_[storages_[storage].value].type.is_early() && input.place == output.place &&
-          input.type.is_same_tensor_type(output.type)) {
+          !is_part_[step.inputs[i]] && values_[storages_[storage].value].type.is_early() &&
+          input.place == output.place && input.type.is_same_tensor_type(output.type)) {
         return storage;
       }
     }
@@ -188,6 +191,8 @@ class Planner {
   std::vector<ValueId> roots_;
   /// By root. Inputs, constants and sequences have none.
   std::vector<int> storage_of_;
+  /// Whether a value is a view that may start later than its root does.
+  std::vector<bool> is_part_;
   std::vector<Storage> storages_;
 };
 

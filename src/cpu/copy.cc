@@ -156,8 +156,6 @@ void copy_layers(const Block& block) {
   }
 }
 
-using CopyAxes = SmallVector<CopyAxis>;
-
 /// Without axes of size 1, and merged where both arrays run on. At least three.
 CopyAxes merged_axes(const StridedCopy& copy) {
   CopyAxes merged;
@@ -189,31 +187,11 @@ Sizes block_extents(const CopyAxes& axes, bool transposes) {
   return extents;
 }
 
-void copy_blocks(ThreadPool& pool, const StridedCopy& copy, const CopyAxes& axes) {
-  const size_t rank = axes.size();
-  const bool transposes = axes.back().source != 1;
-  const Sizes extents = block_extents(axes, transposes);
-  Sizes counts;
-  for (size_t index = 0; index < rank; ++index) {
-    counts.push_back(ceil_div(axes[index].size, extents[index]));
-  }
-  pool.run_ranges(element_count(counts), element_count(extents) / 2, [&](Range range, int) {
-    CopyAxes own = axes;
-    for (int64_t number = range.begin; number < range.end; ++number) {
-      const auto* source = static_cast<const float*>(copy.source.data);
-      auto* target = static_cast<float*>(copy.target.data);
-      int64_t rest = number;
-      for (size_t index = rank; index-- > 0;) {
-        const int64_t start = rest % counts[index] * extents[index];
-        rest /= counts[index];
-        source += start * axes[index].source;
-        target += start * axes[index].target;
-        own[index].size = std::min(extents[index], axes[index].size - start);
-      }
-      const Block block{source, target, own[rank - 3], own[rank - 2], own[rank - 1]};
-      transposes ? transpose(block) : copy_layers(block);
-    }
-  });
+/// The block that starts at these elements and has the last three of `axes`.
+void copy_block(const float* source, float* target, const CopyAxes& axes) {
+  const CopyAxis* last = axes.end() - 3;
+  const Block block{source, target, last[0], last[1], last[2]};
+  block.columns.source != 1 ? transpose(block) : copy_layers(block);
 }
 
 template <int kPiece>
@@ -249,21 +227,68 @@ void copy_rows(const float* source, float* target, CopyAxis rows, int64_t length
   }
 }
 
-void copy_floats(ThreadPool& pool, const StridedCopy& copy) {
+FloatCopy::FloatCopy(const StridedCopy& copy)
+    : source_(static_cast<const float*>(copy.source.data)),
+      target_(static_cast<float*>(copy.target.data)),
+      axes_(merged_axes(copy)) {
   if (element_count(copy.shape) == 0) {
     return;
   }
-  CopyAxes axes = merged_axes(copy);
-  auto* along_source =
-      std::find_if(axes.begin(), axes.end(), [](const CopyAxis& axis) { return axis.source == 1; });
-  if (axes.back().target != 1 || along_source == axes.end()) {
-    copy_strided(pool, DType::kFloat32, copy.shape, copy.source, copy.target);
+  auto* along_source = std::ranges::find(axes_, 1, &CopyAxis::source);
+  has_runs_ = axes_.back().target == 1 && along_source != axes_.end();
+  if (has_runs_ && axes_.back().source != 1) {
+    std::rotate(along_source, along_source + 1, axes_.end() - 1);
+  }
+  extents_ = block_extents(axes_, axes_.back().source != 1);
+  for (size_t index = 0; index < axes_.size(); ++index) {
+    counts_.push_back(ceil_div(axes_[index].size, extents_[index]));
+  }
+  blocks_ = element_count(counts_);
+}
+
+void FloatCopy::run(ThreadPool& pool) const {
+  if (blocks_ == 1 && has_runs_) {
+    copy_block(source_, target_, axes_);
+  } else if (blocks_ > 0 && has_runs_) {
+    pool.run_ranges(blocks_, element_count(extents_) / 2,
+                    [&](Range blocks, int) { run_blocks(blocks); });
+  } else if (blocks_ > 0) {
+    run_unblocked(pool);
+  }
+}
+
+void FloatCopy::run_blocks(Range blocks) const {
+  CopyAxes own = axes_;
+  for (int64_t number = blocks.begin; number < blocks.end; ++number) {
+    const float* source = source_;
+    float* target = target_;
+    int64_t rest = number;
+    for (size_t index = axes_.size(); index-- > 0;) {
+      const int64_t start = rest % counts_[index] * extents_[index];
+      rest /= counts_[index];
+      source += start * axes_[index].source;
+      target += start * axes_[index].target;
+      own[index].size = std::min(extents_[index], axes_[index].size - start);
+    }
+    copy_block(source, target, own);
+  }
+}
+
+void FloatCopy::run_unblocked(ThreadPool& pool) const {
+  const CopyAxis* last = axes_.end() - 3;
+  if (blocks_ == 1 && last[0].size == 1 && last[1].size == 1) {
+    copy_in_pieces<1>(source_, target_, last[2], 1);
     return;
   }
-  if (axes.back().source != 1) {
-    std::rotate(along_source, along_source + 1, axes.end() - 1);
+  Sizes shape;
+  Strided source{const_cast<float*>(source_)};
+  Strided target{target_};
+  for (const CopyAxis& axis : axes_) {
+    shape.push_back(axis.size);
+    source.strides.push_back(axis.source);
+    target.strides.push_back(axis.target);
   }
-  copy_blocks(pool, copy, axes);
+  copy_strided(pool, DType::kFloat32, shape, source, target);
 }
 
 }  // namespace tiercel

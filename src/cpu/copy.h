@@ -18,7 +18,31 @@ struct CopyAxis {
 /// Copies runs of `length` floats, one for each position on `rows`.
 void copy_rows(const float* source, float* target, CopyAxis rows, int64_t length);
 
-/// As `copy_strided`. The target's strides must not grow from one axis to the next.
-void copy_floats(ThreadPool& pool, const StridedCopy& copy);
+using CopyAxes = SmallVector<CopyAxis>;
+
+/// As `copy_strided`, but worked out once to be made many times. The target's strides must not grow
+/// from one axis to the next.
+class FloatCopy {
+ public:
+  explicit FloatCopy(const StridedCopy& copy);
+
+  void run(ThreadPool& pool) const;
+
+ private:
+  void run_blocks(Range blocks) const;
+  void run_unblocked(ThreadPool& pool) const;
+
+  const float* source_;
+  float* target_;
+  /// None if there is nothing to copy.
+  int64_t blocks_ = 0;
+  bool has_runs_ = false;
+  CopyAxes axes_;
+  /// A block's length, and the number of blocks, along each axis.
+  Sizes extents_;
+  Sizes counts_;
+};
+
+inline void copy_floats(ThreadPool& pool, const StridedCopy& copy) { FloatCopy(copy).run(pool); }
 
 }  // namespace tiercel

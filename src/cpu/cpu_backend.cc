@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cpu/fixed_indices.h"
 #include "cpu/kernels.h"
 #include "ops/window.h"
 
@@ -50,7 +51,7 @@ class CpuBackend final : public Backend {
           request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
                     make_softmax, make_column_conv, make_column_transposed_conv,
                     make_dequantized_matmul, make_block_matmul, make_tied_lookup, make_quantizer,
-                    make_copy, make_shuffle, make_resize, make_pad});
+                    make_copy, make_shuffle, make_fixed_indexing, make_resize, make_pad});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,

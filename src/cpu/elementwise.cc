@@ -69,12 +69,17 @@ struct Blocking {
   int64_t rows;
   /// From one of a thread's buffers to the next.
   int64_t buffer_size;
+  int64_t blocks = 1;
 
   Blocking(SmallVector<Axis> merged, int64_t elements)
       : axes(std::move(merged)),
         columns(std::min(axes[0].size, elements)),
         rows(std::min(axes[1].size, elements / columns)),
-        buffer_size(round_up(rows * columns, kFloatsPerLine) + kFloatsPerLine) {}
+        buffer_size(round_up(rows * columns, kFloatsPerLine) + kFloatsPerLine) {
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      blocks *= count(axis);
+    }
+  }
 
   int64_t extent(size_t axis) const { return axis == 0 ? columns : (axis == 1 ? rows : 1); }
   int64_t count(size_t axis) const { return ceil_div(axes[axis].size, extent(axis)); }
@@ -107,18 +112,18 @@ class BlockRunner {
     }
   }
 
- private:
-  void run_block(const KernelContext& context, const Sizes& starts) {
+  /// Without `starts`, the first.
+  void run_block(const KernelContext& context, std::span<const int64_t> starts = {}) {
     const SmallVector<Axis>& axes = blocking_.axes;
     const auto offset = [&](size_t array) {
       int64_t sum = 0;
-      for (size_t axis = 0; axis < axes.size(); ++axis) {
+      for (size_t axis = 0; axis < starts.size(); ++axis) {
         sum += starts[axis] * axes[axis].strides[array];
       }
       return sum;
     };
-    columns_ = std::min(blocking_.columns, axes[0].size - starts[0]);
-    rows_ = std::min(blocking_.rows, axes[1].size - starts[1]);
+    columns_ = std::min(blocking_.columns, axes[0].size - (starts.empty() ? 0 : starts[0]));
+    rows_ = std::min(blocking_.rows, axes[1].size - (starts.empty() ? 0 : starts[1]));
     for (size_t array = 0; array < recipe_.arrays.size(); ++array) {
       const float* data = context.input(recipe_.arrays[array]).as<float>() + offset(array);
       const bool is_broadcast = axes[0].strides[array] == 0 && axes[0].size > 1;
@@ -133,6 +138,7 @@ class BlockRunner {
     }
   }
 
+ private:
   float* buffer(size_t index) const { return buffers_ + index * blocking_.buffer_size; }
 
   /// Whether the block's rows can be read as one.
@@ -196,7 +202,7 @@ class BlockRunner {
   // Of the current block.
   int64_t rows_ = 0;
   int64_t columns_ = 0;
-  std::array<Input, Recipe::kMaxArrays> arrays_ = {};
+  std::array<Input, Recipe::kMaxArrays> arrays_;
   // What each array's buffer holds.
   std::array<const float*, Recipe::kMaxArrays> gathered_ = {};
   PerArray gathered_rows_ = {};
@@ -228,14 +234,14 @@ class ElementwiseKernel final : public Kernel {
 
   void run(KernelContext& context) const override {
     const Blocking& blocking = *context.state<std::optional<Blocking>>();
-    int64_t blocks = 1;
-    for (size_t axis = 0; axis < blocking.axes.size(); ++axis) {
-      blocks *= blocking.count(axis);
-    }
     const int64_t room = (recipe_.buffers + std::ssize(recipe_.arrays)) * blocking.buffer_size;
+    if (blocking.blocks == 1) {
+      BlockRunner(kernels_, recipe_, blocking, context.scratch<float>(room)).run_block(context);
+      return;
+    }
     auto* buffers = context.scratch<float>(room * context.pool.size());
     const int64_t cost = blocking.rows * blocking.columns * std::ssize(recipe_.sweeps);
-    context.pool.run_ranges(blocks, cost, [&](Range range, int thread) {
+    context.pool.run_ranges(blocking.blocks, cost, [&](Range range, int thread) {
       BlockRunner(kernels_, recipe_, blocking, buffers + thread * room).run(context, range);
     });
   }

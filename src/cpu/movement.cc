@@ -1,6 +1,7 @@
 // Transpose, Slice, Concat and their like, and the Gather that is a channel shuffle.
 #include "cpu/copy.h"
 #include "cpu/kernels.h"
+#include "cpu/listed_copies.h"
 #include "ops/line_kernel.h"
 #include "ops/shape_context.h"
 
@@ -25,23 +26,18 @@ void copy_lines(StridedCopy copy, const float* source, const LineJob& job) {
   copy_floats(ThreadPool::serial(), copy);
 }
 
-class CopyKernel : public Kernel {
+class CopyKernel : public ListedCopies {
  public:
   CopyKernel(CopyLister list, KernelTraits traits) : list_(list), traits_(traits) {}
 
   std::string_view name() const override { return "copy"; }
   KernelTraits traits() const override { return traits_; }
 
-  void run(KernelContext& context) const override {
-    list_(context, [&](const StridedCopy& copy) {
-      // The memory plan may have made the output a view of the very elements that it is to hold.
-      if (copy.source.data != copy.target.data) {
-        copy_floats(context.pool, copy);
-      }
-    });
+ private:
+  void list(const KernelContext& context, CopyVisitor visit) const override {
+    list_(context, visit);
   }
 
- private:
   CopyLister list_;
   KernelTraits traits_;
 };
@@ -67,14 +63,12 @@ class InterleaveKernel final : public CopyKernel, public LineKernel {
 };
 
 /// Deals out the members of `groups` groups in turn, which transposes one axis seen as two.
-class ShuffleKernel : public Kernel {
+class ShuffleKernel : public ListedCopies {
  public:
   ShuffleKernel(size_t axis, int64_t groups) : axis_(axis), groups_(groups) {}
 
   std::string_view name() const override { return "shuffle"; }
   KernelTraits traits() const override { return {.pitched_inputs = 1, .pitched_output = true}; }
-
-  void run(KernelContext& context) const override { copy_floats(context.pool, copy_of(context)); }
 
  protected:
   StridedCopy copy_of(const KernelContext& context) const {
@@ -89,6 +83,10 @@ class ShuffleKernel : public Kernel {
   }
 
  private:
+  void list(const KernelContext& context, CopyVisitor visit) const override {
+    visit(copy_of(context));
+  }
+
   Sizes split(const Sizes& items, int64_t first, int64_t second) const {
     Sizes result = Sizes::from(items.slice(0, axis_));
     result.append(std::array{first, second});

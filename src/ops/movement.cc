@@ -2,6 +2,7 @@
 #include "ops/movement.h"
 
 #include "ops/op_def.h"
+#include "ops/part.h"
 #include "ops/strided_copy.h"
 
 namespace tiercel {
@@ -295,6 +296,17 @@ void list_slice(const KernelContext& context, CopyVisitor visit) {
   visit(gather_into_output(context, context.output().shape, strides, offset));
 }
 
+void infer_part(ShapeContext& context) {
+  Dims shape = context.shape(0);
+  const size_t axis = normalize_axis(context.attributes.get<int64_t>("axis"), shape.size());
+  const int64_t first = context.attributes.get<int64_t>("first");
+  const int64_t count = context.attributes.get<int64_t>("count");
+  require(product(shape.slice(0, axis)) == 1 && may_be_at_least(shape[axis], first + count),
+          "{} positions from {} on along axis {} are no part of {}", count, first, axis, shape);
+  shape[axis] = count;
+  context.output().shape = shape;
+}
+
 constexpr auto kOps = std::to_array<OpDef>({
     {"Concat", {1, kAnyCount}, infer_concat, run_copies<list_concat>, kAnyElements},
     {"DepthToSpace", {1, 1}, infer_depth_to_space, run_copies<list_depth_to_space>, kAnyElements},
@@ -306,6 +318,7 @@ constexpr auto kOps = std::to_array<OpDef>({
     {"Transpose", {1, 1}, infer_transpose, run_copies<list_transpose>, kAnyRank | kAnyElements},
     {kCopyOp, {1, 1}, infer_copy, run_copy, kAnyRank | kExactTypes | kAnyElements | kPacked},
     {kFetchOp, {1, 1}, infer_copy, nullptr, kView | kAnyRank | kAnyElements | kPacked},
+    {kPartOp, {1, 1}, infer_part, nullptr, kView | kAnyElements},
     {kTransferOp, {1, 1}, infer_copy, nullptr, kAnyRank | kExactTypes | kAnyElements | kPacked},
 });
 
@@ -320,6 +333,11 @@ Sizes permutation(const Attributes& attributes, size_t rank) {
   const std::span<const int64_t> order = attributes.integers("perm");
   require(order.size() == rank, "expected an input of {} axes, found {}", order.size(), rank);
   return normalize_axes(order, rank);
+}
+
+int64_t part_offset(const Attributes& attributes, const Operand& input) {
+  const int64_t stride = input.strides()[attributes.get<int64_t>("axis")];
+  return bytes_of(input.dtype, attributes.get<int64_t>("first") * stride);
 }
 
 CopyLister find_copy_lister(std::string_view op) {

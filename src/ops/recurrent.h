@@ -44,6 +44,19 @@ struct RecurrentOptions {
   std::array<std::array<GateFunction, 3>, 2> functions;
 };
 
+/// Rows of an array, by the step, the direction and the item of the batch.
+template <class T>
+struct RecurrentRows {
+  T* data = nullptr;
+  int64_t step_stride = 0;
+  int64_t direction_stride = 0;
+  int64_t item_stride = 0;
+
+  T* at(int64_t step, int64_t direction, int64_t item) const {
+    return data + step * step_stride + direction * direction_stride + item * item_stride;
+  }
+};
+
 /// How the weights W and R of a node are packed.
 template <class T>
 class RecurrentPacking {
@@ -71,6 +84,9 @@ struct PackedRecurrentWeights {
   const T* input = nullptr;
   const T* state = nullptr;
 };
+
+/// The length of each item's sequence, checked against `steps`. Null if the node has none.
+const int64_t* read_sequence_lengths(const KernelContext& context, int64_t steps);
 
 /// For float and double.
 template <class T>

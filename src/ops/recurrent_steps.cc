@@ -10,18 +10,8 @@ namespace {
 // Every task reads all the weights in each step, which pays only for several rows.
 constexpr int64_t kMinTaskRows = 4;
 
-/// Rows of an array, by the step, the direction and the item of the batch.
 template <class T>
-struct Rows {
-  T* data = nullptr;
-  int64_t step_stride = 0;
-  int64_t direction_stride = 0;
-  int64_t item_stride = 0;
-
-  T* at(int64_t step, int64_t direction, int64_t item) const {
-    return data + step * step_stride + direction * direction_stride + item * item_stride;
-  }
-};
+using Rows = RecurrentRows<T>;
 
 /// Items of the batch in one direction. They depend on no others.
 struct Strand {
@@ -50,7 +40,7 @@ class Network {
         hidden_(context.input(kRecurrentStateWeights).shape[2]),
         width_(options_.gates * hidden_),
         first_columns_(packing_.first_columns(hidden_)),
-        lengths_(read_lengths()),
+        lengths_(read_sequence_lengths(context, steps_)),
         peepholes_(context.read<T>(kRecurrentPeepholes)) {
     state_weights_ = {
         .data = packed(kRecurrentStateWeights, weights.state),
@@ -97,15 +87,6 @@ class Network {
   }
 
  private:
-  const int64_t* read_lengths() const {
-    const int64_t* lengths = context_.template read<int64_t>(kRecurrentLengths);
-    for (int64_t item = 0; lengths != nullptr && item < batch_; ++item) {
-      require(lengths[item] >= 0 && lengths[item] <= steps_,
-              "expected sequence lengths from 0 to {}, found {}", steps_, lengths[item]);
-    }
-    return lengths;
-  }
-
   int64_t length_of(int64_t item) const { return lengths_ != nullptr ? lengths_[item] : steps_; }
 
   const T* packed(RecurrentInput input, const T* constant) const {
@@ -337,6 +318,16 @@ class Network {
 };
 
 }  // namespace
+
+const int64_t* read_sequence_lengths(const KernelContext& context, int64_t steps) {
+  const auto* lengths = context.read<int64_t>(kRecurrentLengths);
+  const int64_t batch = lengths != nullptr ? context.input(kRecurrentLengths).size() : 0;
+  for (const int64_t length : std::span(lengths, batch)) {
+    require(length >= 0 && length <= steps, "expected sequence lengths from 0 to {}, found {}",
+            steps, length);
+  }
+  return lengths;
+}
 
 template <class T>
 void run_recurrent(KernelContext& context, const DenseMath<T>& math,

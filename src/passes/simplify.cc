@@ -1,3 +1,4 @@
+#include "ops/activation.h"
 #include "ops/movement.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
@@ -101,6 +102,16 @@ Replacement test_before_widening(const Match& match, Builder& builder) {
   return builder.add("IsInf", {match["x"]}, match.root().attributes);
 }
 
+/// That is an activation, which a convolution can take in.
+Replacement one_slope_as_leaky_relu(const Match& match, Builder& builder) {
+  const Graph& graph = builder.graph();
+  const std::optional<double> slope = scalar_constant(graph, match["slope"]);
+  return slope && graph.type(match["x"]).dtype == DType::kFloat32
+             ? Replacement(
+                   builder.add("LeakyRelu", {match["x"]}, {{"alpha", static_cast<float>(*slope)}}))
+             : std::nullopt;
+}
+
 Replacement single_part(const Match& match, Builder& /*builder*/) {
   return match.root().inputs.size() == 1 ? Replacement(match["x"]) : std::nullopt;
 }
@@ -120,6 +131,7 @@ void simplify(Graph& graph) {
       Rule{op("Shape", {op("Transpose", {x}).as("moved")}), shape_before_transpose,
            Sharing::kAllowed},
       Rule{op("Concat", {x}), single_part},
+      Rule{op("PRelu", {x, constant("slope")}), one_slope_as_leaky_relu},
       Rule{op("IsInf", {op("Cast", {x}).as("wide")}), test_before_widening},
   };
   apply_rules(graph, rules);

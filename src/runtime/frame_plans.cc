@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/part.h"
 #include "runtime/frame.h"
 
 namespace tiercel {
@@ -10,7 +11,8 @@ namespace {
 /// A step with a larger parameter is planned in every run, which costs no more than comparing.
 constexpr int64_t kLargestWatchedBytes = 1024;
 
-/// Compares bytes, piece by piece, with those that were seen last time, and puts them in their place.
+/// Compares bytes, piece by piece, with those that were seen last time, and puts them in their
+/// place.
 class Sighting {
  public:
   explicit Sighting(std::vector<std::byte>& seen) : seen_(seen) {}
@@ -87,6 +89,10 @@ void Frame::plan_step(size_t index, RunContext& run) {
   const bool sized = !step.definition->has(kSizesItself);
   if (sized) {
     apply_shape_rule(step, state);
+  }
+  if (!step.kernel && step.definition->name == kPartOp) {
+    state.pointings[0].offset = part_offset(step.attributes, *state.inputs[0]);
+    state.outputs[0]->data = state.inputs[0]->as<std::byte>() + state.pointings[0].offset;
   }
   if (step.kernel && !(sized && std::ranges::all_of(state.outputs, is_empty))) {
     workspace_.release_all();
