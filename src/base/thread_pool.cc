@@ -14,6 +14,51 @@ constexpr int kSpinsPerYield = 256;
 constexpr int64_t kMinimumTaskCost = 16384;
 constexpr int64_t kTasksPerThread = 8;
 
+// Waking a worker costs the caller some microseconds, and then the worker spins. Work that is over
+// within this time is not worth that.
+constexpr std::chrono::microseconds kBriefTime{150};
+constexpr int kBriefBurstsInARow = 3;
+
+/// Tells a caller whether to wake sleeping workers. Its jobs come in bursts, between which they
+/// fall asleep. If those have all been brief, as a small model's are on a stream of frames, it does
+/// not wake them until one goes on for longer.
+class Pace {
+ public:
+  /// The calling thread's.
+  static Pace& own() {
+    thread_local Pace pace;
+    return pace;
+  }
+
+  void begin_job() {
+    const Clock::time_point now = Clock::now();
+    if (now - last_end_ > kSpinTime) {
+      const bool was_brief = last_end_ - burst_start_ < kBriefTime;
+      brief_bursts_ = was_brief ? std::min(brief_bursts_ + 1, kBriefBurstsInARow + 1) : 0;
+      burst_start_ = now;
+      lets_sleep_ = brief_bursts_ > kBriefBurstsInARow;
+    }
+  }
+
+  void end_job() { last_end_ = Clock::now(); }
+
+  bool lets_sleep() const { return lets_sleep_; }
+
+  /// True once, when a burst that was taken to be brief turns out not to be.
+  bool has_misjudged() {
+    return lets_sleep_ && Clock::now() - burst_start_ > kBriefTime &&
+           std::exchange(lets_sleep_, false);
+  }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point burst_start_;
+  Clock::time_point last_end_;
+  int brief_bursts_ = 0;
+  bool lets_sleep_ = false;
+};
+
 /// Waits a moment, and now and then lets a thread that shares this core go on.
 void relax(int& spins) {
   if (++spins % kSpinsPerYield == 0) {
@@ -29,6 +74,9 @@ void relax(int& spins) {
 }  // namespace
 
 ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  if (threads > 1) {
+    Pace::own() = {};  // Other work lies ahead.
+  }
   try {
     for (int thread = 1; thread < threads; ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -69,12 +117,17 @@ void ThreadPool::run(int64_t count, Task task) {
   }
   task_ = &task;
   ++job_;
-  job_.notify_all();
+  Pace& pace = Pace::own();
+  pace.begin_job();
+  if (!pace.lets_sleep()) {
+    job_.notify_all();
+  }
   work(0);
   ++job_;
   for (int spins = 0; joined_ != 0;) {
     relax(spins);
   }
+  pace.end_job();
   const std::exception_ptr failure = std::exchange(failure_, nullptr);
   busy_.store(false, std::memory_order_release);
   if (failure) {
@@ -86,17 +139,24 @@ void ThreadPool::run_ranges(int64_t count, int64_t cost, FunctionRef<void(Range,
   if (count <= 0) {
     return;
   }
+  if (count == 1 || workers_.empty()) {
+    task({0, count}, 0);
+    return;
+  }
   const int64_t items_per_task = ceil_div(kMinimumTaskCost, std::max<int64_t>(cost, 1));
-  const int64_t most = size() == 1 ? 1 : size() * kTasksPerThread;
-  const int64_t tasks = std::clamp<int64_t>(count / items_per_task, 1, most);
+  const int64_t tasks = std::clamp<int64_t>(count / items_per_task, 1, size() * kTasksPerThread);
   run(tasks, [&](int64_t index, int thread) { task(split_evenly(count, tasks, index), thread); });
 }
 
 void ThreadPool::work(int thread) {
+  Pace& pace = Pace::own();
   try {
     for (int turn = 0; turn < size(); ++turn) {
       Share& share = shares_[(thread + turn) % size()];
       while (share.next.load(std::memory_order_relaxed) < share.end) {
+        if (pace.has_misjudged()) {
+          job_.notify_all();
+        }
         const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
         if (index < share.end) {
           (*task_)(index, thread);
