@@ -17,6 +17,7 @@ nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   interpreter.cc
   module.cc
   picture.cc
+  plain_feed.cc
   profiler.cc
   text.cc
   values.cc)

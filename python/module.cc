@@ -17,6 +17,7 @@
 #include "arrays.h"
 #include "interpreter.h"
 #include "parts.h"
+#include "plain_feed.h"
 #include "text.h"
 #include "tiercel/picture.h"
 #include "tiercel/tiercel.h"
@@ -189,6 +190,23 @@ using Feed = std::vector<std::pair<const ValueInfo*, nb::object>>;
 
 /// Gives Python's own objects, or else Values.
 template <bool kAsValues>
+nb::list run_on(const Session& session, const std::vector<NamedValue>& inputs,
+                const std::vector<nb::str>& output_names, RunWatch watch) {
+  std::vector<std::string> outputs;
+  outputs.reserve(output_names.size());
+  for (const nb::str& name : output_names) {
+    outputs.push_back(encode(name));
+  }
+  const Results results =
+      watch.run([&](const RunOptions& options) { return session.run(inputs, outputs, options); });
+  nb::list objects;
+  for (const NamedValue& result : results) {
+    objects.append(kAsValues ? nb::cast(Value(result.second)) : to_python(result.second));
+  }
+  return objects;
+}
+
+template <bool kAsValues>
 nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str>& output_names,
              const StopFlag* flag, uintptr_t stream) {
   // A sequence among the results may hold an input's tensors.
@@ -199,19 +217,20 @@ nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str
   for (const auto& [input, prepared] : feed) {
     inputs.emplace_back(input->name, arrays.borrow_input(*input, prepared));
   }
-  std::vector<std::string> outputs;
-  outputs.reserve(output_names.size());
-  for (const nb::str& name : output_names) {
-    outputs.push_back(encode(name));
+  return run_on<kAsValues>(session, inputs, output_names, {flag, stream});
+}
+
+/// None, with nothing done, unless the feed is plain and the names are None or a list of strings.
+nb::object run_plain(const Session& session, const nb::dict& declared, nb::handle feed,
+                     nb::handle output_names, const StopFlag* flag, uintptr_t stream) {
+  std::vector<nb::str> names;
+  PlainFeed plain;
+  const bool has_names = output_names.is_none() || (PyList_CheckExact(output_names.ptr()) != 0 &&
+                                                    nb::try_cast(output_names, names));
+  if (!has_names || !plain.read(feed, declared)) {
+    return nb::none();
   }
-  const Results results = RunWatch(flag, stream).run([&](const RunOptions& options) {
-    return session.run(inputs, outputs, options);
-  });
-  nb::list objects;
-  for (const NamedValue& result : results) {
-    objects.append(kAsValues ? nb::cast(Value(result.second)) : to_python(result.second));
-  }
-  return objects;
+  return run_on<false>(session, plain.inputs(), names, {flag, stream});
 }
 
 void bind_session(nb::module_& module) {
@@ -225,6 +244,8 @@ void bind_session(nb::module_& module) {
       .def("metadata", &metadata_of)
       .def("steps", &steps_of)
       .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("run_plain", &run_plain, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
+           nb::arg())
       .def("run_to_values", &run<true>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg());
 }
 

@@ -109,6 +109,15 @@ class Session:
         stream: int,
         /,
     ) -> list[Any]: ...
+    def run_plain(
+        self,
+        declared: dict[str, ValueInfo],
+        feed: object,
+        output_names: object,
+        flag: StopFlag | None,
+        stream: int,
+        /,
+    ) -> list[Any] | None: ...
     def run_to_values(
         self,
         feed: list[tuple[ValueInfo, object]],

@@ -21,10 +21,9 @@ class InputTable:
         self._session = session
         self._stream = stream
         self._required = [value.name for value in session.inputs()]
-        self._inputs = {
-            value.name: (value, make_preparer(value.type))
-            for value in session.inputs() + session.overridable_inputs()
-        }
+        inputs = session.inputs() + session.overridable_inputs()
+        self.declarations = {value.name: value for value in inputs}
+        self._inputs = {value.name: (value, make_preparer(value.type)) for value in inputs}
 
     def prepare(self, input_feed: Mapping[str, Any], stream: int = 0) -> Feed:
         """The inputs of one run, in the form that `tiercel._inputs` describes, or as Values.

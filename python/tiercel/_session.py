@@ -72,6 +72,10 @@ class InferenceSession:
         threads run, so nothing may change them meanwhile.
         """
         flag, stream = to_flag_and_stream(run_options, self._stream)
+        declared = self._input_table.declarations
+        results = self._session.run_plain(declared, input_feed, output_names, flag, stream)
+        if results is not None:
+            return results
         feed = self._input_table.prepare(input_feed, stream)
         return self._session.run(feed, _checked_names(output_names), flag, stream)
 
