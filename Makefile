@@ -87,7 +87,7 @@ gpu-bundle: gpu-binaries
 # its dependencies because one of them is its telemetry.
 bench:
 	@$(MAKE) --no-print-directory configure >&2
-	@cmake --build $(BUILD) --target tiercel_python tiercel_peak >&2
+	@cmake --build $(BUILD) --target tiercel_python tiercel_peak tiercel_overhead >&2
 	@$(PIP_INSTALL) --upgrade onnxruntime >&2
 	@$(PIP_INSTALL) --upgrade --no-deps openvino opencv-python-headless >&2
 	@$(WITH_MODULE) .venv/bin/python -m bench $(ARGS)

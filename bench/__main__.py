@@ -10,7 +10,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
-from bench import decoding, pictures, report, sentences, startup, suite
+from bench import decoding, overhead, pictures, report, sentences, startup, suite
 from bench.arguments import positive_integer
 from bench.cases import BUILT_IN, BenchError, find_folder, read_case
 from bench.chart import Heading, write_chart
@@ -56,7 +56,8 @@ def make_parser() -> argparse.ArgumentParser:
         help=f"ONNX test folders or built-in names ({', '.join(BUILT_IN)}); the suites "
         f"{', '.join(suite.SUITES)}; sentences:FOLDER for an encoder with a new length in each "
         "run; decode:FOLDER for a decoder's time for each token; "
-        f"'{pictures.NAME}' times a frame's conversion. "
+        f"'{pictures.NAME}' times a frame's conversion, and '{overhead.NAME}' "
+        "a bound run from C++. "
         "With none: the built-in networks and, except with --startup, the conversion",
     )
     add("--startup", action="store_true", help="measure load, first result and peak memory")
@@ -82,9 +83,9 @@ def make_parser() -> argparse.ArgumentParser:
 
 def read_cases(arguments: argparse.Namespace) -> dict[str, Case]:
     """By title. A mistake in the last name should not cost the minutes that the first ones take."""
-    names = [name for name in arguments.models if name != pictures.NAME]
-    if arguments.startup and names != arguments.models:
-        raise BenchError(f"expected only models with --startup; found '{pictures.NAME}'")
+    names = [name for name in arguments.models if name not in (pictures.NAME, overhead.NAME)]
+    if arguments.startup and (others := [name for name in arguments.models if name not in names]):
+        raise BenchError(f"expected only models with --startup; found '{others[0]}'")
     if arguments.chart and not (names and arguments.chart.parent.is_dir()):
         raise BenchError(f"expected a model, and an existing folder, for '{arguments.chart}'")
     models, missing = suite.expand(names, arguments.trained, arguments.exported)
@@ -126,10 +127,13 @@ def time_model(title: str, case: Case, arguments: argparse.Namespace) -> Timings
 def measure_latency(cases: Mapping[str, Case], arguments: argparse.Namespace) -> Findings:
     peaks = [measure_peak(arguments.peak)]
     timings = []
+    schedule = pictures.Schedule(arguments.rounds, arguments.milliseconds / 1000)
     if pictures.NAME in arguments.models:
         print(f"Timing {pictures.NAME}: threads 1, rounds {arguments.rounds}", file=sys.stderr)
-        schedule = pictures.Schedule(arguments.rounds, arguments.milliseconds / 1000)
         timings += pictures.time_pictures(schedule)
+    if overhead.NAME in arguments.models:
+        print(f"Timing {overhead.NAME}: threads 1, rounds {arguments.rounds}", file=sys.stderr)
+        timings += overhead.time_overhead(arguments.peak.with_name(overhead.PROGRAM), schedule)
     for title, case in cases.items():
         timings.append(time_model(title, case, arguments))
         peaks.append(measure_peak(arguments.peak))
@@ -178,6 +182,8 @@ def run(arguments: argparse.Namespace) -> int:
     versions = dict(peers)
     if pictures.NAME in arguments.models:
         versions |= find_versions([pictures.PEER_DISTRIBUTION])
+    if overhead.NAME in arguments.models:
+        versions |= find_versions([overhead.PEER])
     if arguments.json:
         document = {
             **findings.facts,
