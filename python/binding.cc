@@ -237,6 +237,8 @@ void bind_binding(nb::module_& module) {
             binding.bind_output(encode(name), Device::parse(device), to_allocator(lease));
           },
           nb::arg(), nb::arg(), nb::arg().none())
+      .def("link", [](Binding& binding, const nb::str& output,
+                      const nb::str& input) { binding.link(encode(output), encode(input)); })
       .def("output", [](const Binding& binding,
                         const nb::str& name) { return Value(binding.output(encode(name))); })
       .def("bound_outputs", &Binding::bound_outputs)

@@ -65,8 +65,16 @@ class TIERCEL_API Binding {
   /// As for the CPU, and each run that succeeds ends by handing the result to `sink`.
   void bind_output_sink(std::string_view name, std::function<void(const Value&)> sink);
 
-  /// The bound tensor, or else the last run's result. The reference lasts until the next run or
-  /// change; a copy of the value lasts.
+  /// Makes each successful run's `output` the next run's `input`: a recurrent state, or a cache,
+  /// which then grows in place. Bind the input as usual for the first run, and again to start
+  /// afresh. The state stays on the device that computes it.
+  ///
+  /// An output or an input can have one link. A linked output is not among the bound ones; binding
+  /// it, or `clear_outputs`, ends the link and leaves the input with the last state.
+  void link(std::string_view output, std::string_view input);
+
+  /// The bound tensor, or else the last run's result; for a linked output, a copy of it on the CPU.
+  /// The reference lasts until the next run or change; a copy of the value lasts.
   const Value& output(std::string_view name) const;
 
   /// In the order in which they were first bound. A value is nothing until there is one.

@@ -43,6 +43,8 @@ class IOBinding:
         # The caller's own object for each bound output, or None, in the order of first binding.
         self._outputs: dict[str, object] = {}
         self._resizables: dict[str, OrtValue] = {}
+        # The input of each linked output.
+        self._links: dict[str, str] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: object) -> None:
         """Binds anything that `run` takes. A flat list or array gets the input's own shape."""
@@ -151,6 +153,19 @@ class IOBinding:
         )
         self._set_tensor_output(name, value, value)
 
+    def link(self, output: str, input: str) -> None:
+        """Makes each successful run's `output` the next run's `input`.
+
+        That is for a recurrent state, or for a cache, which then grows in place. Bind the input as
+        usual for the first run, and again to start afresh. `get_output` gives a copy of the state.
+        Binding the output, or `clear_binding_outputs`, ends the link.
+        """
+        with self._guard:
+            self._binding.link(_checked_name(output), _checked_name(input))
+            self._links[output] = input
+            self._outputs.pop(output, None)
+            self._resizables.pop(output, None)
+
     @property
     def compute_unbound_outputs(self) -> bool:
         """Whether runs also compute the outputs that are not bound, for `get_output`."""
@@ -199,6 +214,7 @@ class IOBinding:
             self._binding.clear_outputs()
             self._outputs.clear()
             self._resizables.clear()
+            self._links.clear()
 
     def synchronize_inputs(self) -> None:
         """Waits for all work on the session's GPU, such as a stream's that fills an input."""
@@ -228,6 +244,7 @@ class IOBinding:
     def _record_output(self, name: str, own: object) -> None:
         self._outputs[name] = own
         self._resizables.pop(name, None)
+        self._links.pop(name, None)
 
     def _run(self, flag: _core.StopFlag | None, stream: int) -> None:
         """The caller holds the guard."""
@@ -239,6 +256,10 @@ class IOBinding:
             for tensor in self._resizables.values():
                 if tensor._resizable is not None:
                     tensor._value = tensor._resizable.pinned()
+        if self._rebinders:
+            # Binding a linked input again would start afresh.
+            for name in self._links.values():
+                self._rebinders.pop(name, None)
 
     def _start(self, executor: Executor, flag: _core.StopFlag | None, stream: int) -> Future[None]:
         """The binding is in use from now until just before the future is done."""

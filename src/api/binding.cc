@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "api/link.h"
 #include "api/session_state.h"
 #include "api/signature.h"
 #include "tensor/gpu_library.h"
@@ -56,7 +57,9 @@ struct Binding::State {
         inputs(session.state_->input_count()),
         sources(inputs.size()),
         outputs(session.outputs().size()),
-        sinks(outputs.size()) {}
+        sinks(outputs.size()),
+        links(outputs.size()),
+        feeders(inputs.size()) {}
 
   /// The binding counts as running while the result is held.
   auto claim() {
@@ -73,8 +76,34 @@ struct Binding::State {
     return find_name(session.outputs(), name, "output");
   }
 
+  const Type& computed_type(size_t output) const {
+    const Program& program = session.state_->plain->program();
+    return program.values[program.outputs[output]].type;
+  }
+
+  void set_input(size_t index, Value value, std::function<Value()> source = {}) {
+    inputs[index] = std::move(value);
+    sources[index] = std::move(source);
+    if (Link* link = feeders[index]) {
+      link->restart();
+      outputs[link->output()] = link->request();
+    }
+  }
+
+  /// The caller gives the output another request.
+  void unlink(size_t output) {
+    if (const Link* link = links[output].get()) {
+      Value& input = inputs[link->input()];
+      input = link->is_carrying() ? link->read(input) : input;
+      feeders[link->input()] = nullptr;
+      outputs[output] = {};
+      links[output] = nullptr;
+    }
+  }
+
   void set_output(size_t index, OutputRequest request,
                   std::function<void(const Value&)> sink = {}) {
+    unlink(index);
     if (!is_bound(index)) {
       bound.push_back(index);
     }
@@ -86,7 +115,7 @@ struct Binding::State {
 
   void reset_unbound_outputs() {
     for (size_t index = 0; index < outputs.size(); ++index) {
-      if (!is_bound(index)) {
+      if (!is_bound(index) && !links[index]) {
         outputs[index] = {computes_unbound ? Kind::kFresh : Kind::kUnwanted};
         sinks[index] = nullptr;
       }
@@ -109,8 +138,10 @@ struct Binding::State {
         inputs[index] = sources[index]();
         binding.finish();
       }
-      if (inputs[index].kind() != ValueKind::kNone &&
-          (sources[index] || may_have_changed(inputs[index]))) {
+      if (feeders[index] != nullptr && feeders[index]->is_carrying()) {
+        feeders[index]->check(inputs[index]);
+      } else if (inputs[index].kind() != ValueKind::kNone &&
+                 (sources[index] || may_have_changed(inputs[index]))) {
         session.state_->check_input(index, inputs[index]);
       }
     }
@@ -123,6 +154,12 @@ struct Binding::State {
         binding.finish();
       }
     }
+    for (const std::unique_ptr<Link>& link : links) {
+      if (link) {
+        link->carry(outputs[link->output()], inputs[link->input()]);
+        sources[link->input()] = nullptr;
+      }
+    }
   }
 
   const Session session;
@@ -130,6 +167,9 @@ struct Binding::State {
   std::vector<std::function<Value()>> sources;
   std::vector<OutputRequest> outputs;
   std::vector<std::function<void(const Value&)>> sinks;
+  /// By output and by input. Null where there is none.
+  std::vector<std::unique_ptr<Link>> links;
+  std::vector<Link*> feeders;
   /// The outputs that are bound, in the order of their first binding.
   std::vector<size_t> bound;
   bool computes_unbound = true;
@@ -159,8 +199,7 @@ void Binding::bind_input(std::string_view name, const Value& value) {
   const Measurement binding = state.measure();
   const size_t index = state.session.state_->input_index(name);
   state.session.state_->check_input(index, value);
-  state.inputs[index] = value;
-  state.sources[index] = nullptr;
+  state.set_input(index, value);
   binding.finish();
 }
 
@@ -174,8 +213,7 @@ void Binding::bind_input_source(std::string_view name, std::function<Value()> so
   State& state = idle_state();
   const size_t index = state.session.state_->input_index(name);
   require(source != nullptr, "input '{}': expected a source, found an empty function", name);
-  state.inputs[index] = {};
-  state.sources[index] = std::move(source);
+  state.set_input(index, {}, std::move(source));
 }
 
 void Binding::bind_output(std::string_view name, const Tensor& tensor) {
@@ -183,8 +221,7 @@ void Binding::bind_output(std::string_view name, const Tensor& tensor) {
   const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
   state.session.state_->check_device("output", name, tensor.device());
-  const Program& program = state.session.state_->plain->program();
-  const Type& computed = program.values[program.outputs[index]].type;
+  const Type& computed = state.computed_type(index);
   const Sizes shape = Sizes::from(tensor.shape());
   require(computed.is_tensor() && computed.dtype == tensor.dtype(),
           "output '{}' is bound to the wrong type: expected {}, found {}{}", name, computed,
@@ -215,8 +252,7 @@ void Binding::bind_output(std::string_view name, Device device,
   const Measurement binding = state.measure();
   const size_t index = state.output_index(name);
   state.session.state_->check_device("output", name, device);
-  const Program& program = state.session.state_->plain->program();
-  const Type& computed = program.values[program.outputs[index]].type;
+  const Type& computed = state.computed_type(index);
   require(device == Device{} || (computed.is_tensor() && computed.dtype != DType::kString),
           "output '{}' cannot go to a GPU: expected a tensor of numbers, found {}", name, computed);
   state.set_output(index, {Kind::kFresh, {}, std::move(allocator), device});
@@ -228,9 +264,37 @@ void Binding::bind_output_sink(std::string_view name, std::function<void(const V
   state.set_output(state.output_index(name), {Kind::kFresh}, std::move(sink));
 }
 
+void Binding::link(std::string_view output, std::string_view input) {
+  State& state = idle_state();
+  const Session::State& owner = *state.session.state_;
+  const size_t from = state.output_index(output);
+  const size_t to = owner.input_index(input);
+  if (const Link* old = state.links[from] ? state.links[from].get() : state.feeders[to]) {
+    require(old->output() == from && old->input() == to,
+            "output '{}' cannot feed input '{}': output '{}' is linked to input '{}' already",
+            output, input, state.session.outputs()[old->output()].name,
+            owner.input(old->input()).name);
+    return;
+  }
+  state.links[from] = std::make_unique<Link>(
+      Link::End{from, &state.session.outputs()[from]}, Link::End{to, &owner.input(to)},
+      state.computed_type(from), !may_need_variant(owner.model), owner.options.device);
+  state.feeders[to] = state.links[from].get();
+  state.outputs[from] = state.links[from]->request();
+  state.sinks[from] = nullptr;
+  std::erase(state.bound, from);
+}
+
 const Value& Binding::output(std::string_view name) const {
-  const State& state = idle_state();
-  const OutputRequest& request = state.outputs[state.output_index(name)];
+  State& state = idle_state();
+  const size_t index = state.output_index(name);
+  OutputRequest& request = state.outputs[index];
+  if (const Link* link = state.links[index].get()) {
+    if (request.value.kind() == ValueKind::kNone || !link->is_carrying()) {
+      request.value = link->read(state.inputs[link->input()]);
+    }
+    return request.value;
+  }
   require(request.kind == Kind::kBound || request.computed,
           "output '{}' is not bound to a tensor, and no run has computed it", name);
   return request.value;
@@ -261,12 +325,16 @@ void Binding::compute_unbound_outputs(bool enabled) {
 
 void Binding::clear_inputs() {
   State& state = idle_state();
-  std::fill(state.inputs.begin(), state.inputs.end(), Value());
-  std::fill(state.sources.begin(), state.sources.end(), nullptr);
+  for (size_t index = 0; index < state.inputs.size(); ++index) {
+    state.set_input(index, {});
+  }
 }
 
 void Binding::clear_outputs() {
   State& state = idle_state();
+  for (size_t index = 0; index < state.links.size(); ++index) {
+    state.unlink(index);
+  }
   state.bound.clear();
   state.reset_unbound_outputs();
 }

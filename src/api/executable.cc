@@ -92,6 +92,24 @@ void aim_output(Frame& frame, size_t index, OutputRequest& request, std::span<co
   }
 }
 
+/// Has the steps write straight into a linked state, where that is possible.
+void aim_state(Frame& frame, size_t index, LinkedState& state, const Growth* growth,
+               std::span<const Value> inputs) {
+  frame.want(index, true);
+  if (frame.can_redirect(index)) {
+    const Operand& target = state.aim(frame.output(index), growth, inputs[state.input()]);
+    frame.redirect(index, target.data, target.pitch);
+  }
+}
+
+/// The number among the program's inputs of the Session's input `index`.
+size_t program_input(size_t index, std::span<const Value> inputs, size_t required) {
+  const auto is_given = [](const Value& input) { return input.kind() != ValueKind::kNone; };
+  return index <= required ? index
+                           : required + std::ranges::count_if(
+                                            inputs.subspan(required, index - required), is_given);
+}
+
 Value deep_copy(const Value& value) {
   if (value.kind() == ValueKind::kSequence) {
     std::vector<Value> elements;
@@ -128,8 +146,8 @@ std::vector<Value> take_shared_results(const Frame& frame, std::span<OutputReque
 }
 
 bool is_download(const Operand& result, const OutputRequest& request) {
-  return request.kind != Kind::kUnwanted && result.place == Place::kDevice &&
-         request.target.device() == Device{};
+  return request.kind != Kind::kUnwanted && request.kind != Kind::kLinked &&
+         result.place == Place::kDevice && request.target.device() == Device{};
 }
 
 /// Waits only once for them all. If a kernel has failed, no output is written.
@@ -153,6 +171,12 @@ void deliver(const Frame& frame, std::span<OutputRequest> outputs, Stream* strea
     OutputRequest& request = outputs[i];
     request.computed = request.kind != Kind::kUnwanted;
     if (!request.computed || !result.is_tensor()) {
+      continue;
+    }
+    if (request.kind == Kind::kLinked) {
+      if (const Operand& target = request.state->target(); target.data != result.data) {
+        transfer(stream, result, target.place, target.data);
+      }
       continue;
     }
     const bool has_arrived = is_download(result, request);
@@ -222,6 +246,12 @@ void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> out
   for (size_t i = 0; i < outputs.size(); ++i) {
     const Operand& result = frame.output(i);
     OutputRequest& request = outputs[i];
+    if (request.kind == Kind::kLinked) {
+      if (!frame.can_redirect(i)) {
+        request.state->aim(result, nullptr, {});
+      }
+      continue;
+    }
     if (request.kind == Kind::kUnwanted || !result.is_tensor() || fits(request.target, result)) {
       continue;
     }
@@ -234,26 +264,57 @@ void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> out
   }
 }
 
+const Growth* Executable::growth_from(size_t input, size_t output) const {
+  const std::optional<Growth>& growth = growths_[output];
+  return growth && growth->input == input ? &*growth : nullptr;
+}
+
+void Executable::set_inputs(Frame& frame, std::span<const Value> inputs,
+                            std::span<const OutputRequest> outputs, size_t required) const {
+  size_t next = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (i >= required && inputs[i].kind() == ValueKind::kNone) {
+      continue;
+    }
+    if (!program_.values[program_.inputs[next]].type.is_tensor()) {
+      frame.set_input(next, {.structured = inputs[i]});
+    } else if (inputs[i].tensor().has_shape()) {
+      frame.set_input(next, Operand::of(inputs[i].tensor()));
+    }
+    ++next;
+  }
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (LinkedState* state = outputs[i].state; state != nullptr && state->is_set()) {
+      const size_t input = program_input(state->input(), inputs, required);
+      frame.set_input(input, state->feed(growth_from(input, i)));
+    }
+  }
+}
+
+void Executable::aim_outputs(Frame& frame, std::span<const Value> inputs,
+                             std::span<OutputRequest> outputs, size_t required) const {
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (LinkedState* state = outputs[i].state) {
+      const bool is_fed = inputs[state->input()].kind() != ValueKind::kNone;
+      const size_t input = program_input(state->input(), inputs, required);
+      aim_state(frame, i, *state, is_fed ? growth_from(input, i) : nullptr, inputs);
+    } else {
+      aim_output(frame, i, outputs[i], inputs);
+    }
+  }
+}
+
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
 Receipt Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
                         RunContext& context, size_t required) {
   std::unique_ptr<Lane> lane = take_lane();
   Frame& frame = lane->frame;
   context.stream = lane->stream.get();
-  size_t next_input = 0;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (i < required || inputs[i].kind() != ValueKind::kNone) {
-      const bool is_tensor = program_.values[program_.inputs[next_input]].type.is_tensor();
-      frame.set_input(next_input++, is_tensor ? Operand::of(inputs[i].tensor())
-                                              : Operand{.structured = inputs[i]});
-    }
-  }
+  set_inputs(frame, inputs, outputs, required);
   try {
     const StreamUse use(context.stream, context, inputs, outputs);
     frame.prepare();
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      aim_output(frame, i, outputs[i], inputs);
-    }
+    aim_outputs(frame, inputs, outputs, required);
     frame.execute(context);
     choose_targets(frame, outputs);
     const auto copy = [&] { deliver(frame, outputs, context.stream); };

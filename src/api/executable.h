@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "api/linked_state.h"
 #include "runtime/frame.h"
 #include "tiercel/allocator.h"
 
@@ -20,6 +21,8 @@ struct OutputRequest {
     kFresh,
     /// The run writes into the tensor that `value` holds, and may resize one that began empty.
     kBound,
+    /// The run reads `state`, if that is set, in place of its input, and writes the state's target.
+    kLinked,
   };
 
   Kind kind = Kind::kFresh;
@@ -32,6 +35,7 @@ struct OutputRequest {
   bool computed = false;
   /// During a run, the tensor into which the result goes.
   Tensor target = {};
+  LinkedState* state = nullptr;
 };
 
 /// Names a run that left nothing to do but its steps: it read and wrote only tensors that cannot
@@ -42,7 +46,9 @@ enum class Receipt : uint64_t { kNone };
 class Executable {
  public:
   Executable(Program program, std::vector<std::string> output_names)
-      : program_(std::move(program)), output_names_(std::move(output_names)) {}
+      : program_(std::move(program)),
+        output_names_(std::move(output_names)),
+        growths_(find_growths(program_)) {}
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable() { const std::unique_ptr<Lane> latest(latest_lane_); }
@@ -74,10 +80,17 @@ class Executable {
 
   std::unique_ptr<Lane> take_lane();
   void give_back(std::unique_ptr<Lane> lane);
+  /// Null unless the output extends that input of the program.
+  const Growth* growth_from(size_t input, size_t output) const;
+  void set_inputs(Frame& frame, std::span<const Value> inputs,
+                  std::span<const OutputRequest> outputs, size_t required) const;
+  void aim_outputs(Frame& frame, std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                   size_t required) const;
   void choose_targets(const Frame& frame, std::span<OutputRequest> outputs) const;
 
   const Program program_;
   const std::vector<std::string> output_names_;
+  const std::vector<std::optional<Growth>> growths_;
   std::atomic<uint64_t> receipts_ = 0;
   /// Owns the lane that was given back last, so that runs which do not overlap take no lock.
   std::atomic<Lane*> latest_lane_ = nullptr;

@@ -8,6 +8,7 @@
 #include "ops/builder.h"
 #include "ops/movement.h"
 #include "passes/attention.h"
+#include "passes/caches.h"
 #include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/stored_weights.h"
@@ -51,8 +52,12 @@ void rewrite(Graph& graph, const CompileOptions& options) {
   if (tunes_for_host) {
     fuse_host_activations(graph);
     gather_channel_norms(graph);
+    mark_caches(graph);
   }
   widen_half_floats(graph, [&](const Node& node) {
+    if (tunes_for_host && attends_to_cache(graph, node)) {
+      return false;
+    }
     // No device has a kernel for these, and yet they leave a tensor where it is.
     const bool reads_no_elements = node.definition->has(kView) || reads_only_sizes(node);
     return !(options.device != nullptr && reads_no_elements) &&

@@ -44,7 +44,8 @@ class CpuBackend final : public Backend {
     }
     const KernelRequest request{*kernels_, graph, node, weights};
     if (graph.type(node.outputs[0]).dtype != DType::kFloat32) {
-      return first_offered(request, {make_integer_product, make_quantizer, make_tied_lookup});
+      return first_offered(
+          request, {make_integer_product, make_quantizer, make_tied_lookup, make_attention});
     }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(

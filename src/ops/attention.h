@@ -46,6 +46,9 @@ inline constexpr CachedInput kCachedKeys{kAttentionKeys, kAttentionPastKeys, kAt
 inline constexpr CachedInput kCachedValues{kAttentionValues, kAttentionPastValues,
                                            kAttentionPresentValues};
 
+/// The positions, in a past or a present of [batch, heads, positions, depth].
+inline constexpr size_t kCacheAxis = 2;
+
 /// The values of qk_matmul_output_mode: the stage after which the scores are given out.
 enum class ScoreStage { kProduct, kCapped, kMasked, kSoftmax };
 
@@ -73,6 +76,12 @@ inline constexpr std::string_view kAttentionForm = "tiercel.form";
 /// What a mask of bool puts in place of a score. By default -infinity.
 inline constexpr std::string_view kHiddenScore = "tiercel.hidden_score";
 
+/// A key is in a query's future if fewer keys follow it than queries follow the query. The first
+/// number is added to such a key's score in place of the mask's element. The second replaces the
+/// score, before the mask applies. A node has at most one of them, and only on the host.
+inline constexpr std::string_view kFutureBias = "tiercel.future_bias";
+inline constexpr std::string_view kFutureScore = "tiercel.future_score";
+
 /// Whether the result has three axes. By default it has as many as the queries.
 inline constexpr std::string_view kJoinsHeads = "tiercel.joins_heads";
 
@@ -97,6 +106,11 @@ T attention_scale(const Attributes& attributes, int64_t depth) {
 
 /// How to read the queries, keys or values, which have `shape` once they are joined to the past.
 HeadLayout attention_layout(const KernelContext& context, AttentionInput input, const Sizes& shape);
+
+/// On the host: the keys or the values, with those of the past before the new ones. They are
+/// written to the present, if the node has one, and may have a pitch as in "ops/cache.h".
+Operand join_past(KernelContext& context, const CachedInput& cached);
+HeadLayout joined_layout(const KernelContext& context, AttentionInput input, const Operand& joined);
 
 int64_t past_length(const KernelContext& context);
 /// The number of keys once `recent` new ones are joined to the past.

@@ -1,10 +1,9 @@
-// Runs Attention. Keys and values are packed once, in blocks of positions. A task takes a block of
-// the queries that share them, and passes over the blocks that none of those can see.
+// Runs Attention over whole rows of scores: the portable kernel, and the way to give the scores
+// out. Keys and values are packed once, in blocks of positions. A task takes a block of the queries
+// that share them, and passes over the blocks that none of those can see.
 #include <cmath>
 
 #include "ops/attention_mask.h"
-#include "ops/heads.h"
-#include "ops/loop_nest.h"
 
 namespace tiercel {
 namespace {
@@ -12,59 +11,19 @@ namespace {
 constexpr int64_t kQueryBlock = 48;
 constexpr int64_t kKeyBlock = 128;
 
-/// Writes one item of `joined`: `kept` positions of the past, the new ones, and zeros.
-void join_item(KernelContext& context, const CachedInput& cached, const Operand& joined,
-               int64_t item, int64_t kept) {
-  const Operand& recent = context.input(cached.recent);
-  const HeadLayout layout = attention_layout(context, cached.recent, recent.shape);
-  const Sizes strides = joined.strides();
-  int64_t position = 0;
-  const auto append = [&](int64_t count, void* source, const Sizes& source_strides) {
-    if (count > 0) {
-      copy_strided(context.pool, joined.dtype, {1, layout.heads, count, layout.depth},
-                   {source, source_strides},
-                   {joined.at(item * strides[0] + position * strides[2]), strides});
-    }
-    position += count;
-  };
-  if (kept > 0) {
-    const Operand& past = context.input(cached.past);
-    append(kept, past.at(item * past.strides()[0]), past.strides());
-  }
-  append(layout.positions, recent.at(layout.offset(item, 0, 0)), layout.strides());
-  double zero = 0;
-  append(joined.shape[2] - position, &zero, Sizes(4));
-}
-
-/// The keys or the values, with those of the past before the new ones.
-Operand join_past(KernelContext& context, const CachedInput& cached) {
-  const Operand& recent = context.input(cached.recent);
-  const bool is_wanted = cached.present < context.outputs.size();
-  if (!is_wanted && !context.has(cached.past)) {
-    return {recent.dtype, recent.shape, recent.data};
-  }
-  const HeadLayout layout = attention_layout(context, cached.recent, recent.shape);
-  const int64_t length = present_length(context, layout.positions);
-  Operand joined{recent.dtype, {layout.batch, layout.heads, length, layout.depth}};
-  joined.data = is_wanted ? context.output(cached.present).data
-                          : context.scratch<std::byte>(joined.byte_size());
-  const int64_t* counts =
-      context.has(kAttentionTotalLength) ? read_key_counts(context, length) : nullptr;
-  for (int64_t item = 0; item < layout.batch && joined.size() > 0; ++item) {
-    const int64_t count = counts != nullptr ? counts[item] : length;
-    join_item(context, cached, joined, item, std::max<int64_t>(count - layout.positions, 0));
-  }
-  return joined;
-}
-
 /// Keys or values, and the blocks into which they are packed.
 template <class T>
 struct Blocks {
   Blocks(KernelContext& context, AttentionInput input, const Operand& operand)
-      : layout(attention_layout(context, input, operand.shape)), source(operand.as<T>()) {
+      : layout(joined_layout(context, input, operand)), source(operand.as<T>()) {
     if (operand.dtype != dtype_of<T>()) {
-      T* converted = context.scratch<T>(operand.size());
-      convert(operand.dtype, operand.data, dtype_of<T>(), converted, operand.size());
+      const int64_t lines = operand.pitch != 0 ? operand.shape[0] * operand.shape[1] : 1;
+      const int64_t length = operand.size() / lines;
+      T* converted = context.scratch<T>((lines - 1) * operand.pitch + length);
+      for (int64_t line = 0; line < lines; ++line) {
+        convert(operand.dtype, operand.at(line * operand.pitch), dtype_of<T>(),
+                converted + line * operand.pitch, length);
+      }
       source = converted;
     }
   }
@@ -270,9 +229,9 @@ class Attender {
       cap(scores);
     }
     give_out(ScoreStage::kCapped);
-    mask_.apply(task.item, head, position, scores.data());
-    std::fill_n(scores.begin(), mask_.first(task.item, position), AttentionMask<T>::kHidden);
     int64_t visible = mask_.limit(task.item, position);
+    mask_.apply({task.item, head, position}, {0, visible}, scores.data(), 1);
+    std::fill_n(scores.begin(), mask_.first(task.item, position), AttentionMask<T>::kHidden);
     if (stage_ == ScoreStage::kMasked) {
       std::fill(scores.begin() + visible, scores.end(), AttentionMask<T>::kHidden);
       give_out(ScoreStage::kMasked);

@@ -2,36 +2,60 @@
 #pragma once
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 
 #include "ops/attention.h"
 
 namespace tiercel {
 
+struct Query {
+  int64_t item;
+  int64_t head;
+  int64_t position;
+};
+
 template <class T>
 class AttentionMask {
  public:
+  /// The node's input, which has flags or biases, or neither if it was left out.
+  struct Input {
+    const uint8_t* flags = nullptr;
+    const T* biases = nullptr;
+    Sizes strides = Sizes(4);
+    /// What a flag of 0 puts in place of a score.
+    T hidden_score;
+
+    bool is_given() const { return flags != nullptr || biases != nullptr; }
+    int64_t row(const Query& query) const {
+      return query.item * strides[0] + query.head * strides[1] + query.position * strides[2];
+    }
+  };
+
   AttentionMask(KernelContext& context, int64_t keys)
-      : is_causal_(context.attributes.flag("is_causal")),
+      : input_{.hidden_score = hidden_score(context)},
+        is_causal_(context.attributes.flag("is_causal")),
         past_(past_length(context)),
+        keys_(keys),
         columns_(keys_within_mask(context, keys)),
-        hidden_score_(hidden_score(context)),
         key_counts_(read_key_counts(context, keys)),
         ends_at_counts_(context.has(kAttentionTotalLength)),
         queries_(context.output().shape[context.output().shape.size() - 2]),
-        window_(context.attributes.integer(kAttentionWindow, 0)) {
+        window_(context.attributes.integer(kAttentionWindow, 0)),
+        future_bias_(context.attributes.find<float>(kFutureBias)),
+        future_score_(context.attributes.find<float>(kFutureScore)) {
     if (!context.has(kAttentionMask)) {
       return;
     }
     const Operand& mask = context.input(kAttentionMask);
-    strides_ = mask.broadcast_strides(4);
+    input_.strides = mask.broadcast_strides(4);
     if (mask.dtype == DType::kBool) {
-      flags_ = mask.as<uint8_t>();
+      input_.flags = mask.as<uint8_t>();
     } else {
-      biases_ = context.read<T>(kAttentionMask);
+      input_.biases = context.read<T>(kAttentionMask);
     }
   }
+
+  const Input& input() const { return input_; }
 
   /// No query of the item sees keys from this one on.
   int64_t limit(int64_t item) const {
@@ -48,16 +72,35 @@ class AttentionMask {
     return std::clamp<int64_t>(start, 0, limit(item, position));
   }
 
-  /// Applies the mask input to a query's scores below its limit.
-  void apply(int64_t item, int64_t head, int64_t position, T* scores) const {
-    const int64_t count = limit(item, position);
-    const int64_t first = item * strides_[0] + head * strides_[1] + position * strides_[2];
-    if (strides_[3] != 0) {
-      apply_run(first, scores, count);
-      return;
+  /// The node's kFutureBias or kFutureScore. Null if it has neither.
+  const float* future_number() const {
+    return future_bias_ != nullptr ? future_bias_ : future_score_;
+  }
+
+  /// That number applies to the keys from this one on.
+  int64_t future(int64_t position) const {
+    return future_number() != nullptr ? std::max<int64_t>(position + keys_ - queries_ + 1, 0)
+                                      : keys_;
+  }
+
+  /// Applies the input and the future to a query's scores, which lie `step` apart, for some keys
+  /// below its limit.
+  void apply(const Query& query, Range keys, T* scores, int64_t step) const {
+    const int64_t count = keys.size();
+    const int64_t known = std::clamp<int64_t>(future(query.position) - keys.begin, 0, count);
+    for (int64_t key = known; key < count; ++key) {
+      T& score = scores[key * step];
+      score = future_bias_ != nullptr ? score + *future_bias_ : *future_score_;
     }
-    for (int64_t key = 0; key < count && has_input(); ++key) {
-      apply_run(first, scores + key, 1);
+    const int64_t stride = input_.strides[3];
+    const int64_t start = input_.row(query) + keys.begin * stride;
+    const int64_t masked = future_bias_ != nullptr ? known : count;
+    for (int64_t key = 0; key < masked && input_.flags != nullptr; ++key) {
+      T& score = scores[key * step];
+      score = input_.flags[start + key * stride] != 0 ? score : input_.hidden_score;
+    }
+    for (int64_t key = 0; key < masked && input_.biases != nullptr; ++key) {
+      scores[key * step] += input_.biases[start + key * stride];
     }
   }
 
@@ -69,30 +112,17 @@ class AttentionMask {
     return ends_at_counts_ ? std::max<int64_t>(key_counts_[item] - queries_, 0) : past_;
   }
 
-  bool has_input() const { return flags_ != nullptr || biases_ != nullptr; }
-
-  void apply_run(int64_t first, T* scores, int64_t count) const {
-    if (flags_ != nullptr) {
-      std::transform(scores, scores + count, flags_ + first, scores,
-                     [hidden = hidden_score_](T score, uint8_t is_seen) {
-                       return is_seen != 0 ? score : hidden;
-                     });
-    } else if (biases_ != nullptr) {
-      std::transform(scores, scores + count, biases_ + first, scores, std::plus());
-    }
-  }
-
+  Input input_;
   bool is_causal_;
   int64_t past_;
+  int64_t keys_;
   int64_t columns_;
-  T hidden_score_;
   const int64_t* key_counts_;
   bool ends_at_counts_;
   int64_t queries_;
   int64_t window_;
-  Sizes strides_ = Sizes(4);
-  const uint8_t* flags_ = nullptr;
-  const T* biases_ = nullptr;
+  const float* future_bias_;
+  const float* future_score_;
 };
 
 }  // namespace tiercel

@@ -61,6 +61,7 @@ void Operand::assign(const Value& value, StringPool& strings) {
 void Operand::alias(const Operand& source) {
   shape = source.shape;
   data = source.data;
+  pitch = source.pitch;
   structured = source.structured;
   place = source.place;
 }

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ops/attention.h"
+#include "ops/cache.h"
 #include "ops/chain.h"
 #include "ops/control_flow.h"
 #include "ops/generator.h"
@@ -102,7 +103,7 @@ bool reads_only_what_it_gives(std::string_view op) {
 
 bool only_moves(std::string_view op) {
   return reads_only_sizes(op) || reads_only_what_it_gives(op) || op.starts_with("Sequence") ||
-         op.starts_with("Optional") ||
+         op == kAppendOp || op.starts_with("Optional") ||
          is_any(op,
                 {"BitCast",         "Cast",         "CenterCropPad", "Concat", "ConcatFromSequence",
                  "ConstantOfShape", "DepthToSpace", "Expand",        "Pad",    "ReverseSequence",
@@ -143,6 +144,21 @@ double concat_bytes(const StepOperands& operands) {
   return total;
 }
 
+/// Attention reads a present that it has written, and copies the past there unless that is in
+/// place.
+double attention_bytes(const StepOperands& operands) {
+  double total = total_bytes(operands.inputs) + total_bytes(operands.outputs);
+  for (const CachedInput& cached : {kCachedKeys, kCachedValues}) {
+    const Operand* past =
+        cached.past < operands.inputs.size() ? operands.inputs[cached.past] : nullptr;
+    if (past != nullptr && cached.present < operands.outputs.size()) {
+      const Operand* present = operands.outputs[cached.present];
+      total += past->data == present->data ? -bytes(past) : bytes(present);
+    }
+  }
+  return total;
+}
+
 double count_bytes(std::string_view op, const StepOperands& operands) {
   const double written = total_bytes(operands.outputs);
   if (reads_only_sizes(op)) {
@@ -151,7 +167,11 @@ double count_bytes(std::string_view op, const StepOperands& operands) {
   if (reads_only_what_it_gives(op)) {
     return 2 * written + total_bytes(operands.inputs.subspan(1));
   }
-  return op == "Concat" ? concat_bytes(operands) : written + total_bytes(operands.inputs);
+  if (op == "Attention") {
+    return attention_bytes(operands);
+  }
+  return op == "Concat" || op == kAppendOp ? concat_bytes(operands)
+                                           : written + total_bytes(operands.inputs);
 }
 
 }  // namespace

@@ -150,6 +150,9 @@ void Frame::read_input_sizes(ValueId input) {
 }
 
 void Frame::prepare() {
+  for (const ValueId output : program_.outputs) {
+    operands_[output].pitch = 0;
+  }
   if (std::exchange(inputs_resized_, false) || !laid_out_) {
     // Until this succeeds, what was laid out may be for other sizes than those in `dim_values_`.
     const bool was_laid_out = std::exchange(laid_out_, false);
@@ -246,7 +249,8 @@ bool Frame::can_redirect(size_t index) const {
          slots_[slot].bytes == output(index).byte_size();
 }
 
-void Frame::redirect(size_t output, void* memory) {
+void Frame::redirect(size_t output, void* memory, int64_t pitch) {
+  operands_[program_.outputs[output]].pitch = pitch;
   slots_[program_.output_slots[output]].address = memory;
 }
 

@@ -32,8 +32,8 @@ class Frame {
   /// Whether `redirect` is possible. If so, `output` has its shape from `prepare` on.
   bool can_redirect(size_t output) const;
   /// Has this run write an output to `memory`, which lies where `output` does and must not
-  /// overlap an input.
-  void redirect(size_t output, void* memory);
+  /// overlap an input, unless the output grows out of that. Only a cache may have a `pitch`.
+  void redirect(size_t output, void* memory, int64_t pitch = 0);
   /// Steps that only unwanted outputs need are skipped. At first all are wanted.
   void want(size_t output, bool wanted);
 

@@ -63,5 +63,32 @@ TEST(Allocation, NoneForLoopsOrLateSizes) {
   EXPECT_EQ(allocations_of_run(late, picked), 0);
 }
 
+TEST(Allocation, NoneForALinkedStateAndForACacheOnlyWhenItIsFull) {
+  const Session session(onnx_from_text(R"(
+      input x float32[2,3,1,8] input sum float32[2,3,1,8]
+      input keys float32[2,3,N,8] input values float32[2,3,N,8]
+      y, more_keys, more_values = Attention(x, x, x, _, keys, values)
+      next_sum = Add(sum, y)
+      return next_sum, more_keys, more_values)"));
+  const Tensor zeros = Tensor::zeros(DType::kFloat32, {2, 3, 1, 8});
+  const Tensor past = Tensor::zeros(DType::kFloat32, {2, 3, 40, 8});
+  Binding binding(session);
+  binding.link("next_sum", "sum");
+  binding.link("more_keys", "keys");
+  binding.link("more_values", "values");
+  binding.bind_input("x", zeros);
+  binding.bind_input("sum", zeros);
+  binding.bind_input("keys", past);
+  binding.bind_input("values", past);
+  session.run(binding);
+  session.run(binding);
+  int runs_that_allocate = 0;
+  for (int token = 0; token < 400; ++token) {
+    runs_that_allocate += allocations_of_run(session, binding) > 0 ? 1 : 0;
+  }
+  EXPECT_EQ(binding.output("more_keys").tensor().shape(), (Shape{2, 3, 442, 8}));
+  EXPECT_EQ(runs_that_allocate, 2);
+}
+
 }  // namespace
 }  // namespace tiercel::testing
