@@ -71,6 +71,18 @@ def test_embed_norm():
     case.but({4: None}).check_error("input 4 is missing")
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_quantized_embed_norm(dtype):
+    low = np.iinfo(dtype).min
+    words, segments, *floats = embed_norm().inputs
+    numbers = [dtype(np.clip(40 * x + 128, 0, 255) + low) for x in floats]
+    scales, zeros = np.float32([0.01, 0.02, 0.03, 0.04, 0.05]), dtype(np.arange(120, 125) + low)
+    case = Case("QEmbedLayerNormalization", [words, segments, *numbers, segments], {}, 2)
+    case = case.but(enumerate([*scales, *zeros], 8))
+    case.check()
+    case.but(dict.fromkeys([1, 4, 7, 10, 15])).check()
+
+
 @pytest.mark.parametrize(
     ("op", "count", "attributes"),
     [

@@ -89,8 +89,10 @@ ValueId count_tokens(Builder& builder, ValueId words, ValueId mask) {
   }
   const ValueId is_token =
       builder.add("Equal", {mask, builder.scalar(1, builder.graph().type(mask).dtype)});
-  return builder.add("ReduceSum", {builder.cast(is_token, DType::kInt32), builder.integers({1})},
-                     {{"keepdims", 0}});
+  const ValueId counts =
+      builder.add("ReduceSum", {builder.cast(is_token, DType::kInt32), builder.integers({1})});
+  // Attention tells the forms of its mask apart by their rank, which is thus always known.
+  return builder.add("Reshape", {counts, builder.integers({-1})});
 }
 
 Outputs expand_embed_norm(Builder& builder, OnnxNode& node) {
@@ -112,6 +114,24 @@ Outputs expand_embed_norm(Builder& builder, OnnxNode& node) {
   }
   return {layer_norm(builder, node, sum, kScale), count_tokens(builder, words, node.input(kMask)),
           sum};
+}
+
+/// Its tables, scale and bias are bytes. Their five scales follow the mask, and then their zero
+/// points. A rewrite dequantises only the rows that are looked up.
+Outputs expand_quantized_embed_norm(Builder& builder, OnnxNode& node) {
+  constexpr size_t kCount = kMask - kWordTable;
+  for (size_t index = kWordTable; index < kMask; ++index) {
+    const size_t scale = index + kCount + 1;
+    if (node.input(index) != kAbsent) {
+      node.inputs[index] =
+          add_standard(builder, "DequantizeLinear",
+                       {node.input(index), input(node, scale), input(node, scale + kCount)});
+    }
+  }
+  node.inputs.resize(kPositions, kAbsent);
+  Outputs outputs = expand_embed_norm(builder, node);
+  outputs.pop_back();
+  return outputs;
 }
 
 ValueId with_bias(Builder& builder, const OnnxNode& node) {
@@ -155,6 +175,7 @@ constexpr auto kExpansions = std::to_array<Expansion>({
     {"com.microsoft.EmbedLayerNormalization", expand_embed_norm},
     {"com.microsoft.FastGelu", expand_fast_gelu},
     {"com.microsoft.Gelu", expand_gelu},
+    {"com.microsoft.QEmbedLayerNormalization", expand_quantized_embed_norm},
     {"com.microsoft.QuickGelu", expand_quick_gelu},
     {"com.microsoft.SkipLayerNormalization", expand_skip_norm},
     {"com.microsoft.SkipSimplifiedLayerNormalization", expand_skip_simplified_norm},
