@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import helper, numpy_helper
 
+from block_weights import BlockWeights
 from one_node import parse_model
 
 WORDS, WIDTH, LAYERS = 50, 64, 2
@@ -53,6 +54,24 @@ class Writer:
         model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
         model.graph.initializer.extend(self._weights)
         return model
+
+
+class FourBitWriter(Writer):
+    """Its products and its table have weights of four bits."""
+
+    def _quantized(self, depth, columns):
+        numbers, scales, _ = BlockWeights(depth, columns).inputs()
+        return self.constant(numbers.reshape(columns, -1)), self.constant(4 * scales)
+
+    def product(self, source, depth, columns):
+        numbers, scales = self._quantized(depth, columns)
+        blocks = self.node("Reshape", numbers, self.constant(np.int64([columns, -1, 16])))
+        op = f"MatMulNBits<K = {depth}, N = {columns}, bits = 4, block_size = 32>"
+        return self.fused(op, source, blocks, scales)
+
+    def table(self, indices):
+        numbers, scales = self._quantized(WIDTH, WORDS)
+        return self.fused("GatherBlockQuantized<block_size = 32>", numbers, indices, scales)
 
 
 def make_encoder(writer):

@@ -19,7 +19,14 @@ from microsoft_cases import (
     projecting,
     with_rotary,
 )
-from microsoft_models import Writer, decode, encoder_feeds, make_decoder, make_encoder
+from microsoft_models import (
+    FourBitWriter,
+    Writer,
+    decode,
+    encoder_feeds,
+    make_decoder,
+    make_encoder,
+)
 from one_node import assert_same, make_session
 
 pytestmark = needs_gpu
@@ -75,9 +82,9 @@ def test_an_encoder(dtype, atol):
 
 
 @pytest.mark.parametrize(("dtype", "atol"), PRECISIONS)
-@pytest.mark.parametrize("capacity", [0, 12])
-def test_a_decoder(dtype, atol, capacity):
-    model = make_decoder(Writer(dtype))
+@pytest.mark.parametrize(("writer", "capacity"), [(Writer, 0), (Writer, 12), (FourBitWriter, 0)])
+def test_a_decoder(dtype, atol, writer, capacity):
+    model = make_decoder(writer(dtype))
     gpu, cpu = (make_session(model, providers=each) for each in (GPU_ALONE, CPU))
     with no_complaints():
         results = decode(partial(gpu.run, None), capacity, dtype)

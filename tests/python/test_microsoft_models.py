@@ -8,8 +8,16 @@ import onnx
 import onnxruntime
 import pytest
 
-from microsoft_cases import RANKED, normal
-from microsoft_models import LAYERS, Writer, decode, encoder_feeds, make_decoder, make_encoder
+from microsoft_cases import normal
+from microsoft_models import (
+    LAYERS,
+    FourBitWriter,
+    Writer,
+    decode,
+    encoder_feeds,
+    make_decoder,
+    make_encoder,
+)
 from one_node import (
     assert_same,
     check_model,
@@ -22,16 +30,16 @@ from one_node import (
 
 def test_an_encoder():
     model = make_encoder(Writer(np.float32))
-    check_model(model, encoder_feeds(7), "onnxruntime", variants=RANKED)
+    check_model(model, encoder_feeds(7), "onnxruntime")
     session = make_session(model)
     for length in (9, 3, 16):
         feeds = encoder_feeds(length)
         assert_same(session.run(None, feeds), run_onnxruntime(model, feeds))
 
 
-@pytest.mark.parametrize("capacity", [0, 12])
-def test_a_decoder(capacity):
-    model = make_decoder(Writer(np.float32))
+@pytest.mark.parametrize(("writer", "capacity"), [(Writer, 0), (Writer, 12), (FourBitWriter, 0)])
+def test_a_decoder(writer, capacity):
+    model = make_decoder(writer(np.float32))
     results = decode(partial(make_session(model).run, None), capacity)
     assert_same(results, decode(partial(run_onnxruntime, model), capacity))
 

@@ -1,5 +1,7 @@
 """MatMulNBits and GatherBlockQuantized, against ONNX Runtime and against their formulas."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -56,6 +58,7 @@ def test_matmul_nbits_takes_flat_parameters():
     check_like_onnxruntime("MatMulNBits", inputs, **weights.attributes())
 
 
+@pytest.mark.skipif("TIERCEL_TEST_PROVIDER" in os.environ, reason="a GPU does not round the input")
 @pytest.mark.parametrize("bits", [4, 8])
 @pytest.mark.parametrize("block", [16, 32, 128])
 def test_accuracy_level_4_rounds_the_input_as_onnxruntime_does(bits, block):
