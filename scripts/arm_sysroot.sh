@@ -27,6 +27,13 @@ find "$root" -type l -lname '/*' -print0 | while IFS= read -r -d '' link; do
   ln --symbolic --force --relative --no-target-directory "$root$(readlink "$link")" "$link"
 done
 
+# ONNX Runtime, which some tests compare with, crashes on the host's description of its processors.
+mkdir "$root/proc"
+for ((core = 0; core < $(nproc --all); ++core)); do
+  printf 'processor\t: %d\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\n' "$core"
+  printf 'CPU architecture: 8\nCPU variant\t: 0x0\nCPU part\t: 0xd08\nCPU revision\t: 3\n\n'
+done > "$root/proc/cpuinfo"
+
 # The Cortex-A72 has ARMv8.0 and no more, so code that needs a later extension fails here.
 cat > "$root/emulate" << END
 #!/bin/sh
