@@ -83,7 +83,7 @@ def with_links(session: Any, decoder: Decoder) -> Step:
         for name, array in feed.items():
             binding.bind_cpu_input(name, array)
         session.run_with_iobinding(binding)
-        logits: NDArray[Any] = binding.get_output("logits")
+        logits: NDArray[Any] = binding.get_output("logits").numpy()
         return logits
 
     return step

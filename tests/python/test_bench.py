@@ -9,7 +9,7 @@ import onnx
 import pytest
 from PIL import Image
 
-from bench import pictures, sentences, startup, suite
+from bench import decoding, pictures, sentences, startup, suite
 from bench.__main__ import main
 from bench.cases import BenchError, find_folder, read_case
 from bench.chart import Heading, write_chart
@@ -20,6 +20,7 @@ from bench.measure import Peak, call_in_fresh_process, compete, in_fresh_process
 from bench.networks import NETWORKS, build_network
 from bench.report import Timings, format_table, geometric_means, make_rows
 from bench.worker import Turn
+from decoders import WIDTH, WORDS, make_decoder
 
 
 def write_model(folder, signature, body):
@@ -180,6 +181,19 @@ def test_sentences_have_each_length_once_and_all_are_checked(tmp_path):
     assert sorted(result.shape[1] for result in results) == list(range(8, 65))
     assert find_mismatch(case, results) is None
     assert "sentence 56" in find_mismatch(case, [*results[:-1], results[-1] + 1])
+
+
+@pytest.mark.parametrize("form", ["formula", "group_query"])
+def test_decoding_starts_afresh_in_each_run_and_gives_the_peers_tokens(tmp_path, form):
+    onnx.save(make_decoder(form), tmp_path / "model.onnx")
+    case = read_case(tmp_path, decoding.read_case)
+    assert case.series.bytes_read > 4 * WIDTH * WORDS
+    for engine in ("tiercel", "onnxruntime"):
+        run = case.load(engine, 1)
+        assert [find_mismatch(case, run()) for _ in range(2)] == [None, None]
+    logits, tokens = run()
+    tokens[100] += 1
+    assert "output 'tokens'" in find_mismatch(case, [logits, tokens])
 
 
 def test_the_mean_is_geometric_and_a_missing_speedup_voids_it():
