@@ -60,7 +60,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64" AND CMAKE_CXX_COMPILER_ID STREQUAL 
 endif()
 
 # An activation is one long chain of operations, so those of several vectors must be interleaved.
-set_property(SOURCE microkernels/cells.cc microkernels/elementwise.cc microkernels/rescale.cc
+set_property(SOURCE microkernels/elementwise.cc microkernels/rescale.cc
   APPEND PROPERTY COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fschedule-insns>)
 
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)

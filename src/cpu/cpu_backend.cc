@@ -4,6 +4,7 @@
 
 #include "cpu/fixed_indices.h"
 #include "cpu/kernels.h"
+#include "cpu/short_signals.h"
 #include "ops/window.h"
 
 namespace tiercel {
@@ -55,8 +56,9 @@ class CpuBackend final : public Backend {
                     make_copy, make_shuffle, make_fixed_indexing, make_resize, make_pad});
     }
     if (has_fast_conv(graph, node)) {
-      return first_offered(request, {make_upsampling_conv, make_winograd_conv, make_transposed_conv,
-                                     make_depthwise_conv, make_tapwise_conv, make_direct_conv});
+      return first_offered(request, {make_upsampling_conv, make_signal_conv, make_winograd_conv,
+                                     make_transposed_conv, make_depthwise_conv, make_tapwise_conv,
+                                     make_direct_conv});
     }
     return first_offered(request, {make_pool, make_channel_norm});
   }

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
+#include "cpu/cell_weights.h"
 #include "cpu/gemm.h"
-#include "cpu/pack.h"
 #include "microkernels/cells.h"
 #include "ops/recurrent.h"
 
@@ -16,93 +16,6 @@ namespace {
 constexpr int64_t kMinTaskRows = 3;
 // Up to here a step mostly waits for its own results, so the two directions take turns.
 constexpr int64_t kMostInterleavedUnits = 32;
-
-/// The sizes that the weights fix, and where a weight goes when it is packed.
-struct CellShape {
-  int64_t directions;
-  int64_t gates;
-  int64_t hidden;
-  int64_t depth;
-  int64_t lanes;
-  int64_t blocks = ceil_div(hidden, lanes);
-  /// The padded columns of one direction.
-  int64_t width = blocks * gates * lanes;
-
-  /// Visits each row of W or R, with its direction and its column within that.
-  void for_each_row(FunctionRef<void(int64_t row, int64_t direction, int64_t column)> visit) const {
-    for (int64_t row = 0; row < directions * gates * hidden; ++row) {
-      const int64_t unit = row % hidden;
-      const int64_t gate = row / hidden % gates;
-      visit(row, row / hidden / gates, (unit / lanes * gates + gate) * lanes + unit % lanes);
-    }
-  }
-};
-
-struct CellWeights {
-  const float* input;
-  const float* state;
-  /// Those of the projection, and then each direction's that the reset gate scales.
-  const float* biases;
-};
-
-const float* pack_input_weights(const KernelRequest& request, const CellShape& shape) {
-  const ValueId source = request.node.inputs[kRecurrentInputWeights];
-  const int64_t columns = shape.directions * shape.width;
-  const auto fill = [&](float* packed) {
-    const auto* weights = static_cast<const char*>(request.graph.constant(source)->data());
-    std::vector<float> rows(columns * shape.depth);
-    const size_t row_bytes = shape.depth * sizeof(float);
-    shape.for_each_row([&](int64_t row, int64_t direction, int64_t column) {
-      std::memcpy(&rows[(direction * shape.width + column) * shape.depth],
-                  weights + row * row_bytes, row_bytes);
-    });
-    pack_matrix(request.kernels, {rows.data(), shape.depth, 1, columns, shape.depth}, packed);
-  };
-  return store_floats(request, {source}, fmt::format("inputs of {} gates", shape.gates),
-                      packed_size(request.kernels, shape.depth, columns), fill);
-}
-
-const float* pack_state_weights(const KernelRequest& request, const CellShape& shape) {
-  const ValueId source = request.node.inputs[kRecurrentStateWeights];
-  const int64_t size = shape.directions * shape.width * shape.hidden;
-  const int64_t block_width = shape.gates * shape.lanes;
-  return store_floats(request, {source}, "states of cells", size, [&](float* packed) {
-    const void* weights = request.graph.constant(source)->data();
-    std::fill_n(packed, size, 0.0F);
-    shape.for_each_row([&](int64_t row, int64_t direction, int64_t column) {
-      const int64_t within = column % block_width;
-      float* target = packed + (direction * shape.width + column - within) * shape.hidden + within;
-      for (int64_t unit = 0; unit < shape.hidden; ++unit) {
-        target[unit * block_width] = read_float(weights, row * shape.hidden + unit);
-      }
-    });
-  });
-}
-
-const float* pack_biases(const KernelRequest& request, const CellShape& shape) {
-  const ValueId source = request.node.input(kRecurrentBias);
-  const int64_t columns = shape.directions * shape.width;
-  const int64_t padded_units = shape.blocks * shape.lanes;
-  const int64_t size = columns + shape.directions * padded_units;
-  const auto fill = [&](float* packed) {
-    std::fill_n(packed, size, 0.0F);
-    if (source == kAbsent) {
-      return;
-    }
-    const void* given = request.graph.constant(source)->data();
-    const int64_t rows = shape.gates * shape.hidden;
-    shape.for_each_row([&](int64_t row, int64_t direction, int64_t column) {
-      float& projected = packed[direction * shape.width + column];
-      projected = read_float(given, direction * rows + row);
-      const int64_t unit = row % rows - 2 * shape.hidden;
-      const bool is_reset = request.node.op == "GRU" && unit >= 0;
-      (is_reset ? packed[columns + direction * padded_units + unit] : projected) +=
-          read_float(given, (direction + 1) * rows + row);
-    });
-  };
-  return store_floats(request, {request.node.inputs[kRecurrentStateWeights], source},
-                      "biases of cells", size, fill);
-}
 
 /// One run of a node. An item takes part in the steps below its length, so backward it starts late.
 class Unrolling {
@@ -293,8 +206,7 @@ class FusedCellKernel final : public Kernel {
       : kernels_(request.kernels),
         options_(request.node.attributes.prepared<RecurrentOptions>()),
         shape_(shape),
-        weights_{pack_input_weights(request, shape), pack_state_weights(request, shape),
-                 pack_biases(request, shape)},
+        weights_(pack_cell_weights(request, shape)),
         cell_(options_.cell == RecurrentCell::kLstm ? cell_microkernels(kernels_).lstm
                                                     : cell_microkernels(kernels_).gru) {}
 

@@ -36,16 +36,18 @@ struct Units {
   }
 };
 
-HWY_INLINE Vector finish_lstm(const Vector* sums, Units units, float* cell) {
-  const Vector admitted = hn::Mul(sigmoid(sums[0]), hyperbolic_tangent(sums[3]));
-  const Vector kept = hn::MulAdd(sigmoid(sums[2]), units.read(cell), admitted);
+HWY_INLINE Vector finish_lstm(const float* sums, Units units, float* cell) {
+  const auto sum = [&](int gate) HWY_ATTR { return load(sums + gate * kLanes); };
+  const Vector admitted = hn::Mul(sigmoid(sum(0)), hyperbolic_tangent(sum(3)));
+  const Vector kept = hn::MulAdd(sigmoid(sum(2)), units.read(cell), admitted);
   units.write(kept, cell);
-  return hn::Mul(sigmoid(sums[1]), hyperbolic_tangent(kept));
+  return hn::Mul(sigmoid(sum(1)), hyperbolic_tangent(kept));
 }
 
-HWY_INLINE Vector finish_gru(const Vector* sums, Vector projected, Vector previous) {
-  const Vector update = sigmoid(sums[0]);
-  const Vector candidate = hyperbolic_tangent(hn::MulAdd(sigmoid(sums[1]), sums[2], projected));
+HWY_INLINE Vector finish_gru(const float* sums, Vector projected, Vector previous) {
+  const auto sum = [&](int gate) HWY_ATTR { return load(sums + gate * kLanes); };
+  const Vector update = sigmoid(sum(0));
+  const Vector candidate = hyperbolic_tangent(hn::MulAdd(sigmoid(sum(1)), sum(2), projected));
   return hn::MulAdd(hn::Sub(splat(1), update), candidate, hn::Mul(update, previous));
 }
 
@@ -53,18 +55,18 @@ template <int kGates, int kRows>
 HWY_NOINLINE void step_tile(const CellRows& job, int64_t block, int64_t first_row) {
   constexpr int64_t kWidth = kGates * kLanes;
   const Units units{block * kLanes, HWY_MIN(job.hidden - block * kLanes, kLanes)};
-  const float* projected[kRows];
   const float* previous[kRows];
   Vector sums[kRows * kGates];
   TIERCEL_UNROLL
   for (int row = 0; row < kRows; ++row) {
-    projected[row] = job.projected + (first_row + row) * job.projected_stride + block * kWidth;
+    const float* projected =
+        job.projected + (first_row + row) * job.projected_stride + block * kWidth;
     previous[row] = job.previous + (first_row + row) * job.previous_stride;
     TIERCEL_UNROLL
     for (int gate = 0; gate < kGates; ++gate) {
       const bool is_reset = kGates == kGruGates && gate == 2;
       sums[row * kGates + gate] =
-          load(is_reset ? job.reset_bias + units.first : projected[row] + gate * kLanes);
+          load(is_reset ? job.reset_bias + units.first : projected + gate * kLanes);
     }
   }
   const float* weights = job.weights + block * job.hidden * kWidth;
@@ -83,15 +85,21 @@ HWY_NOINLINE void step_tile(const CellRows& job, int64_t block, int64_t first_ro
       }
     }
   }
+  // The gates need the registers.
+  HWY_ALIGN float totals[kRows * kWidth];
   TIERCEL_UNROLL
-  for (int row = 0; row < kRows; ++row) {
-    const Vector* own = sums + row * kGates;
-    float* next = job.next + (first_row + row) * job.next_stride;
+  for (int i = 0; i < kRows * kGates; ++i) {
+    store(sums[i], totals + i * kLanes);
+  }
+  for (int64_t row = first_row; row < first_row + kRows; ++row) {
+    const float* own = totals + (row - first_row) * kWidth;
+    float* next = job.next + row * job.next_stride;
     if constexpr (kGates == kLstmGates) {
-      units.write(finish_lstm(own, units, job.cell + (first_row + row) * job.cell_stride), next);
+      units.write(finish_lstm(own, units, job.cell + row * job.cell_stride), next);
     } else {
-      units.write(finish_gru(own, load(projected[row] + 2 * kLanes), units.read(previous[row])),
-                  next);
+      const float* input = job.projected + row * job.projected_stride + block * kWidth;
+      const Vector state = units.read(job.previous + row * job.previous_stride);
+      units.write(finish_gru(own, load(input + 2 * kLanes), state), next);
     }
   }
 }

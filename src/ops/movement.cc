@@ -230,6 +230,9 @@ Cut cut_axis(Dim size, Dim start, Dim end, int64_t step) {
   require(step != 0, "a step cannot be 0");
   // Bounds and steps beyond any real size act alike, and these cannot overflow.
   constexpr int64_t kFar = int64_t{1} << 61;
+  if (step == 1 && start == 0 && end.number() >= kFar) {
+    return {0, size};
+  }
   const auto position = [&](Dim bound, Dim low, Dim high) {
     if (bound.number() >= kFar) {
       return high;

@@ -2,6 +2,7 @@
 #include "ops/movement.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
+#include "tensor/convert.h"
 
 namespace tiercel {
 namespace {
@@ -102,6 +103,17 @@ Replacement test_before_widening(const Match& match, Builder& builder) {
   return builder.add("IsInf", {match["x"]}, match.root().attributes);
 }
 
+/// Exporters write `x[:, :n]` with a Slice for each axis. With a negative step one would reverse
+/// it.
+Replacement whole_slice(const Match& match, Builder& builder) {
+  const ValueId given = match.root().input(4);
+  const Tensor* steps = builder.graph().constant(given);
+  const bool runs_forward =
+      given == kAbsent ||
+      (steps != nullptr && to_vector<int64_t>(*steps) == Integers(steps->size(), 1));
+  return runs_forward ? Replacement(match["x"]) : std::nullopt;
+}
+
 /// That is an activation, which a convolution can take in.
 Replacement one_slope_as_leaky_relu(const Match& match, Builder& builder) {
   const Graph& graph = builder.graph();
@@ -131,6 +143,7 @@ void simplify(Graph& graph) {
       Rule{op("Shape", {op("Transpose", {x}).as("moved")}), shape_before_transpose,
            Sharing::kAllowed},
       Rule{op("Concat", {x}), single_part},
+      Rule{op("Slice", {x, constant("starts"), constant("ends")}), whole_slice},
       Rule{op("PRelu", {x, constant("slope")}), one_slope_as_leaky_relu},
       Rule{op("IsInf", {op("Cast", {x}).as("wide")}), test_before_widening},
   };

@@ -94,6 +94,7 @@ class Frame {
   bool run_banded(size_t first, RunContext& run);
   void run_step(size_t index, RunContext& run);
   static void point_at_memory(const StepState& state);
+  void fetch_ahead(size_t index) const;
   void watch(size_t index);
   void plan_step(size_t index, RunContext& run);
   void apply_shape_rule(const Step& step, const StepState& state);

@@ -33,6 +33,29 @@ namespace tiercel {
   }
 }
 
+// Weights that stream past push everything else out of the caches, so each step would begin by
+// waiting for its own description.
+[[gnu::always_inline]] inline void Frame::fetch_ahead(size_t index) const {
+  constexpr size_t kDistance = 4;
+  if (index + 2 * kDistance >= steps_.size()) {
+    return;
+  }
+  const auto fetch_operand = [](const Operand* operand) {
+    if (operand != nullptr) {
+      __builtin_prefetch(&operand->dtype, 0, 2);
+      __builtin_prefetch(static_cast<const void*>(&operand->data), 0, 2);
+    }
+  };
+  const StepState& far = steps_[index + 2 * kDistance];
+  __builtin_prefetch(&far, 0, 2);
+  __builtin_prefetch(&far.roams, 0, 2);
+  const StepState& near = steps_[index + kDistance];
+  __builtin_prefetch(near.work, 0, 2);
+  __builtin_prefetch(near.pointings.data(), 0, 2);
+  std::ranges::for_each(near.inputs, fetch_operand);
+  std::ranges::for_each(near.outputs, fetch_operand);
+}
+
 void Frame::execute(RunContext& run) {
   // A loop may turn for ever round a body that has no steps.
   run.check_cancelled();
@@ -64,6 +87,7 @@ void Frame::run_steps(Range steps, RunContext& run) {
       if (state.work != nullptr || state.stale) {
         run.check_cancelled();
       }
+      fetch_ahead(i);
       if (run.observer != nullptr) [[unlikely]] {
         observe_step(i, run);
       } else if (state.leads_bands && run_banded(i, run)) {

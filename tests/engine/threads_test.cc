@@ -40,6 +40,19 @@ TEST(ThreadPool, WakesSleepingWorkersAndPassesTheirErrorsOn) {
   }
 }
 
+TEST(ThreadPool, WakesWorkersForLongWorkEvenAfterBriefBursts) {
+  ThreadPool pool(2);
+  const auto nap = [] { std::this_thread::sleep_for(std::chrono::milliseconds(2)); };
+  for (int burst = 0; burst < 8; ++burst) {
+    std::atomic<int> done = 0;
+    pool.run(2, [&](int64_t, int) { ++done; });
+    EXPECT_EQ(done, 2);
+    nap();
+  }
+  std::latch both_running(2);
+  pool.run(3, [&](int64_t index, int) { index == 0 ? nap() : both_running.arrive_and_wait(); });
+}
+
 TEST(DefaultThreads, HonourAffinity) {
   const std::jthread confined([] {
     cpu_set_t one;

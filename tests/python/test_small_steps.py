@@ -16,6 +16,7 @@ from one_node import (
     make_variant,
     parse_model,
     run,
+    run_onnxruntime,
 )
 from test_ops_recurrent import make_inputs, options
 
@@ -136,6 +137,37 @@ def test_a_transposed_conv_without_a_stride_is_a_conv(weights, attributes, is_fo
     check("ConvTranspose", inputs, "onnxruntime", opset=17, variants=("weights",), **attributes)
     found = kernels(make_node_model("ConvTranspose", inputs, **attributes), make_feeds(inputs))
     assert ("Conv" in found) == is_forward
+
+
+def test_a_convolution_along_a_free_axis_serves_frames_and_recordings_in_turn():
+    inputs = [floats(1, 64, 4), floats(48, 64, 3) / 8, floats(48)]
+    model = make_node_model("Conv", inputs, opset=17, pads=[1, 1])
+    model, _ = make_variant(model, make_feeds(inputs), "weights")
+    model, _ = make_variant(model, {"x0": inputs[0]}, "free")
+    assert kernels(model)["Conv"].startswith("winograd")
+    session = make_session(model)
+    for batch, length in [(1, 4), (1, 100), (2, 4), (1, 9), (1, 1)]:
+        feeds = {"x0": floats(batch, 64, length)}
+        assert_same(session.run(None, feeds), run_onnxruntime(model, feeds), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "is_dropped"),
+    [
+        ("zero, end, one", True),
+        ("early, far, zero, one", True),
+        ("one, far", False),
+        ("far, early, zero, back", False),
+        ("zero, far, one", False),
+    ],
+)
+def test_a_slice_of_everything_is_dropped(bounds, is_dropped):
+    model = parse_model(
+        f"""g (float[3, N] x) => (float[] y) {NUMBERS} {{
+        end = Constant<value_ints=[{2**63 - 1}]>() y = Slice(x, {bounds}) }}"""
+    )
+    assert ("Slice" not in kernels(model)) == is_dropped
+    check_model(model, {"x": floats(3, 120)}, "reference", variants=("fixed",))
 
 
 @pytest.mark.parametrize(("slope", "is_fused"), [((1, 1, 1), True), ((2, 1, 1), False)])
