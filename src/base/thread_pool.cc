@@ -16,7 +16,7 @@ constexpr int64_t kTasksPerThread = 8;
 
 // Waking a worker costs the caller some microseconds, and then the worker spins. Work that is over
 // within this time is not worth that.
-constexpr std::chrono::microseconds kBriefTime{150};
+constexpr std::chrono::microseconds kBriefTime{250};
 constexpr int kBriefBurstsInARow = 3;
 
 /// Tells a caller whether to wake sleeping workers. Its jobs come in bursts, between which they
