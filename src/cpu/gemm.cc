@@ -17,8 +17,6 @@ constexpr int64_t kMinTaskRows = 4 * kGemmRows;
 constexpr int64_t kTasksPerThread = 8;
 // Multiply-adds that make a task worth handing to another thread.
 constexpr int64_t kMinTaskWork = 1 << 17;
-// With more rows, the general microkernel's own prefetching keeps up.
-constexpr int64_t kMostWaitingRows = 5 * kGemmRows;
 // Shorter panels are over before a prefetch at an even pace has arrived.
 constexpr int64_t kLeastPacedDepth = 64;
 
@@ -57,8 +55,7 @@ Multiply panel_kernel(const Microkernels& kernels, const Gemm& gemm) {
     const FloatPanelKernels& table = float_panel_kernels(kernels);
     return gemm.weight_type == DType::kFloat16 ? table.float16 : table.bfloat16;
   }
-  const bool waits = !gemm.is_narrow && gemm.rows.count <= kMostWaitingRows &&
-                     gemm.depth >= kLeastPacedDepth &&
+  const bool waits = !gemm.is_narrow && gemm.depth >= kLeastPacedDepth &&
                      row_bytes(gemm) * gemm.columns > cache_sizes().level2 / 2;
   return waits ? float_panel_kernels(kernels).float32 : nullptr;
 }

@@ -21,14 +21,22 @@ class PackedMatMul final : public ProductKernel {
   void run(KernelContext& context) const override {
     const Operand& input = context.input(0);
     const int64_t columns = weights_.columns();
-    const Gemm gemm{
-        .rows = {input.as<float>(), context.output().size() / columns, input.row_stride()},
-        .depth = weights_.depth(),
-        .weights = weights_.data(),
-        .columns = columns,
-        .output = fused_output(context, columns),
-        .weight_type = weights_.type()};
-    multiply_all(kernels_, context.pool, 1, [&](int64_t) { return gemm; });
+    const int64_t rows = context.output().size() / columns;
+    FusedOutput output = fused_output(context, columns);
+    const Activation activation = output.activation;
+    Range slice;
+    do {
+      slice = weights_.slice_from(slice.end);
+      output.activation = slice.end == weights_.depth() ? activation : Activation{};
+      const Gemm gemm{.rows = {input.as<float>() + slice.begin, rows, input.row_stride()},
+                      .depth = slice.size(),
+                      .weights = weights_.data(slice),
+                      .columns = columns,
+                      .output = output,
+                      .weight_type = weights_.type()};
+      multiply_all(kernels_, context.pool, 1, [&](int64_t) { return gemm; });
+      output = {output.data, output.stride, nullptr, output.data, output.stride};
+    } while (slice.end < weights_.depth());
   }
 
  private:

@@ -19,7 +19,7 @@ namespace {
 
 /// Up to so many rows, memory is slower than arithmetic, and several panels are read at once.
 constexpr int64_t kMostStreamedRows = 8;
-constexpr int64_t kStreams = 4;
+constexpr int64_t kStreams = 6;
 static_assert(kStreams * kMostStreamedRows <= kMostBlockRows);
 
 /// Zeros follow the row.
@@ -113,8 +113,20 @@ HWY_NOINLINE void write_panel(const float* sums, const PanelRun& run, int64_t pa
   }
 }
 
-/// Calls `add(weights, chunk, sums)` for each chunk of each panel, and writes the sums out.
-template <class Add>
+/// The processor's prefetcher brings weights only as far as the level 2 cache, and a chunk has too
+/// many instructions for the loads of the next to be started meanwhile.
+template <int kChunkBits>
+HWY_INLINE void prefetch_next_chunk(const std::byte* words) {
+  constexpr int64_t kBytes = kChunkBits / 8 * kPanelWidth + kWordRowBytes;
+  TIERCEL_UNROLL
+  for (int64_t at = 0; at < kBytes; at += kFloatsPerLine * sizeof(float)) {
+    __builtin_prefetch(words + kBytes + at);
+  }
+}
+
+/// Calls `add(weights, chunk, sums)` for each chunk of each panel, and writes the sums out. A
+/// column has at most kChunkBits in a chunk.
+template <int kChunkBits, class Add>
 HWY_INLINE void sum_panels(const BlockFormat& format, const PanelRun& run, const Add& add) {
   const int64_t chunks = (run.depth + format.chunk() - 1) / format.chunk();
   const int64_t chunks_per_block = format.block / format.chunk();
@@ -139,6 +151,7 @@ HWY_INLINE void sum_panels(const BlockFormat& format, const PanelRun& run, const
       }
       int64_t offset = 0;
       for (float* target = sums; target != end; target += tile, offset += spacing) {
+        prefetch_next_chunk<kChunkBits>(words + offset);
         add(WeightChunk{parameters + offset, words + offset, zero_points}, chunk, target);
       }
     }
@@ -153,30 +166,32 @@ void multiply_floats_as(const BlockFormat& format, const FloatChunk* chunks, int
                         const PanelRun& run) {
   const int64_t length = format.chunk();
   const int64_t count = run.rows;
-  sum_panels(format, run, [&](const WeightChunk& weights, int64_t chunk, float* sums) HWY_ATTR {
-    const FloatChunk* rows = chunks + chunk * stride;
-    int64_t row = 0;
-    for (; row + 4 <= count; row += 4) {
-      add_float_chunk<kBits, 4>(weights, length, rows + row, sums + row * kPanelWidth);
-    }
-    if (row + 2 <= count) {
-      add_float_chunk<kBits, 2>(weights, length, rows + row, sums + row * kPanelWidth);
-      row += 2;
-    }
-    if (row < count) {
-      add_float_chunk<kBits, 1>(weights, length, rows + row, sums + row * kPanelWidth);
-    }
-  });
+  sum_panels<kLongestChunk * kBits>(
+      format, run, [&](const WeightChunk& weights, int64_t chunk, float* sums) HWY_ATTR {
+        const FloatChunk* rows = chunks + chunk * stride;
+        int64_t row = 0;
+        for (; row + 4 <= count; row += 4) {
+          add_float_chunk<kBits, 4>(weights, length, rows + row, sums + row * kPanelWidth);
+        }
+        if (row + 2 <= count) {
+          add_float_chunk<kBits, 2>(weights, length, rows + row, sums + row * kPanelWidth);
+          row += 2;
+        }
+        if (row < count) {
+          add_float_chunk<kBits, 1>(weights, length, rows + row, sums + row * kPanelWidth);
+        }
+      });
 }
 
 template <int kBits, int kLength, bool kHasOneRow>
 void multiply_rounded_rows(const BlockFormat& format, const RoundedChunk* chunks, int64_t stride,
                            const PanelRun& run) {
   const int64_t count = run.rows;
-  sum_panels(format, run, [&](const WeightChunk& weights, int64_t chunk, float* sums) HWY_ATTR {
-    add_rounded_chunk<kBits, kLength>(weights, chunks + chunk * stride, kHasOneRow ? 1 : count,
-                                      sums);
-  });
+  sum_panels<kLength * kBits>(format, run,
+                              [&](const WeightChunk& weights, int64_t chunk, float* sums) HWY_ATTR {
+                                add_rounded_chunk<kBits, kLength>(weights, chunks + chunk * stride,
+                                                                  kHasOneRow ? 1 : count, sums);
+                              });
 }
 
 template <int kBits>

@@ -16,6 +16,8 @@ namespace {
 
 constexpr int64_t kLastVector = kPanelWidth - kLanes;
 constexpr int64_t kLineBytes = kFloatsPerLine * sizeof(float);
+constexpr int64_t kPageBytes = 4096;
+constexpr int64_t kShortPanelBytes = 10 * kPageBytes;
 /// The next panel is prefetched in this many parts side by side.
 constexpr int kPrefetchedParts = 4;
 
@@ -90,22 +92,23 @@ HWY_NOINLINE void multiply_streams(const GemmBlock& block) {
   const int64_t length = (block.columns / kPanelWidth + kStreams - 1) / kStreams * kPanelWidth;
   for (int64_t first = 0; first < length; first += kPanelWidth) {
     Sums<kRows, kVectors> sums[kStreams];
-    PanelCursor<Weight> cursors[kStreams];
+    const Weight* panels[kStreams];
     TIERCEL_UNROLL
     for (int stream = 0; stream < kStreams; ++stream) {
       // One that has run out repeats the first, which costs no further reading.
       const int64_t own = first + stream * length;
       const int64_t column = own < block.columns ? own : first;
       sums[stream].start(block.epilogue, column, kLastVector);
-      cursors[stream].weights = panel_at<Weight>(block, column);
+      panels[stream] = panel_at<Weight>(block, column);
     }
+    int64_t passed = 0;
     for (const int64_t offset : std::span(block.offsets, block.segments)) {
       for (int64_t at = offset, end = at + block.depth; at < end; advance(at, 1)) {
         TIERCEL_UNROLL
         for (int stream = 0; stream < kStreams; ++stream) {
-          sums[stream].add_step(rows, at, cursors[stream], 0);
-          cursors[stream].move_on(1);
+          sums[stream].add_step(rows, at, PanelCursor<Weight>{panels[stream] + passed}, 0);
         }
+        advance(passed, kPanelWidth);
       }
     }
     TIERCEL_UNROLL
@@ -131,14 +134,6 @@ HWY_NOINLINE void multiply_tile(const GemmBlock& block, int64_t row, int64_t col
   finish(sums, block, row, column);
 }
 
-/// Translating an address takes longer than a prefetch is ahead, above all in a virtual machine.
-HWY_INLINE void touch_pages(const std::byte* first, int64_t bytes) {
-  constexpr int64_t kPageBytes = 4096;
-  for (int64_t at = 0; at < bytes; at += kPageBytes) {
-    __builtin_prefetch(first + at, 0, 2);
-  }
-}
-
 /// Tiles of nearly equal height go over each panel, and between them fetch the next at an even
 /// pace.
 template <class Weight>
@@ -152,12 +147,20 @@ void multiply_tiles(const GemmBlock& block) {
   const int64_t taller_tiles = block.row_count % tiles;
   const int64_t pace = HWY_MIN((kStepBytes + tiles - 1) / tiles, kLineBytes);
   const int64_t panel_bytes = block.segments * block.depth * kStepBytes;
+  // A short panel's prefetches would wait for their addresses to be translated, above all in a
+  // virtual machine. So the pages of the one after next are touched.
+  const int64_t pages_per_tile =
+      panel_bytes <= kShortPanelBytes ? (panel_bytes - 1) / kPageBytes / tiles + 1 : 0;
   for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
     const Weight* panel = panel_at<Weight>(block, column + kPanelWidth);
     Lookahead next{reinterpret_cast<const std::byte*>(panel), panel_bytes / kPrefetchedParts, pace};
-    touch_pages(next.first + panel_bytes, panel_bytes);
+    const std::byte* page = next.first + panel_bytes;
+    const std::byte* const pages_end = page + panel_bytes;
     for (int64_t tile = 0, row = 0; tile < tiles; ++tile) {
       const int64_t height = lower + (tile < taller_tiles ? 1 : 0);
+      for (int64_t i = 0; i < pages_per_tile && page < pages_end; ++i, page += kPageBytes) {
+        __builtin_prefetch(page, 0, 2);
+      }
       kByHeight[height - kStreamedRows - 1](block, row, column, next);
       row += height;
       next.first += block.segments * (block.depth / 4) * pace;

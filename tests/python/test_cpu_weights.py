@@ -47,7 +47,7 @@ def instruction_set(request, monkeypatch):
 
 @pytest.mark.usefixtures("instruction_set")
 @pytest.mark.parametrize("dtype", [f32, *HALVES.values()])
-@pytest.mark.parametrize(("depth", "columns"), [(67, 4101), (1031, 83), (5500, 3)])
+@pytest.mark.parametrize(("depth", "columns"), [(67, 4101), (1631, 83), (5500, 3)])
 def test_a_row_is_the_same_whatever_rows_come_with_it(dtype, depth, columns):
     """Each count of rows has its own way through the weights, and all sum in one order."""
     text = f"""g (float[n, {depth}] x) => (float[] y) {{
@@ -103,7 +103,7 @@ def test_a_model_may_not_mix_the_types_of_a_product():
     ("shape", "nodes"),
     [
         ((203, 90), "e = Gather(wide, i)  y = MatMul(e, t)"),
-        ((90, 203), "e = Gather(t, i)  y = MatMul(e, wide)"),
+        ((1590, 203), "e = Gather(t, i)  y = MatMul(e, wide)"),
         (
             (203, 90),
             "e = Gather<axis = 1>(t, i)  u = Transpose<perm = [1, 2, 0]>(e)  y = MatMul(u, t)",
@@ -113,7 +113,7 @@ def test_a_model_may_not_mix_the_types_of_a_product():
 def test_a_table_that_is_also_a_layer_is_kept_once(capfd, dtype, shape, nodes):
     text = f"""g (int64[2, 3] i) => (float[] e, float[] y) {{
         wide = Cast<to = 1>(w)  t = Transpose(wide)  {nodes} }}"""
-    model = with_constants(text, w=(normal(*shape) / 4).astype(dtype))
+    model = with_constants(text, w=(normal(*shape) / 16).astype(dtype))
     assert ("Gather", "tied_lookup") in kernels(model, capfd)
     for name in INSTRUCTION_SETS:
         with pytest.MonkeyPatch.context() as patch:
