@@ -39,10 +39,14 @@ void Model::State::parse() {
   value_names.erase("");
 }
 
+TensorReader Model::State::tensor_reader() const {
+  return {file ? std::shared_ptr<const void>(file) : copy, data_folder};
+}
+
 Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs,
                            std::span<const CustomOperator> custom_operators,
                            std::span<const std::string> intermediates) const {
-  TensorReader tensors(file ? std::shared_ptr<const void>(file) : copy, data_folder);
+  TensorReader tensors = tensor_reader();
   return import_model(proto, graph_inputs, tensors, custom_operators, intermediates);
 }
 

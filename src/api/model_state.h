@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "ir/graph.h"
 #include "onnx/proto.h"
+#include "onnx/tensor_proto.h"
 #include "tiercel/model.h"
 
 namespace tiercel {
@@ -28,6 +29,7 @@ struct Model::State {
   std::unordered_set<std::string_view> value_names;
 
   void parse();
+  TensorReader tensor_reader() const;
   /// See `import_model`.
   Graph import(const std::vector<ValueInfo>& graph_inputs,
                std::span<const CustomOperator> custom_operators = {},

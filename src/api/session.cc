@@ -8,6 +8,7 @@
 #include "compile/compile.h"
 #include "cpu/cpu_backend.h"
 #include "ir/text.h"
+#include "onnx/import.h"
 #include "onnx/support.h"
 #include "tensor/gpu_library.h"
 
@@ -133,8 +134,11 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
   }
   try {
     const Measurement compiling(recorder, kCompilePhase);
-    Graph graph = source.import(inputs, options.custom_operators, variant.intermediates);
+    TensorReader tensors = source.tensor_reader();
+    Graph graph = import_model(source.proto, inputs, tensors, options.custom_operators,
+                               variant.intermediates);
     const auto release_pages = [&] {
+      tensors.release_pages();
       if (source.file) {
         source.file->release_pages();
       }

@@ -1,5 +1,5 @@
-// A product of floats with quantised weights. Each task dequantises tiles that fit the level 2
-// cache, and adds their products up in the output.
+// A product of floats with quantised weights that are not small integers in blocks along the depth.
+// Each task dequantises tiles that fit the level 2 cache, and adds their products up in the output.
 #include "cpu/gemm.h"
 #include "cpu/kernels.h"
 #include "cpu/pack.h"
@@ -46,8 +46,9 @@ class DequantizedMatMul final : public Kernel {
       for (int64_t k = 0; k < shape.depth; k += tile_depth) {
         const Tile tile{{k, std::min(k + tile_depth, shape.depth)},
                         {column, std::min(column + tile_width, shape.columns)}};
-        pack(dequantize(context.input(1), parameters, tile, shape.transpose_b, reals),
-             reals + kTileSize);
+        pack_matrix(kernels_,
+                    dequantize(context.input(1), parameters, tile, shape.transpose_b, reals),
+                    reals + kTileSize);
         multiply(kernels_, {.rows = {a + k, part.size(), shape.depth},
                             .depth = tile.depth.size(),
                             .weights = reals + kTileSize,
@@ -73,20 +74,6 @@ class DequantizedMatMul final : public Kernel {
     }
     return {reals, tile.depth.size(), transposed ? 1 : kTileLength, tile.columns.size(),
             transposed ? kTileLength : 1};
-  }
-
-  /// Whole panels of dense rows are plain copies.
-  void pack(const MatrixView& matrix, float* packed) const {
-    const int64_t width = kernels_.panel_width;
-    const int64_t copied = matrix.column_stride == 1 ? matrix.columns / width * width : 0;
-    for (int64_t column = 0; column < copied; column += width) {
-      for (int64_t row = 0; row < matrix.depth; ++row) {
-        std::copy_n(static_cast<const float*>(matrix.data) + row * matrix.depth_stride + column,
-                    width, packed + column * matrix.depth + row * width);
-      }
-    }
-    pack_matrix(kernels_, matrix.columns_from(copied, matrix.columns),
-                packed + copied * matrix.depth);
   }
 
   const Microkernels& kernels_;

@@ -7,26 +7,20 @@ namespace {
 
 constexpr int64_t kDeepestSlice = 1536;
 
-/// Whole panels of a view whose elements have 16 bits. A few rows go across all panels at a time,
-/// so that either order of the source is read in whole cache lines.
-void pack_halves(const MatrixView matrix, int64_t width, uint16_t* packed) {
-  constexpr int64_t kRowsAtOnce = 32;
-  const auto* source = static_cast<const std::byte*>(matrix.data);
-  const int64_t band = matrix.column_stride == 1 ? kRowsAtOnce : matrix.depth;
-  for (int64_t top = 0; top < matrix.depth; top += band) {
-    for (int64_t first = 0; first < matrix.columns; first += width) {
-      for (int64_t k = top; k < std::min(top + band, matrix.depth); ++k) {
-        const int64_t origin = k * matrix.depth_stride + first * matrix.column_stride;
-        uint16_t* line = packed + first * matrix.depth + k * width;
-        if (matrix.column_stride == 1) {
-          std::memcpy(line, source + origin * sizeof(uint16_t), width * sizeof(uint16_t));
-          continue;
-        }
-        for (int64_t i = 0; i < width; ++i) {
-          std::memcpy(line + i, source + (origin + i * matrix.column_stride) * sizeof(uint16_t),
-                      sizeof(uint16_t));
-        }
-      }
+/// Whole panels of a view whose elements have 16 bits.
+void pack_halves(const Microkernels& kernels, const MatrixView matrix, void* packed) {
+  constexpr int64_t kSize = sizeof(uint16_t);
+  if (matrix.column_stride == 1) {
+    return copy_panels(kernels, matrix, kSize, packed);
+  }
+  const int64_t width = kernels.panel_width;
+  for (int64_t column = 0; column < matrix.columns; ++column) {
+    const auto* source =
+        static_cast<const std::byte*>(matrix.data) + column * matrix.column_stride * kSize;
+    auto* target = static_cast<std::byte*>(packed) +
+                   (column / width * width * matrix.depth + column % width) * kSize;
+    for (int64_t k = 0; k < matrix.depth; ++k) {
+      std::memcpy(target + k * width * kSize, source + k * matrix.depth_stride * kSize, kSize);
     }
   }
 }
@@ -77,8 +71,7 @@ void FloatWeights::pack(const MatrixView& slice, float* packed) const {
     return pack_matrix(*kernels_, slice, packed);
   }
   const int64_t narrow = narrow_columns();
-  pack_halves(slice.columns_from(0, narrow), kernels_->panel_width,
-              reinterpret_cast<uint16_t*>(packed));
+  pack_halves(*kernels_, slice.columns_from(0, narrow), packed);
   const int64_t rest = columns_ - narrow;
   std::vector<float> wide(slice.depth * rest);
   for (int64_t i = 0; i < std::ssize(wide); ++i) {

@@ -85,8 +85,36 @@ void pack_rows(const MatrixView& matrix, int64_t origin, Range rows, Range colum
 
 }  // namespace
 
+// A few rows go across all panels at a time, so that the source is read in long runs.
+void copy_panels(const Microkernels& kernels, const MatrixView& matrix, int64_t element_bytes,
+                 void* packed) {
+  constexpr int64_t kPiece = sizeof(Quad);
+  const int64_t depth = matrix.depth;
+  const int64_t stride = matrix.depth_stride * element_bytes;
+  const int64_t width = kernels.panel_width * element_bytes;
+  for (int64_t top = 0; top < depth; top += kRowsAtOnce) {
+    const int64_t rows = std::min(kRowsAtOnce, depth - top);
+    for (int64_t first = 0, end = matrix.columns * element_bytes; first < end; first += width) {
+      const std::byte* source = static_cast<const std::byte*>(matrix.data) + top * stride + first;
+      std::byte* target = static_cast<std::byte*>(packed) + first * depth + top * width;
+      for (int64_t row = 0; row < rows; ++row, source += stride, target += width) {
+        int64_t at = 0;
+        for (; at + kPiece <= width; at += kPiece) {
+          std::memcpy(target + at, source + at, kPiece);
+        }
+        std::copy(source + at, source + width, target + at);
+      }
+    }
+  }
+}
+
 void pack_matrix(const Microkernels& kernels, const MatrixView& matrix, float* packed) {
-  for (int64_t first = 0; first < matrix.columns; first += kernels.panel_width) {
+  int64_t first = 0;
+  if (matrix.column_stride == 1 && matrix.segments == 1 && matrix.column_scales == nullptr) {
+    first = matrix.columns - matrix.columns % kernels.panel_width;
+    copy_panels(kernels, matrix.columns_from(0, first), sizeof(float), packed);
+  }
+  for (; first < matrix.columns; first += kernels.panel_width) {
     const Range columns{first, std::min(first + kernels.panel_width, matrix.columns)};
     const int64_t width = round_up(columns.size(), kernels.lanes);
     float* panel = packed + first * matrix.segments * matrix.depth;

@@ -48,6 +48,11 @@ inline int64_t packed_size(const Microkernels& kernels, int64_t rows, int64_t co
   return checked_multiply(rows, round_up(columns, kernels.lanes));
 }
 
+/// For a view of one segment whose columns follow each other and fill whole panels. Its elements
+/// may have any size.
+void copy_panels(const Microkernels& kernels, const MatrixView& matrix, int64_t element_bytes,
+                 void* packed);
+
 void pack_matrix(const Microkernels& kernels, const MatrixView& matrix, float* packed);
 
 }  // namespace tiercel

@@ -188,6 +188,14 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   return view_exactly(proto, bytes.substr(offset, length), file);
 }
 
+void TensorReader::release_pages() const {
+  for (const auto& [location, file] : files_) {
+    if (file) {
+      file->release_pages();
+    }
+  }
+}
+
 std::string encode_tensor_proto(const Tensor& tensor) {
   std::string message;
   protozero::pbf_writer writer(message);

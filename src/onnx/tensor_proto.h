@@ -21,6 +21,9 @@ class TensorReader {
   /// tensor becomes a dense one.
   Tensor read(const TensorProto& proto);
 
+  /// As `MappedFile` does, for each file of external data that has been read.
+  void release_pages() const;
+
  private:
   Tensor read_sparse(const TensorProto& proto);
   Tensor read_external(const TensorProto& proto);

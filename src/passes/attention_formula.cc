@@ -26,7 +26,7 @@ struct Formula {
 
 bool is_plain_product(const Node* node) {
   return node != nullptr && node->op == "MatMul" && node->inputs.size() == 2 &&
-         !node->attributes.has(kFusedActivation);
+         !node->attributes.has(kFusedActivation) && !node->attributes.has(kNarrowWeights);
 }
 
 /// Passes Where(IsNaN(weights), 0, weights), and the Softmax.

@@ -215,11 +215,37 @@ Replacement sort_by_block(const Match& match, Builder& builder) {
   return builder.add_node(std::move(product), 1).front();
 }
 
+/// A Gather cannot pick elements of 4 bits, and the table would be dequantised whole in every run.
+Replacement look_up_in_blocks(const Match& match, Builder& builder) {
+  const Graph& graph = builder.graph();
+  const Node& table = match.node("table");
+  const Tensor& numbers = *graph.constant(table.inputs[0]);
+  const Tensor& scales = *graph.constant(table.inputs[1]);
+  const int64_t block = table.attributes.integer("block_size", 0);
+  const bool has_four_bits = numbers.dtype() == DType::kInt4 || numbers.dtype() == DType::kUint4;
+  if (!has_four_bits || block == 0 || scales.size() == 1 || !is_float(scales.dtype()) ||
+      scales.dtype() == DType::kFloat64) {
+    return std::nullopt;
+  }
+  return builder.add(kBlockGatherOp,
+                     {table.inputs[0], match["indices"], table.inputs[1], table.input(2)},
+                     {{"block_size", block},
+                      {"gather_axis", match.root().attributes.integer("axis", 0)},
+                      {"quantize_axis", table.attributes.integer("axis", 1)},
+                      {std::string(kChecksIndices), 1}});
+}
+
 }  // namespace
 
 void form_block_products(Graph& graph) {
   replace_dequantized_products(graph);
-  apply_rules(graph, std::array{Rule{op(kBlockMatMulOp), sort_by_block}});
+  const Pattern table =
+      op("DequantizeLinear", {constant("numbers"), constant("scales")}).as("table");
+  const std::array rules{
+      Rule{op(kBlockMatMulOp), sort_by_block},
+      Rule{op("Gather", {table, any("indices")}), look_up_in_blocks, Sharing::kAllowed},
+  };
+  apply_rules(graph, rules);
 }
 
 }  // namespace tiercel

@@ -9,8 +9,9 @@ namespace tiercel {
 /// moves them behind Gathers. It must come before folding, which would make copies of them.
 void read_weights_as_stored(Graph& graph);
 
-/// Gives products with quantised weights the one form that has fast kernels, where they fit it. It
-/// must come after `rewrite_quantized`.
+/// Gives products with quantised weights the one form that has fast kernels, where they fit it, and
+/// makes lookups in blocks of 4 bits dequantise only what they pick. It must come after
+/// `rewrite_quantized`.
 void form_block_products(Graph& graph);
 
 }  // namespace tiercel

@@ -1,7 +1,11 @@
 """The CPU's products with few rows, with 16-bit weights and with weights that are in blocks."""
 
+import subprocess
+import sys
+
 import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 from onnx import numpy_helper
 
@@ -91,6 +95,35 @@ def test_the_weights_of_a_16_bit_model_stay_narrow(capfd, name, dtype, product):
     )
     assert ("MatMul", "packed_gemm16") in kernels(model, capfd)
     check_like_unoptimized(model, {"x": normal(3, 130, dtype=dtype)})
+
+
+PEAK_OF_LOADING = """
+import re, sys, tiercel
+def peak():
+    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+before = peak()
+tiercel.InferenceSession(sys.argv[1])
+print(peak() - before)
+"""
+
+
+def test_narrow_weights_in_an_external_file_are_in_memory_once(tmp_path):
+    layers, w = 40, np.ones((1024, 1024), np.float16)
+    nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w{i})" for i in range(layers))
+    text = f"g (float16[1, 1024] x0) => (float16[] x{layers}) {{ {nodes} }}"
+    path = tmp_path / "model.onnx"
+    model = with_constants(text, **{f"w{i}": w for i in range(layers)})
+    onnx.save(model, path, save_as_external_data=True)
+    growth = subprocess.check_output([sys.executable, "-c", PEAK_OF_LOADING, path])
+    assert int(growth) < 1.7 * layers * w.nbytes
+
+
+def test_attention_to_constant_keys_of_16_bits():
+    text = """g (float[2, 3, 64] x) => (float[] y) {
+        k = Cast<to = 1>(w)  t = Transpose(k)
+        s = MatMul(x, t)  p = Softmax(s)  y = MatMul(p, k) }"""
+    model = with_constants(text, w=normal(300, 64, dtype=np.float16))
+    check_like_unoptimized(model, {"x": normal(2, 3, 64) / 8})
 
 
 def test_a_model_may_not_mix_the_types_of_a_product():

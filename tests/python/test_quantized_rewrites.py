@@ -111,6 +111,20 @@ def test_a_lookup_dequantizes_only_its_rows(capfd, attributes, parameter_shape, 
     check_model(model, {"i": indices}, unoptimized(model, {"i": indices}), rtol=0, atol=0)
 
 
+@pytest.mark.parametrize(("attributes", "parameter_shape"), GRANULARITIES)
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+def test_a_lookup_in_four_bits(capfd, attributes, parameter_shape, dtype):
+    text = f"""g (int64[3] i) => (float[] y) {{
+        w = DequantizeLinear{attributes}(q, s, z)  y = Gather(w, i) }}"""
+    model = with_weights(text, dtype, (301, 275), parameter_shape)
+    is_one_step = kernels(model, capfd) == [("com.microsoft.GatherBlockQuantized", "portable")]
+    assert is_one_step == ("block_size" in attributes)
+    feeds = {"i": np.int64([300, -301, 7])}
+    assert_same(run(model, feeds), unoptimized(model, feeds), rtol=0, atol=0)
+    with pytest.raises(tiercel.Error, match="expected an index from -301 to 300, found 301"):
+        run(model, {"i": np.int64([0, 301, 0])})
+
+
 @pytest.mark.parametrize(
     ("node", "x_shape", "shape", "kernel"),
     [

@@ -1,4 +1,5 @@
 // com.microsoft.GatherBlockQuantized: a Gather that dequantises only the slices that it picks.
+#include "ops/indexing.h"
 #include "ops/op_def.h"
 #include "ops/quantized/block_matmul.h"
 
@@ -131,8 +132,11 @@ class Table {
   float number(const Operand& operand, int64_t index) const {
     const int code =
         packed_element(operand.as<uint8_t>(), static_cast<int>(quantization_.bits), index);
-    if (operand.dtype == DType::kUint8) {
+    if (operand.dtype == DType::kUint8 || operand.dtype == DType::kUint4) {
       return static_cast<float>(code);
+    }
+    if (operand.dtype == DType::kInt4) {
+      return static_cast<float>((code ^ 8) - 8);
     }
     const auto byte = static_cast<uint8_t>(code);
     return element_as<float>(operand.dtype, &byte);
@@ -153,17 +157,17 @@ void run_block_gather(KernelContext& context) {
   const AroundAxis slices = table.slices();
   const int64_t count = context.input(kIndices).size();
   const auto* indices = context.read<int64_t>(kIndices);
+  const bool checks_indices = context.attributes.flag(kChecksIndices);
   auto* output = context.stage<float>();
   context.pool.run_ranges(slices.outer * count, slices.inner, [&](Range range, int) {
     for (int64_t slice = range.begin; slice < range.end; ++slice) {
       const int64_t index = indices[slice % count];
       float* target = output + slice * slices.inner;
-      if (index < -slices.length || index >= slices.length) {
+      if (!checks_indices && (index < -slices.length || index >= slices.length)) {
         std::fill_n(target, slices.inner, 0.0F);
         continue;
       }
-      const int64_t source =
-          slice / count * slices.length + index + (index < 0 ? slices.length : 0);
+      const int64_t source = slice / count * slices.length + normalize_index(index, slices.length);
       table.read({source * slices.inner, (source + 1) * slices.inner}, target);
     }
   });

@@ -26,6 +26,9 @@ inline constexpr size_t kBlockIndices = 6;
 /// It looks up rows of such weights, among other kinds of table.
 inline constexpr std::string_view kBlockGatherOp = "com.microsoft.GatherBlockQuantized";
 
+/// Its flag for a lookup that was a Gather, to which an index that is out of range is an error.
+inline constexpr std::string_view kChecksIndices = "tiercel.checks_indices";
+
 /// Every block's length is a multiple of this.
 inline constexpr int64_t kSmallestBlock = 16;
 
