@@ -5,8 +5,10 @@
 namespace tiercel {
 namespace {
 
-/// A cache that must move gets room for twice its length, and for this many positions more.
-constexpr int64_t kSparePositions = 16;
+/// A cache that must move gets room for twice its length, and for the lesser of these beyond that.
+/// Moving touches new pages, which costs more than the copy, while room that is untouched is free.
+constexpr int64_t kSparePositions = 256;
+constexpr int64_t kSpareBytes = int64_t{1} << 20;
 
 }  // namespace
 
@@ -32,7 +34,8 @@ void LinkedState::reserve_spare(const Operand& model, int64_t bytes) {
 void LinkedState::reserve_cache(const Operand& result, size_t axis, int64_t past_length) {
   const auto [lines, length, inner] = around_axis(result.shape, axis);
   const int64_t position_bytes = result.byte_size() / length;
-  const int64_t wanted = length > past_length ? 2 * length + kSparePositions : length;
+  const int64_t spare = std::min(kSparePositions, kSpareBytes / position_bytes);
+  const int64_t wanted = length > past_length ? 2 * length + spare : length;
   const bool fits = spare_.tensor.place == result.place && spare_.bytes >= result.byte_size();
   reserve_spare(result, fits ? result.byte_size() : checked_multiply(wanted, position_bytes));
   spare_.axis = axis;

@@ -9,7 +9,7 @@ namespace {
 
 /// A task's strips share each block of keys while it is in the cache. Their own numbers must fit
 /// into the level 2 cache.
-constexpr int64_t kStripsPerTask = 12;
+constexpr int64_t kStripsPerTask = 16;
 /// For so many strips a block is worth copying. Rows that lie far apart fight over cache sets.
 constexpr int64_t kStripsWorthACopy = 3;
 /// Few queries have too few heads to keep many threads busy, so their keys are shared out too.
@@ -17,9 +17,6 @@ constexpr int64_t kKeysPerTask = 4 * kBlockKeys;
 
 /// The keys or the values.
 struct Heads {
-  Heads(const KernelContext& context, AttentionInput input, const Operand& joined)
-      : operand(joined), layout(joined_layout(context, input, joined)) {}
-
   /// Of a copied block. An odd number of cache lines spreads a column over all sets.
   int64_t copy_stride() const {
     return (ceil_div(layout.depth, kFloatsPerLine) | 1) * kFloatsPerLine;
@@ -27,6 +24,8 @@ struct Heads {
 
   const Operand& operand;
   HeadLayout layout;
+  /// Null if no microkernel can copy them.
+  void (*copy)(const BlockCopy&);
 };
 
 HeadBlock part_of(const HeadBlock& block, int64_t first, int64_t count) {
@@ -137,41 +136,37 @@ class Attender {
   HeadBlock copied(const Heads& heads, int64_t head, Range range, float* room) const {
     const Operand& source = heads.operand;
     const int64_t first = offset_of(heads, head, range.begin);
-    const int64_t depth = heads.layout.depth;
-    const int64_t step = heads.layout.position_stride;
-    if (is_narrow_ && step == depth) {
-      convert(source.dtype, source.at(first), DType::kFloat32, room, range.size() * depth);
-      return {room, depth, range.size()};
-    }
-    const int64_t stride = heads.copy_stride();
-    if (is_narrow_) {
-      for (int64_t row = 0; row < range.size(); ++row) {
-        convert(source.dtype, source.at(first + row * step), DType::kFloat32, room + row * stride,
-                depth);
-      }
+    const BlockCopy copy{
+        source.at(first),  heads.layout.position_stride, room, heads.copy_stride(), range.size(),
+        heads.layout.depth};
+    if (heads.copy != nullptr) {
+      heads.copy(copy);
     } else {
-      setting_.kernels.activate_rows(
-          {}, {source.as<float>() + first, step, room, stride, range.size(), depth});
+      for (int64_t row = 0; row < copy.count; ++row) {
+        convert(source.dtype, source.at(first + row * copy.source_stride), DType::kFloat32,
+                room + row * copy.target_stride, copy.depth);
+      }
     }
-    return {room, stride, range.size()};
+    return {room, copy.target_stride, copy.count};
   }
 
-  /// Takes the strips through those of the keys `allowed` that they see.
+  /// Takes the strips through those of the keys `allowed`, which are whole blocks, that they see.
   void sweep(std::span<const Strip> strips, int64_t head, Range allowed, int thread) const {
     Range seen = strips.front().keys();
     for (const Strip& strip : strips) {
       seen = {std::min(seen.begin, strip.keys().begin), std::max(seen.end, strip.keys().end)};
     }
-    seen = common_part(seen, allowed);
-    const auto block_at = [&](int64_t first) {
-      return common_part({first, first + kBlockKeys}, seen);
+    const auto block_at = [&](int64_t key) {
+      return common_part({key, key / kBlockKeys * kBlockKeys + kBlockKeys}, seen);
     };
-    const int64_t start = seen.begin / kBlockKeys * kBlockKeys;
-    for (int64_t first = start; first < seen.end && seen.size() > 0; first += kBlockKeys) {
-      // The next head probably sees the same keys.
-      const bool is_last = first + kBlockKeys >= seen.end;
-      const Block next{is_last ? head + 1 : head, block_at(is_last ? start : first + kBlockKeys)};
-      attend(strips, {head, block_at(first)}, next, rooms_ + thread * room_size_);
+    const Range own = common_part(seen, allowed);
+    for (int64_t key = own.begin; key < own.end;) {
+      const Range keys = block_at(key);
+      // What follows is probably this thread's next task, and the next head sees the same keys.
+      const bool is_last = keys.end == seen.end;
+      const Block next{is_last ? head + 1 : head, block_at(is_last ? seen.begin : keys.end)};
+      attend(strips, {head, keys}, next, rooms_ + thread * room_size_);
+      key = keys.end;
     }
   }
 
@@ -181,7 +176,8 @@ class Attender {
   };
 
   void attend(std::span<const Strip> strips, Block block, Block next, float* room) const {
-    const bool copies = is_narrow_ || std::ssize(strips) >= kStripsWorthACopy;
+    const bool copies = is_narrow_ || (std::ssize(strips) >= kStripsWorthACopy &&
+                                       keys_.copy != nullptr && values_.copy != nullptr);
     float* const key_room = room;
     float* const value_room = key_room + kBlockKeys * keys_.copy_stride();
     float* const scores = value_room + kBlockKeys * values_.copy_stride();
@@ -237,8 +233,8 @@ class AttentionKernel final : public Kernel {
     }
     const Operand joined_keys = join_past(context, kCachedKeys);
     const Operand joined_values = join_past(context, kCachedValues);
-    Heads keys(context, kAttentionKeys, joined_keys);
-    const Heads values(context, kAttentionValues, joined_values);
+    Heads keys = heads_of(context, kAttentionKeys, joined_keys);
+    const Heads values = heads_of(context, kAttentionValues, joined_values);
     if (keys.layout.head_stride == 0 && values.layout.head_stride == 0) {
       keys.layout.heads = 1;  // All queries share one read of a head that is broadcast.
     }
@@ -249,6 +245,15 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
+  Heads heads_of(const KernelContext& context, AttentionInput input, const Operand& joined) const {
+    const HeadLayout layout = joined_layout(context, input, joined);
+    const auto copy = joined.dtype == DType::kFloat32    ? loops_.copy_float32
+                      : joined.dtype == DType::kFloat16  ? loops_.copy_float16
+                      : joined.dtype == DType::kBFloat16 ? loops_.copy_bfloat16
+                                                         : nullptr;
+    return {joined, layout, layout.depth % kernels_.lanes == 0 ? copy : nullptr};
+  }
+
   const Microkernels& kernels_;
   const AttentionMicrokernels loops_;
 };

@@ -28,54 +28,52 @@ Sight read_flags(const uint8_t* row, int64_t length, float hidden_score) {
   return {keys, std::find(row + keys.begin, row + keys.end, 0) != row + keys.end};
 }
 
-}  // namespace
+using MaskInput = AttentionMask<float>::Input;
 
-Sights::Sights(KernelContext& context, const AttentionMask<float>& mask)
-    : mask_(mask), is_unmasked_(!mask.input().is_given() && mask.future_number() == nullptr) {
-  const AttentionMask<float>::Input& input = mask.input();
-  if (input.strides[3] == 0 || context.input(kAttentionMask).size() == 0) {
-    return;
-  }
-  const int64_t length = context.input(kAttentionMask).shape.back();
-  const int64_t count = context.input(kAttentionMask).size() / length;
-  for (size_t axis = 0; axis < row_strides_.size(); ++axis) {
-    row_strides_[axis] = input.strides[axis] / length;
-  }
-  rows_ = context.scratch<Sight>(count);
-  context.pool.run_ranges(count, length, [&](Range rows, int) {
-    for (int64_t row = rows.begin; row < rows.end; ++row) {
-      rows_[row] = input.flags != nullptr
-                       ? read_flags(input.flags + row * length, length, input.hidden_score)
-                       : read_biases(input.biases + row * length, length);
-    }
-  });
+/// What the row of the mask that starts at `first` lets be seen.
+Sight read_row(const MaskInput& input, int64_t first, int64_t length) {
+  return input.flags != nullptr ? read_flags(input.flags + first, length, input.hidden_score)
+                                : read_biases(input.biases + first, length);
 }
 
-Sight Sights::narrow(const Query& query, Range allowed) const {
-  const Sight whole{allowed, true};
-  const AttentionMask<float>::Input& input = mask_.input();
-  Sight sight{{allowed.begin, std::min(allowed.end, mask_.future(query.position))}, false};
-  if (sight.keys.end < allowed.end && !(*mask_.future_number() <= kHiddenBias)) {
-    return whole;
-  }
-  if (!input.is_given()) {
-    return sight.keys.size() > 0 ? sight : whole;
-  }
-  if (rows_ == nullptr) {
-    return whole;
-  }
-  const Sight& row = rows_[query.item * row_strides_[0] + query.head * row_strides_[1] +
-                           query.position * row_strides_[2]];
-  sight = {{std::max(sight.keys.begin, row.keys.begin), std::min(sight.keys.end, row.keys.end)},
-           row.is_masked};
+Sight find_sight(const AttentionMask<float>& mask, const Query& query, const Sight& row) {
+  const Range allowed{mask.first(query.item, query.position),
+                      mask.limit(query.item, query.position)};
+  const int64_t known = std::min(allowed.end, mask.future(query.position));
+  const Range keys{std::max(allowed.begin, row.keys.begin), std::min(known, row.keys.end)};
+  const MaskInput& input = mask.input();
   const auto is_visible = [&](int64_t key) {
-    const int64_t at = input.row(query) + key;
+    const int64_t at = input.row(query) + key * input.strides[3];
     return input.flags != nullptr ? input.flags[at] != 0 : input.biases[at] > kVisibleBias;
   };
+  const bool hides_future = known == allowed.end || *mask.future_number() <= kHiddenBias;
   const bool sees_a_key =
-      sight.keys.size() > 0 &&
-      (!row.is_masked || is_visible(sight.keys.begin) || is_visible(sight.keys.end - 1));
-  return sees_a_key ? sight : whole;
+      keys.size() > 0 && (!row.is_masked || is_visible(keys.begin) || is_visible(keys.end - 1));
+  return hides_future && sees_a_key ? Sight{keys, row.is_masked} : Sight{allowed, true};
+}
+
+}  // namespace
+
+Sights::Sights(KernelContext& context, const AttentionMask<float>& mask, const HeadLayout& queries)
+    : heads_(mask.input().strides[1] != 0 ? queries.heads : 1),
+      positions_(queries.positions),
+      sights_(context.scratch<Sight>(queries.batch * heads_ * positions_)) {
+  const MaskInput& input = mask.input();
+  const int64_t length = input.strides[3] != 0 ? context.input(kAttentionMask).shape.back() : 0;
+  const int64_t cost = input.strides[2] != 0 ? length : 16;
+  context.pool.run_ranges(queries.batch * heads_ * positions_, cost, [&](Range own, int) {
+    // A mask that is broadcast along the keys hides no range of them.
+    Sight row{{0, std::numeric_limits<int64_t>::max()}, input.is_given()};
+    int64_t last_read = -1;
+    for (int64_t index = own.begin; index < own.end; ++index) {
+      const int64_t head = index / positions_;
+      const Query query{head / heads_, head % heads_, index % positions_};
+      if (length > 0 && std::exchange(last_read, input.row(query)) != input.row(query)) {
+        row = read_row(input, last_read, length);
+      }
+      sights_[index] = find_sight(mask, query, row);
+    }
+  });
 }
 
 }  // namespace tiercel

@@ -13,26 +13,19 @@ struct Sight {
   bool is_masked;
 };
 
+/// Those of all queries, in scratch memory. Heads that share a mask share them.
 class Sights {
  public:
-  /// Reads each row of the mask once, however many heads share it.
-  Sights(KernelContext& context, const AttentionMask<float>& mask);
+  Sights(KernelContext& context, const AttentionMask<float>& mask, const HeadLayout& queries);
 
-  Sight of(const Query& query) const {
-    const Range allowed{mask_.first(query.item, query.position),
-                        mask_.limit(query.item, query.position)};
-    return is_unmasked_ ? Sight{allowed, false} : narrow(query, allowed);
+  const Sight& of(int64_t item, int64_t head, int64_t position) const {
+    return sights_[(item * heads_ + (heads_ > 1 ? head : 0)) * positions_ + position];
   }
 
  private:
-  Sight narrow(const Query& query, Range allowed) const;
-
-  const AttentionMask<float>& mask_;
-  bool is_unmasked_;
-  /// For each row of the mask. Null if it has no column for each key.
-  Sight* rows_ = nullptr;
-  /// From one item, head and position to the next, in rows.
-  std::array<int64_t, 3> row_strides_{};
+  int64_t heads_;
+  int64_t positions_;
+  Sight* sights_;
 };
 
 }  // namespace tiercel

@@ -24,7 +24,7 @@ AttentionSetting::AttentionSetting(KernelContext& context, const Microkernels& k
       has_few_rows(rows() <= kFewQueries),
       loops(has_few_rows ? all_loops.few : all_loops.many),
       mask(context, keys.positions),
-      sights(context, mask),
+      sights(context, mask, query_layout),
       softcap(context.attributes.real("softcap", 0)),
       scale(attention_scale<float>(context.attributes, keys.depth) / (softcap > 0 ? softcap : 1)),
       blind_result(
@@ -58,31 +58,46 @@ void Strip::begin(const AttentionSetting& setting, const Rows& rows, float* memo
   // Finite, so that keys which all score -infinity do not spoil those after them.
   std::fill_n(state_.highest, width_, std::numeric_limits<float>::lowest());
   std::fill_n(state_.totals, width_, 0.0F);
-  keys_ = {std::numeric_limits<int64_t>::max(), 0};
-  common_keys_ = {0, std::numeric_limits<int64_t>::max()};
-  is_masked_ = false;
   std::array<const float*, kMostStripRows> sources;
   const int64_t first_head = rows.key_head * setting.group;
-  Query query{rows.item, first_head + rows.rows.begin % setting.group,
-              rows.rows.begin / setting.group};
+  int64_t head = first_head + rows.rows.begin % setting.group;
+  int64_t position = rows.rows.begin / setting.group;
   for (int64_t row = 0; row < count; ++row) {
-    queries_[row] = query;
-    sources[row] =
-        setting.queries + setting.query_layout.offset(query.item, query.head, query.position);
-    const auto [seen, is_masked] = sights_[row] = setting.sights.of(query);
-    keys_ = {std::min(keys_.begin, seen.begin), std::max(keys_.end, seen.end)};
-    common_keys_ = {std::max(common_keys_.begin, seen.begin), std::min(common_keys_.end, seen.end)};
-    is_masked_ = is_masked_ || is_masked;
-    if (has_sinks && !setting.sinks.empty()) {
-      const float sink = setting.sinks[query.head % setting.sinks.size()];
-      state_.highest[row] = std::max(sink, state_.highest[row]);
-      state_.totals[row] = sink > -kInfinity ? 1 : 0;
-    }
-    if (++query.head == first_head + setting.group) {
-      query = {query.item, first_head, query.position + 1};
+    queries_[row] = {rows.item, head, position};
+    sights_[row] = &setting.sights.of(rows.item, head, position);
+    sources[row] = setting.queries + setting.query_layout.offset(rows.item, head, position);
+    if (++head == first_head + setting.group) {
+      head = first_head;
+      ++position;
     }
   }
   setting.loops.begin(state_, sources.data(), setting.scale);
+  sum_up_sights();
+  if (has_sinks && !setting.sinks.empty()) {
+    take_in_sinks();
+  }
+}
+
+void Strip::sum_up_sights() {
+  Range any = sights_[0]->keys;
+  Range all = any;
+  bool is_masked = false;
+  for (const Sight* sight : std::span(sights_).first(state_.rows)) {
+    any = {std::min(any.begin, sight->keys.begin), std::max(any.end, sight->keys.end)};
+    all = {std::max(all.begin, sight->keys.begin), std::min(all.end, sight->keys.end)};
+    is_masked = is_masked || sight->is_masked;
+  }
+  keys_ = any;
+  common_keys_ = all;
+  is_masked_ = is_masked;
+}
+
+void Strip::take_in_sinks() const {
+  for (int64_t row = 0; row < state_.rows; ++row) {
+    const float sink = setting_->sinks[queries_[row].head % setting_->sinks.size()];
+    state_.highest[row] = std::max(sink, state_.highest[row]);
+    state_.totals[row] = sink > -kInfinity ? 1 : 0;
+  }
 }
 
 void Strip::attend(Range range, const BlockStep& keys, const BlockStep& values) const {
@@ -127,7 +142,7 @@ void Strip::apply_mask(Range range, float* scores) const {
     return;
   }
   for (int64_t row = 0; row < state_.rows; ++row) {
-    if (sights_[row].is_masked) {
+    if (sights_[row]->is_masked) {
       mask.apply(queries_[row], range, scores + row * row_step(), key_step());
     }
   }
@@ -142,8 +157,8 @@ void Strip::hide_unseen(Range range, float* scores) const {
         own[(key - range.begin) * step] = -kInfinity;
       }
     };
-    hide(range.begin, std::min(sights_[row].keys.begin, range.end));
-    hide(std::max(sights_[row].keys.end, range.begin), range.end);
+    hide(range.begin, std::min(sights_[row]->keys.begin, range.end));
+    hide(std::max(sights_[row]->keys.end, range.begin), range.end);
   }
 }
 

@@ -67,6 +67,8 @@ class Strip {
   int64_t row_step() const { return setting_->has_few_rows ? kBlockKeys : 1; }
   int64_t key_step() const { return setting_->has_few_rows ? 1 : width_; }
 
+  void sum_up_sights();
+  void take_in_sinks() const;
   void cap(float* scores, int64_t count) const;
   void apply_mask(Range range, float* scores) const;
   void hide_unseen(Range range, float* scores) const;
@@ -79,7 +81,7 @@ class Strip {
   Range common_keys_;
   bool is_masked_;
   std::array<Query, kMostStripRows> queries_;
-  std::array<Sight, kMostStripRows> sights_;
+  std::array<const Sight*, kMostStripRows> sights_;
 };
 
 }  // namespace tiercel

@@ -56,11 +56,24 @@ struct StripLoops {
   void (*finish)(const QueryStrip&, float* const* results);
 };
 
+/// Rows of floats of any width, to be copied as float32. The depth is of whole vectors.
+struct BlockCopy {
+  const void* source;
+  int64_t source_stride;
+  float* target;
+  int64_t target_stride;
+  int64_t count;
+  int64_t depth;
+};
+
 struct AttentionMicrokernels {
   /// Vectors run along the depth, and scores are [query][kBlockKeys].
   StripLoops few;
   /// Each lane has a query, and scores are [key][queries, in whole vectors].
   StripLoops many;
+  void (*copy_float32)(const BlockCopy&);
+  void (*copy_float16)(const BlockCopy&);
+  void (*copy_bfloat16)(const BlockCopy&);
 };
 
 /// Those for the instruction set of `kernels`.

@@ -8,6 +8,7 @@
 
 #include "microkernels/attention_few-inl.h"
 #include "microkernels/by_name.h"
+#include "microkernels/load_wide-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiercel::HWY_NAMESPACE {
@@ -291,12 +292,26 @@ void absorb(const QueryStrip& strip, const BlockStep& values) {
                             [&](auto wide) HWY_ATTR { absorb_vectors<wide()>(strip, values); });
 }
 
+template <class Element>
+void copy_block(const BlockCopy& given) {
+  const BlockCopy copy = given;
+  for (int64_t row = 0; row < copy.count; ++row) {
+    const Element* source = static_cast<const Element*>(copy.source) + row * copy.source_stride;
+    for (int64_t at = 0; at < copy.depth; at += kLanes) {
+      store(load_wide(source + at), copy.target + row * copy.target_stride + at);
+    }
+  }
+}
+
 }  // namespace
 
 AttentionMicrokernels attention_loops() {
   return {{few_queries::begin, few_queries::score, few_queries::add_biases, few_queries::absorb,
            few_queries::finish},
-          {begin, score, add_biases, absorb, finish}};
+          {begin, score, add_biases, absorb, finish},
+          copy_block<float>,
+          copy_block<hwy::float16_t>,
+          copy_block<hwy::bfloat16_t>};
 }
 
 }  // namespace tiercel::HWY_NAMESPACE

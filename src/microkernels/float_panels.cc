@@ -9,6 +9,7 @@
 #include <hwy/foreach_target.h>
 
 #include "microkernels/gemm_tile-inl.h"
+#include "microkernels/load_wide-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tiercel::HWY_NAMESPACE {
@@ -20,24 +21,6 @@ constexpr int64_t kPageBytes = 4096;
 constexpr int64_t kShortPanelBytes = 10 * kPageBytes;
 /// The next panel is prefetched in this many parts side by side.
 constexpr int kPrefetchedParts = 4;
-
-HWY_INLINE Vector load_wide(const float* source) { return load(source); }
-
-HWY_INLINE Vector load_wide(const hwy::bfloat16_t* source) {
-  return hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), source));
-}
-
-HWY_INLINE Vector load_wide(const hwy::float16_t* source) {
-  const Vector wide =
-      hn::PromoteTo(Floats(), hn::LoadU(hn::Rebind<hwy::float16_t, Floats>(), source));
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  return wide;
-#else
-  // Where Highway converts by arithmetic, it takes infinities and NaNs for large numbers.
-  const auto is_special = hn::Ge(hn::Abs(wide), splat(65536));
-  return hn::Or(wide, hn::IfThenElseZero(is_special, splat(kInfinity)));
-#endif
-}
 
 /// A few lines of the next panel, and how far on the next ones are.
 struct Lookahead {

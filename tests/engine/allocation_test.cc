@@ -87,7 +87,7 @@ TEST(Allocation, NoneForALinkedStateAndForACacheOnlyWhenItIsFull) {
     runs_that_allocate += allocations_of_run(session, binding) > 0 ? 1 : 0;
   }
   EXPECT_EQ(binding.output("more_keys").tensor().shape(), (Shape{2, 3, 442, 8}));
-  EXPECT_EQ(runs_that_allocate, 2);
+  EXPECT_EQ(runs_that_allocate, 1);
 }
 
 }  // namespace

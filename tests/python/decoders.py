@@ -25,23 +25,31 @@ START = """
 """
 
 # In a layer's text, @ is its number.
+HEADS_APART = """
+    qs@ = Reshape(q@, split)  qt@ = Transpose<perm=[0,2,1,3]>(qs@)
+    ks@ = Reshape(k@, split)  kt@ = Transpose<perm=[0,2,1,3]>(ks@)  kn@ = Concat<axis=-2>(kp@, kt@)
+    vs@ = Reshape(v@, split)  vt@ = Transpose<perm=[0,2,1,3]>(vs@)  vn@ = Concat<axis=-2>(vp@, vt@)
+    %s
+    j@ = Transpose<perm=[0,2,1,3]>(o@)  a@ = Reshape(j@, join)
+"""
 REPEATED = """
-    {x}s@ = Reshape({x}@, split)  {x}t@ = Transpose<perm=[0,2,1,3]>({x}s@)
-    {x}n@ = Concat<axis=-2>({x}p@, {x}t@)
     {x}u@ = Unsqueeze({x}n@, axis_2)  {x}a@ = Shape<end=2>({x}n@)  {x}b@ = Shape<start=2>({x}n@)
     {x}c@ = Concat<axis=0>({x}a@, group, {x}b@)  {x}e@ = Expand({x}u@, {x}c@)
     {x}d@ = Shape<end=1>({x}n@)  {x}f@ = Concat<axis=0>({x}d@, heads, {x}b@)
     {x}r@ = Reshape({x}e@, {x}f@)
 """
+FORMULA = """
+    kx@ = Transpose<perm=[0,1,3,2]>(kr@)  s@ = MatMul(qt@, kx@)  z@ = Mul(s@, scale)
+    m@ = Add(z@, mask)  w@ = Softmax(m@)  o@ = MatMul(w@, vr@)
+"""
 COUNTS = f"num_heads={HEADS}, kv_num_heads={KEY_HEADS}"
 ATTENTIONS = {
-    "formula": REPEATED.format(x="k")
-    + REPEATED.format(x="v")
-    + """qs@ = Reshape(q@, split)  qt@ = Transpose<perm=[0,2,1,3]>(qs@)
-        kx@ = Transpose<perm=[0,1,3,2]>(kr@)  s@ = MatMul(qt@, kx@)  z@ = Mul(s@, scale)
-        m@ = Add(z@, mask)  w@ = Softmax(m@)  o@ = MatMul(w@, vr@)
-        j@ = Transpose<perm=[0,2,1,3]>(o@)  a@ = Reshape(j@, join)""",
+    "formula": HEADS_APART % (REPEATED.format(x="k") + REPEATED.format(x="v") + FORMULA),
+    "concat": HEADS_APART % "o@ = Attention(qt@, kn@, vn@, mask)",
     "operator": f"a@, kn@, vn@ = Attention<q_{COUNTS}>(q@, k@, v@, mask, kp@, vp@)",
+    # It has no groups, so the keys stand in for the queries.
+    "multi_head": f"""b@, kn@, vn@ = com.microsoft.MultiHeadAttention<num_heads={KEY_HEADS}>(
+        k@, k@, v@, "", "", mask, kp@, vp@)  a@ = Concat<axis=2>(b@, b@)""",
     "group_query": f"""a@, kn@, vn@ = com.microsoft.GroupQueryAttention<{COUNTS}>(
         q@, k@, v@, kp@, vp@, seqlens, total32)""",
 }

@@ -84,9 +84,9 @@ def test_groups_of_queries_with_a_past(group, queries, past, depth, value_depth,
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
-@pytest.mark.parametrize("queries", [1, 40])
-def test_a_narrow_cache_is_read_as_it_is(dtype, queries):
-    shapes = (1, 4, queries, 12), *[(1, 2, n, 12) for n in (queries, queries, 200, 200)]
+@pytest.mark.parametrize(("queries", "depth"), [(1, 32), (40, 12)])
+def test_a_narrow_cache_is_read_as_it_is(dtype, queries, depth):
+    shapes = (1, 4, queries, depth), *[(1, 2, n, depth) for n in (queries, queries, 200, 200)]
     q, k, v, past_k, past_v = (x.astype(dtype) for x in normal(*shapes))
     check_operator([q, k, v, None, past_k, past_v], output_count=3, is_causal=1)
 

@@ -142,7 +142,7 @@ def test_a_state_that_no_longer_fits_fails_the_next_run():
 
 GROWING = "g (float[b, n, 2] p, float[b, m, 2] x) => (float[] q, float[] y) { %s }"
 APPEND = "q = Concat<axis=1>(p, x) "
-NEW = np.arange(12, dtype=np.float32).reshape(3, 2, 2)
+NEW = np.arange(180, dtype=np.float32).reshape(3, 30, 2)
 ONE = "one = Constant<value_float=1.0>() "
 
 
