@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import tiercel
-from gpu import CPU, GPU_ALONE, check_on_gpu, needs_gpu, no_complaints
+from gpu import CPU, GPU_ALONE, check_on_gpu, needs_gpu, needs_mock, no_complaints
+from gpu_models import bytes_crossed
 from microsoft_cases import (
     FEATURES,
     HEADS,
@@ -20,9 +21,12 @@ from microsoft_cases import (
     with_rotary,
 )
 from microsoft_models import (
+    CACHES,
     FourBitWriter,
     Writer,
     decode,
+    decoding_steps,
+    empty_caches,
     encoder_feeds,
     make_decoder,
     make_encoder,
@@ -89,3 +93,27 @@ def test_a_decoder(dtype, atol, writer, capacity):
     with no_complaints():
         results = decode(partial(gpu.run, None), capacity, dtype)
     assert_same(results, decode(partial(cpu.run, None), capacity, dtype), atol=atol)
+
+
+@needs_mock
+@pytest.mark.parametrize("capacity", [0, 12])
+def test_a_linked_cache_stays_on_the_gpu(capacity):
+    model = make_decoder(Writer(np.float32))
+    expected = decode(partial(make_session(model, providers=CPU).run, None), capacity)
+    session = make_session(model, providers=GPU_ALONE)
+    binding = session.io_binding()
+    for name, cache in empty_caches(capacity).items():
+        binding.bind_cpu_input(name, cache)
+        binding.link(f"new_{name}", name)
+    binding.bind_output(model.graph.output[0].name)
+    crossed = []
+    for feeds, (logits, *_) in zip(decoding_steps(), expected, strict=True):
+        for name, value in feeds.items():
+            binding.bind_cpu_input(name, value)
+        before = sum(bytes_crossed())
+        session.run_with_iobinding(binding)
+        assert_same(binding.copy_outputs_to_cpu(), [logits])
+        crossed.append(sum(bytes_crossed()) - before)
+    caches = [binding.get_output(f"new_{name}").numpy() for name in CACHES]
+    assert_same(caches, expected[-1][1:])
+    assert max(crossed[1:]) < caches[0].nbytes
