@@ -38,7 +38,8 @@ set_property(
          ops/batch_norm.cc ops/binary.cc ops/bitwise.cc ops/causal_conv.cc ops/cumulative.cc
          ops/dense_math.cc ops/elementwise.cc ops/fold_axes.cc ops/linear_attention.cc
          ops/matmul.cc ops/matrices.cc ops/ml/features.cc ops/ml/svm_machine.cc
-         ops/quantized/integer_product.cc ops/quantized/quantize.cc ops/recurrent_steps.cc
+         ops/quantized/integer_loops.cc ops/quantized/integer_output.cc
+         ops/quantized/integer_weights.cc ops/quantized/quantize.cc ops/recurrent_steps.cc
          ops/resize.cc ops/rotary_embedding.cc ops/standardize.cc ops/unary.cc tensor/convert.cc
   PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-ftree-vectorize>)
 

@@ -156,8 +156,10 @@ void DiffModel::find_survivors() {
   }
   graph.remove_unused();
   const OptimizationLevel level = session_.options().optimization;
+  const bool tunes_for_host =
+      level >= OptimizationLevel::kAll && session_.options().device.kind == DeviceKind::kCpu;
   if (level >= OptimizationLevel::kBasic) {
-    fold_constants(graph);
+    fold_constants(graph, tunes_for_host ? ByteWeights::kKeep : ByteWeights::kExpand);
     simplify(graph);
   }
   for_each_computed(graph, [&](const GraphValue& value) {
@@ -165,11 +167,15 @@ void DiffModel::find_survivors() {
     const DType dtype = value.type.dtype;
     has_narrow_floats_ = has_narrow_floats_ || (is_any_float(dtype) && bit_width(dtype) <= 16);
   });
+  if (tunes_for_host) {
+    compute_in_integers(graph);
+    fold_constants(graph);
+  }
   if (level >= OptimizationLevel::kAll) {
     rewrite_quantized(graph);
     fuse(graph);
     recognize_norms(graph);
-    if (session_.options().device.kind == DeviceKind::kCpu) {
+    if (tunes_for_host) {
       fuse_host_activations(graph);
     }
   }

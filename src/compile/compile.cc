@@ -35,6 +35,7 @@ void rewrite(Graph& graph, const CompileOptions& options) {
       options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
   if (tunes_for_host) {
     read_weights_as_stored(graph);
+    compute_in_integers(graph);
   }
   tidy();
   if (options.optimization >= OptimizationLevel::kAll) {

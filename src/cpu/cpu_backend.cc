@@ -35,7 +35,8 @@ class CpuBackend final : public Backend {
 
   bool prefers_channels_last(const Graph& graph, const Node& node) const override {
     return kernels_ != nullptr && (has_fast_conv(graph, node) || has_fast_pool(graph, node) ||
-                                   has_fast_channel_norm(graph, node) || is_integer_conv(node));
+                                   has_fast_channel_norm(graph, node) || is_integer_conv(node) ||
+                                   is_byte_pool(graph, node));
   }
 
   std::unique_ptr<Kernel> make_kernel(const Graph& graph, const Node& node,
@@ -44,9 +45,9 @@ class CpuBackend final : public Backend {
       return make_portable_kernel(node);
     }
     const KernelRequest request{*kernels_, graph, node, weights};
-    if (graph.type(node.outputs[0]).dtype != DType::kFloat32) {
-      return first_offered(
-          request, {make_integer_product, make_quantizer, make_tied_lookup, make_attention});
+    if (graph.type(node.outputs[0]).dtype != DType::kFloat32 || is_integer_product(node)) {
+      return first_offered(request, {make_integer_depthwise, make_integer_product, make_quantizer,
+                                     make_byte_kernel, make_tied_lookup, make_attention});
     }
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(

@@ -3,18 +3,18 @@
 
 #include "cpu/kernels.h"
 #include "microkernels/integer.h"
+#include "ops/window.h"
 
 namespace tiercel {
 namespace {
 
-const QuantizedInputs& inputs_of(const Node& node) {
-  return node.op.starts_with("QLinear") ? kQLinearInputs : kIntegerInputs;
-}
-
 class IntegerProductKernel final : public Kernel {
  public:
   IntegerProductKernel(const KernelRequest& request, const IntegerLoops& loops)
-      : inputs_(inputs_of(request.node)), loops_(loops), is_conv_(is_integer_conv(request.node)) {
+      : inputs_(quantized_inputs(request.node)),
+        loops_(loops),
+        is_conv_(is_integer_conv(request.node)),
+        has_channels_last_(request.node.attributes.flag(kChannelsLast)) {
     const Node& node = request.node;
     const Tensor* weights = request.graph.constant(node.inputs[inputs_.weights]);
     const ValueId zero_points = node.input(inputs_.weight_zero);
@@ -32,12 +32,9 @@ class IntegerProductKernel final : public Kernel {
         {node.inputs[inputs_.weights], zero_points},
         fmt::format("integer {} in {} groups for {}", is_conv_ ? "filters" : "matrices",
                     node.attributes.integer("group", 1), request.kernels.name)};
-    const int64_t size = checked_multiply(matrices.count, matrices.packed_size(loops_));
-    packed_ = reinterpret_cast<const int16_t*>(
-        request.weights.get(key, checked_multiply(size, sizeof(int16_t)), [&](std::byte* bytes) {
-          matrices.pack(loops_, ThreadPool::serial(), zero_points != kAbsent ? &zeros : nullptr,
-                        reinterpret_cast<int16_t*>(bytes));
-        }));
+    packed_ = request.weights.get(key, matrices.packed_bytes(loops_), [&](std::byte* bytes) {
+      matrices.pack(loops_, ThreadPool::serial(), zero_points != kAbsent ? &zeros : nullptr, bytes);
+    });
   }
 
   std::string_view name() const override {
@@ -45,7 +42,9 @@ class IntegerProductKernel final : public Kernel {
   }
 
   KernelTraits traits() const override {
-    return {.packed_inputs = packed_ != nullptr ? 1U << inputs_.weights : 0};
+    return {.packed_inputs = packed_ != nullptr ? 1U << inputs_.weights : 0,
+            .pitched_inputs = has_channels_last_ ? 1U : 0,
+            .pitched_output = has_channels_last_};
   }
 
   void run(KernelContext& context) const override {
@@ -56,7 +55,8 @@ class IntegerProductKernel final : public Kernel {
   const QuantizedInputs& inputs_;
   IntegerLoops loops_;
   bool is_conv_;
-  const int16_t* packed_ = nullptr;
+  bool has_channels_last_;
+  const std::byte* packed_ = nullptr;
 };
 
 }  // namespace
@@ -65,15 +65,20 @@ bool is_integer_conv(const Node& node) {
   return node.op == "QLinearConv" || node.op == "ConvInteger";
 }
 
+bool is_integer_product(const Node& node) {
+  return is_integer_conv(node) || node.op == "QLinearMatMul" || node.op == "MatMulInteger";
+}
+
 std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request) {
   const Node& node = request.node;
-  if (!is_integer_conv(node) && node.op != "QLinearMatMul" && node.op != "MatMulInteger") {
+  if (!is_integer_product(node)) {
     return nullptr;
   }
   const std::optional<IntegerMicrokernels> loops = integer_microkernels(request.kernels);
   const auto holds_integers = [&](ValueId id) { return is_integer(request.graph.type(id).dtype); };
-  const bool fits = loops && holds_integers(node.inputs[0]) && holds_integers(node.outputs[0]) &&
-                    holds_integers(node.inputs[inputs_of(node).weights]);
+  const bool fits = loops && holds_integers(node.inputs[0]) &&
+                    !is_minifloat(request.graph.type(node.outputs[0]).dtype) &&
+                    holds_integers(node.inputs[quantized_inputs(node).weights]);
   return fits ? std::make_unique<IntegerProductKernel>(request, loops->products) : nullptr;
 }
 

@@ -56,11 +56,20 @@ std::unique_ptr<Kernel> make_pad(const KernelRequest& request);
 
 /// QLinearConv and ConvInteger, which are fastest with channels last.
 bool is_integer_conv(const Node& node);
-/// For those in either layout, QLinearMatMul and MatMulInteger.
+/// Those in either layout, QLinearMatMul and MatMulInteger.
+bool is_integer_product(const Node& node);
 std::unique_ptr<Kernel> make_integer_product(const KernelRequest& request);
+
+/// For those with channels last in which each channel has a filter of its own.
+std::unique_ptr<Kernel> make_integer_depthwise(const KernelRequest& request);
 
 /// Between float32 and 8-bit integers, with one scale.
 std::unique_ptr<Kernel> make_quantizer(const KernelRequest& request);
+
+/// A MaxPool of 8-bit integers, which has a fast kernel once its channels are last.
+bool is_byte_pool(const Graph& graph, const Node& node);
+/// For that, and for the elementwise operators from bytes to bytes.
+std::unique_ptr<Kernel> make_byte_kernel(const KernelRequest& request);
 
 std::unique_ptr<Kernel> make_dequantized_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);

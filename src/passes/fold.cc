@@ -34,8 +34,12 @@ bool becomes_weights(const Graph& graph, ValueId value, std::initializer_list<st
 /// Weights are quantised to save memory, so they stay that way unless a fast kernel needs them as a
 /// constant. A convolution always does. A MatMul only gains, which is worth a modest matrix of
 /// whole bytes, unless those are in blocks, for which it has kernels.
-bool is_worth_dequantizing(const Graph& graph, const Node& node) {
+bool is_worth_dequantizing(const Graph& graph, const Node& node, ByteWeights weights) {
   const Tensor& quantized = *graph.constant(node.inputs[0]);
+  if (weights == ByteWeights::kKeep && bit_width(quantized.dtype()) == 8 &&
+      becomes_weights(graph, node.outputs[0], {"Conv", "MatMul"})) {
+    return false;
+  }
   const auto size = static_cast<int64_t>(quantized.size());
   return size <= kSmallQuantized ||
          becomes_weights(graph, node.outputs[0], {"Conv", "ConvTranspose"}) ||
@@ -134,13 +138,13 @@ bool fold_sizes(Graph& graph, const Node& node) {
   return true;
 }
 
-void fold_node(Graph& graph, const Node& node, int64_t& allowance) {
+void fold_node(Graph& graph, const Node& node, ByteWeights weights, int64_t& allowance) {
   const bool computable = node.definition->run != nullptr || node.definition->has(kView);
   if (!computable || node.definition->has(kImpure) || node.op == kSizesOp ||
       !has_constant_inputs(graph, node)) {
     return;
   }
-  if (is_dequantize(node.op) && !is_worth_dequantizing(graph, node)) {
+  if (is_dequantize(node.op) && !is_worth_dequantizing(graph, node, weights)) {
     return;
   }
   const std::optional<int64_t> growth = growth_of(graph, node);
@@ -156,14 +160,14 @@ void fold_node(Graph& graph, const Node& node, int64_t& allowance) {
 
 }  // namespace
 
-void fold_constants(Graph& graph) {
+void fold_constants(Graph& graph, ByteWeights weights) {
   int64_t allowance = kGrowthAllowance;
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
     try {
       infer_node(graph, id);  // Its inputs may have become constants, which tell more.
       if (!fold_sizes(graph, node)) {
-        fold_node(graph, node, allowance);
+        fold_node(graph, node, weights, allowance);
       }
     } catch (const Error& error) {
       // In a subgraph the node stays, and fails only if it is ever run.

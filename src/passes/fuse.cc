@@ -276,7 +276,9 @@ void fuse(Graph& graph) {
       Rule{conv + c, fuse_channel_constant},
       Rule{conv + x, fuse_residual},
       Rule{one_of({"MatMul", kBlockMatMulOp}).as("product") + c, fuse_matmul_bias},
-      Rule{one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul", kBlockMatMulOp}).as("host")}),
+      Rule{one_of({}, {one_of({"Conv", "ConvInteger", "ConvTranspose", "MatMul", "MatMulInteger",
+                               kBlockMatMulOp})
+                           .as("host")}),
            fuse_activation},
       Rule{op("ReduceMean", {x, constant("axes")}), mean_as_global_pool},
   };

@@ -79,7 +79,9 @@ void fuse_host_activations(Graph& graph) {
       {x * op("Tanh", {op("Softplus", {x})}), make_mish},
       {x * op("Sigmoid", {x * c}), make_scaled_swish},
       {op("PRelu", {x, c}), make_leaky_relu},
-      {one_of({}, {one_of({"Conv", "ConvTranspose", "MatMul", kBlockMatMulOp}).as("host")}),
+      {one_of({}, {one_of({"Conv", "ConvInteger", "ConvTranspose", "MatMul", "MatMulInteger",
+                           kBlockMatMulOp})
+                       .as("host")}),
        activate_after_product},
   };
   const auto add_gelu = [&](const Pattern& curve, auto rewrite) {

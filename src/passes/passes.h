@@ -9,8 +9,11 @@ namespace tiercel {
 
 using NodePredicate = FunctionRef<bool(const Node&)>;
 
+/// Whether 8-bit weights become floats where a product of floats is faster for it.
+enum class ByteWeights { kExpand, kKeep };
+
 /// Computes nodes whose inputs are constants, and replaces arithmetic on shapes with its result.
-void fold_constants(Graph& graph);
+void fold_constants(Graph& graph, ByteWeights weights = ByteWeights::kExpand);
 
 /// Merges nodes that move data, and drops those that move nothing.
 void simplify(Graph& graph);
@@ -32,8 +35,12 @@ void recognize_norms(Graph& graph);
 /// the side. The nodes must have been placed.
 void merge_side_work(Graph& graph);
 
-/// Makes lookups and matrix products dequantise only what they are reading of their weights, and
-/// gives pools of 8-bit integers a fast kernel. It must come before `fuse`.
+/// Makes the host compute in 8-bit integers what lies between nodes that dequantise and quantise,
+/// and merges into integer products what scales their sums. It must come before `fold_constants`.
+void compute_in_integers(Graph& graph);
+
+/// Makes lookups and matrix products dequantise only what they are reading of their weights. It
+/// must come before `fuse`.
 void rewrite_quantized(Graph& graph);
 
 /// Makes the chosen nodes compute 16-bit floats in float32. Values are narrowed again only where

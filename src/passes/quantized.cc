@@ -11,10 +11,6 @@ namespace {
 
 using namespace pattern;
 
-bool holds_bytes(const Type& type) {
-  return type.dtype == DType::kUint8 || type.dtype == DType::kInt8;
-}
-
 bool has_constant_inputs(const Graph& graph, const Node& node) {
   return std::all_of(node.inputs.begin(), node.inputs.end(),
                      [&](ValueId id) { return graph.constant(id) != nullptr; });
@@ -75,18 +71,6 @@ Replacement dequantize_within_matmul(const Match& match, Builder& builder) {
   return builder.add(kDequantizedMatMulOp, inputs, attributes);
 }
 
-/// Float32 holds every byte, and its pools are fast and keep a convolution's layout.
-Replacement max_pool_in_floats(const Match& match, Builder& builder) {
-  const Type& type = builder.graph().type(match["x"]);
-  if (!holds_bytes(type)) {
-    return std::nullopt;
-  }
-  const ValueId one = builder.scalar(1, DType::kFloat32);
-  const ValueId pooled = builder.add(
-      "MaxPool", {builder.add(kDequantizeTensorOp, {match["x"], one})}, match.root().attributes);
-  return builder.add(kQuantizeTensorOp, {pooled, one, builder.scalar(0, type.dtype)});
-}
-
 }  // namespace
 
 void rewrite_quantized(Graph& graph) {
@@ -98,7 +82,6 @@ void rewrite_quantized(Graph& graph) {
       Rule{op("Gather", {weights}), gather_before_dequantizing, Sharing::kAllowed},
       Rule{op("MatMul", {x, weights}), dequantize_within_matmul<false>, Sharing::kAllowed},
       Rule{op("MatMul", {x, transposed}), dequantize_within_matmul<true>, Sharing::kAllowed},
-      Rule{op("MaxPool", {x}), max_pool_in_floats},
   };
   apply_rules(graph, rules);
 }

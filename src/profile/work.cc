@@ -11,7 +11,7 @@
 #include "ops/generator.h"
 #include "ops/movement.h"
 #include "ops/quantized/block_matmul.h"
-#include "ops/quantized/integer_product.h"
+#include "ops/quantized/integer_inputs.h"
 #include "ops/quantized/quantize.h"
 #include "ops/recurrent.h"
 #include "ops/window.h"

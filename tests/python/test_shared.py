@@ -22,8 +22,8 @@ def test_there_is_something_to_run():
     assert PITFALLS["CASES"]
 
 
-# A model with quantised activations between float convolutions is run only on the AVX2 kernels. In
-# another order of summing, one activation can round the other way, and later layers amplify that.
+# Unoptimised, a QDQ model has float convolutions, which sum in an order of their own. One
+# activation can then round the other way, and later layers amplify that.
 @pytest.mark.parametrize(
     ("name", "optimization"),
     [(name, "all") for name in MODELS] + [(name, "none") for name in MODELS if "qdq" not in name],
@@ -31,7 +31,6 @@ def test_there_is_something_to_run():
 def test_model(name, optimization):
     folder = SHARED / "models" / name
     command = [os.environ["TIERCEL_COMMAND"], "test", folder, "--optimization", optimization]
-    command += ["--isa", "avx2"] if "qdq" in name else []
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=False)
     assert (done.returncode, done.stdout[:4]) == (0, "PASS"), done.stdout + done.stderr
 

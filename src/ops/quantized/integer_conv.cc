@@ -24,6 +24,7 @@ void infer_integer_conv(ShapeContext& context) {
   const Dims input = context.type(0).shape ? context.shape(0) : context.late_dims(weights.size());
   context.output().shape = shape_by_rule_of("Conv", context.attributes, input, weights);
   context.require_shape(kInputs.bias, {weights[0]});
+  context.require_shape(kInputs.real_bias, {weights[0]});
   for (const size_t parameter : {kInputs.weight_scale, kInputs.weight_zero}) {
     if (context.has(parameter) && context.type(parameter).shape &&
         !may_equal(product(context.shape(parameter)), 1)) {
@@ -32,53 +33,84 @@ void infer_integer_conv(ShapeContext& context) {
   }
 }
 
-/// Copies windows into rows of [taps][channels]. Padding is the zero point, and so becomes 0.
+/// Copies the windows of pictures with channels last into rows of [taps][channels].
 class WindowReader {
  public:
-  /// `picture` is the source, with a pixel for each row.
-  WindowReader(const IntegerLoops& loops, const WindowAxes& axes, const ByteRows& picture)
-      : loops_(loops), axes_(axes), picture_(picture) {
+  WindowReader(const WindowAxes& axes, const uint8_t* pictures, int64_t pixel_stride,
+               int64_t channels)
+      : axes_(axes), pictures_(pictures), pixel_stride_(pixel_stride), channels_(channels) {
     for (const WindowAxis& axis : axes) {
       inputs_ *= axis.input;
       outputs_ *= axis.output;
       taps_ *= axis.kernel;
+      strides_ = strides_ || axis.stride > 1;
       pads_ = pads_ || axis.pad_begin > 0 ||
               axis.locate(axis.output - 1, axis.kernel - 1) >= axis.input;
     }
+    const WindowAxis& x = axes.back();
+    if (x.dilation == 1 && pixel_stride == channels) {
+      whole_rows_ = {ceil_div(x.pad_begin, x.stride),
+                     floor_div(x.input + x.pad_begin - x.kernel, x.stride) + 1};
+    }
   }
 
-  /// `pixels` are counted through the whole batch of the output.
-  void read(Range pixels, Range channels, int16_t* target, int64_t stride) const {
-    if (pads_) {
-      std::fill_n(target, pixels.size() * stride, int16_t{0});
-    }
-    ByteRows bytes = picture_;
-    bytes.source_stride *= axes_.back().stride;
-    bytes.target_stride = stride;
-    bytes.length = channels.size();
+  bool pads() const { return pads_; }
+  /// Whether each window is the pixel at its own place.
+  bool is_pointwise() const { return taps_ == 1 && !strides_ && !pads_; }
+
+  /// `pixels` are counted through the whole batch of the output. The padding is left as it is.
+  void read(Range pixels, int64_t group, const ByteTarget& target) const {
+    const WindowAxis& x = axes_.back();
+    const bool are_all_whole = whole_rows_.begin == 0 && whole_rows_.end >= x.output;
     for (int64_t item = pixels.begin / outputs_; item * outputs_ < pixels.end; ++item) {
       const int64_t first = pixels.begin - item * outputs_;
       const Range positions{std::max<int64_t>(first, 0), std::min(first + pixels.size(), outputs_)};
-      for (int64_t tap = 0; tap < taps_; ++tap) {
+      const uint8_t* picture = pictures_ + item * inputs_ * pixel_stride_ + group * channels_;
+      for (int64_t tap = 0; tap < taps_; tap += are_all_whole ? x.kernel : 1) {
+        const bool starts_row = tap % x.kernel == 0;
         for_each_tap_run(axes_, tap, positions, [&](const TapRun& run) {
-          const int64_t pixel = item * inputs_ + run.element;
-          bytes.source = picture_.source + pixel * picture_.source_stride + channels.begin;
-          bytes.target = target + (run.position - first) * stride + tap * channels.size();
-          bytes.rows = run.count;
-          loops_.widen(bytes);
+          uint8_t* start = target.data + (run.position - first) * target.stride + tap * channels_;
+          copy_run(run, starts_row, picture, {start, target.stride, target.flip});
         });
       }
     }
   }
 
  private:
-  const IntegerLoops& loops_;
+  /// A row of a window that lies in one piece is copied whole, with its first tap.
+  void copy_run(const TapRun& run, bool starts_row, const uint8_t* picture,
+                const ByteTarget& target) const {
+    const WindowAxis& x = axes_.back();
+    const int64_t step = x.stride * pixel_stride_;
+    const auto copy = [&](Range part, int64_t length) {
+      if (part.size() > 0) {
+        copy_byte_rows(
+            {picture + run.element * pixel_stride_ + part.begin * step, step, part.size(), length},
+            {target.data + part.begin * target.stride, target.stride, target.flip});
+      }
+    };
+    const int64_t column = run.position % x.output;
+    const int64_t begin = std::clamp<int64_t>(whole_rows_.begin - column, 0, run.count);
+    const int64_t end = std::clamp(whole_rows_.end - column, begin, run.count);
+    copy({0, begin}, channels_);
+    if (starts_row) {
+      copy({begin, end}, x.kernel * channels_);
+    }
+    copy({end, run.count}, channels_);
+  }
+
   const WindowAxes& axes_;
-  ByteRows picture_;
+  const uint8_t* pictures_;
+  int64_t pixel_stride_;
+  /// Of one group.
+  int64_t channels_;
   int64_t inputs_ = 1;
   int64_t outputs_ = 1;
   int64_t taps_ = 1;
+  bool strides_ = false;
   bool pads_ = false;
+  /// The positions along the last axis at which the rows of a window lie in one piece.
+  Range whole_rows_;
 };
 
 /// For a tensor in ONNX's order, the strides of its copy with channels last.
@@ -104,15 +136,13 @@ IntegerMatrices conv_matrices(const Attributes& attributes, const Operand& weigh
   const Sizes& shape = weights.shape;
   const int64_t groups = attributes.integer("group", 1);
   const int64_t taps = element_count(shape.slice(2, shape.size()));
-  const bool depthwise = groups > 1 && shape[0] == groups && shape[1] == 1;
   return {.operand = weights,
-          .count = depthwise ? 1 : groups,
+          .count = groups,
           .segments = taps,
           .depth = shape[1],
           .depth_stride = taps,
-          .columns = depthwise ? groups : shape[0] / groups,
-          .column_stride = shape[1] * taps,
-          .depthwise = depthwise};
+          .columns = shape[0] / groups,
+          .column_stride = shape[1] * taps};
 }
 
 void run_integer_conv(KernelContext& context, const IntegerMethod& method) {
@@ -130,25 +160,27 @@ void run_integer_conv(KernelContext& context, const IntegerMethod& method) {
     copy_strided(context.pool, image.dtype, image.shape, {context.input(0).data, image.strides()},
                  {image.data, strides_with_channels_last(image.shape)});
   }
-  int16_t zero_point = 0;
-  read_lines(optional_input(context, method.inputs.input_zero), {0, 1}, &zero_point);
-  const uint8_t flip = sign_flip(image.dtype);
-  const WindowReader reader(method.loops, axes,
-                            {.source = image.as<uint8_t>(),
-                             .source_stride = in.channels,
-                             .flip = flip,
-                             .offset = static_cast<int16_t>(zero_point + flip)});
+  const int64_t pixel_stride = channels_last ? image.row_stride() : in.channels;
   const IntegerMatrices weights = conv_matrices(context.attributes, filter);
+  const WindowReader reader(axes, image.as<uint8_t>(), pixel_stride, weights.depth);
   const auto place = [&](int64_t group) {
-    return IntegerProducts::Placement{group, 0, group * weights.columns};
+    return IntegerProducts::Placement{
+        group, 0, reader.is_pointwise() ? image.as<uint8_t>() + group * weights.depth : nullptr,
+        group * weights.columns};
   };
-  const auto read_rows = [&](const IntegerBlock& block, int16_t* target, int64_t stride) {
-    const Range of_group{block.product * weights.depth, (block.product + 1) * weights.depth};
-    reader.read(block.rows, weights.depthwise ? block.columns : of_group, target, stride);
+  const auto gather = [&](int64_t group, Range pixels, const ByteTarget& target) {
+    reader.read(pixels, group, target);
   };
   multiply_integers(context, method,
-                    {weights, weights.count, output.size() / out.channels, result, out.channels,
-                     place, read_rows});
+                    {.weights = weights,
+                     .count = weights.count,
+                     .rows = output.size() / out.channels,
+                     .input_stride = pixel_stride,
+                     .output = result,
+                     .output_stride = channels_last ? output.row_stride() : out.channels,
+                     .place = place,
+                     .gather = gather,
+                     .has_padding = reader.pads()});
   if (!channels_last) {
     copy_strided(context.pool, output.dtype, output.shape,
                  {result, strides_with_channels_last(output.shape)},

@@ -88,7 +88,7 @@ void run_float8_matmul(KernelContext& context) {
 template <const QuantizedInputs& kInputs>
 void run_portably(KernelContext& context) {
   if (is_integer(context.input(0).dtype) && is_integer(context.input(kInputs.weights).dtype) &&
-      is_integer(context.output().dtype)) {
+      !is_minifloat(context.output().dtype)) {
     run_integer_matmul(context, {kInputs, portable_integer_loops()});
   } else {
     run_float8_matmul(context);
@@ -144,27 +144,20 @@ void run_integer_matmul(KernelContext& context, const IntegerMethod& method) {
   // With one right-hand matrix, the whole batch is one product.
   const int64_t count = weights.count == 1 ? 1 : element_count(shape.batch);
   const int64_t rows = shape.rows * element_count(shape.batch) / count;
-  const Operand& input = context.input(0);
-  const Operand* zero_points = optional_input(context, method.inputs.input_zero);
-  const uint8_t flip = sign_flip(input.dtype);
   const auto place = [&](int64_t product) {
-    return IntegerProducts::Placement{shape.matrix_of(1, product),
-                                      shape.matrix_of(0, product) * rows,
+    const int64_t first_row = shape.matrix_of(0, product) * rows;
+    return IntegerProducts::Placement{shape.matrix_of(1, product), first_row,
+                                      context.input(0).as<uint8_t>() + first_row * shape.depth,
                                       product * rows * shape.columns};
   };
-  const auto read_rows = [&](const IntegerBlock& block, int16_t* target, int64_t stride) {
-    const int64_t first = place(block.product).first_row + block.rows.begin;
-    const int64_t step = zero_points == nullptr || zero_points->size() == 1 ? block.rows.size() : 1;
-    for (int64_t row = 0; row < block.rows.size(); row += step) {
-      int16_t zero = 0;
-      read_lines(zero_points, {first + row, first + row + 1}, &zero);
-      method.loops.widen({input.as<uint8_t>() + (first + row) * shape.depth, shape.depth,
-                          target + row * stride, stride, step, shape.depth, flip,
-                          static_cast<int16_t>(zero + flip)});
-    }
-  };
   multiply_integers(context, method,
-                    {weights, count, rows, context.output().data, shape.columns, place, read_rows});
+                    {.weights = weights,
+                     .count = count,
+                     .rows = rows,
+                     .input_stride = shape.depth,
+                     .output = context.output().data,
+                     .output_stride = shape.columns,
+                     .place = place});
 }
 
 std::span<const OpDef> integer_matmul_ops() { return kOps; }

@@ -74,6 +74,14 @@ class QuantizationParameters {
   int64_t block_ = 0;
 };
 
+struct DynamicParameters {
+  float scale;
+  float zero_point;
+};
+
+/// Those of a DynamicQuantizeLinear whose input has this range, which it also writes as outputs.
+DynamicParameters write_dynamic_parameters(const KernelContext& context, float low, float high);
+
 /// Writes the real numbers that some consecutive elements of `tensor` stand for.
 void dequantize_elements(const Operand& tensor, const QuantizationParameters<float>& parameters,
                          Range elements, float* target);

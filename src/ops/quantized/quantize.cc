@@ -259,13 +259,8 @@ std::pair<float, float> range_with_zero(const float* values, int64_t count) {
 
 void run_dynamic_quantize(KernelContext& context) {
   const auto [low, high] = range_with_zero(context.input(0).as<float>(), context.input(0).size());
-  // Any scale represents a tensor of zeros, except the 0 that the formula would give.
-  const float scale = low == high ? 1 : (high - low) / 255;
-  const float zero = round_within(-low / scale, 0.0F, 255.0F);
+  const auto [scale, zero] = write_dynamic_parameters(context, low, high);
   quantize(context, QuantizationParameters<float>(&scale, &zero), DType::kFloat32);
-  for (size_t i = 1; i < context.outputs.size(); ++i) {
-    context.commit(i == kScale ? &scale : &zero, i);
-  }
 }
 
 constexpr uint32_t kTraits = kAnyRank | kExactTypes | kPacked;
@@ -283,6 +278,16 @@ constexpr auto kOps = std::to_array<OpDef>({
 DType precision_of(const Attributes& attributes, DType scale) {
   const DType wide = scale == DType::kInt32 ? DType::kFloat64 : DType::kFloat32;
   return dtype_attribute(attributes, "precision", is_float(scale) ? scale : wide);
+}
+
+DynamicParameters write_dynamic_parameters(const KernelContext& context, float low, float high) {
+  // Any scale represents a tensor of zeros, except the 0 that the formula would give.
+  const float scale = low == high ? 1 : (high - low) / 255;
+  const float zero = round_within(-low / scale, 0.0F, 255.0F);
+  for (size_t i = 1; i < context.outputs.size(); ++i) {
+    context.commit(i == kScale ? &scale : &zero, i);
+  }
+  return {scale, zero};
 }
 
 void dequantize_elements(const Operand& tensor, const QuantizationParameters<float>& parameters,
