@@ -196,7 +196,8 @@ class BlockMatMul final : public ProductKernel {
 
 std::unique_ptr<Kernel> make_block_matmul(const KernelRequest& request) {
   const Node& node = request.node;
-  return node.op == kBlockMatMulOp && node.input(kBlockIndices) == kAbsent
+  return node.op == kBlockMatMulOp && node.input(kBlockIndices) == kAbsent &&
+                 request.kernels.panel_width <= kWidestPanel
              ? std::make_unique<BlockMatMul>(request)
              : nullptr;
 }
