@@ -17,11 +17,16 @@ namespace tiercel::HWY_NAMESPACE::few_queries {
 /// The length of a row of the strip's queries or sums.
 HWY_INLINE int64_t padded(int64_t depth) { return (depth + kLanes - 1) / kLanes * kLanes; }
 
+HWY_INLINE void scale_row(const float* source, int64_t count, float factor, float* target) {
+  for (int64_t at = 0; at < count; ++at) {
+    target[at] = source[at] * factor;
+  }
+}
+
 inline void begin(const QueryStrip& strip, const float* const* queries, float scale) {
   for (int64_t row = 0; row < strip.rows; ++row) {
     float* own = strip.queries + row * padded(strip.depth);
-    std::transform(queries[row], queries[row] + strip.depth, own,
-                   [scale](float x) HWY_ATTR { return x * scale; });
+    scale_row(queries[row], strip.depth, scale, own);
     std::fill(own + strip.depth, own + padded(strip.depth), 0.0F);
   }
   std::fill_n(strip.sums, strip.rows * padded(strip.value_depth), 0.0F);
@@ -220,8 +225,7 @@ inline void absorb(const QueryStrip& strip, const BlockStep& values) {
 inline void finish(const QueryStrip& strip, float* const* results) {
   for (int64_t row = 0; row < strip.rows; ++row) {
     const float* sums = strip.sums + row * padded(strip.value_depth);
-    std::transform(sums, sums + strip.value_depth, results[row],
-                   [share = 1 / strip.totals[row]](float sum) HWY_ATTR { return sum * share; });
+    scale_row(sums, strip.value_depth, 1 / strip.totals[row], results[row]);
   }
 }
 
