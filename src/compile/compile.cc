@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "passes/attention.h"
 #include "passes/caches.h"
+#include "passes/integers.h"
 #include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/stored_weights.h"
@@ -43,6 +44,8 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     form_block_products(graph);
     if (options.device == nullptr) {
       untranspose_convs(graph);
+    } else {
+      pool_bytes_in_floats(graph);
     }
     recognize_attention(
         graph, [&](const Node& node) { return options.device == nullptr || is_offered(node); });

@@ -1,5 +1,7 @@
 // Quantises float32 to 8-bit integers and back, with a scale that is given or is taken from the
 // tensor's own range.
+#include <numeric>
+
 #include "cpu/kernels.h"
 #include "microkernels/integer.h"
 #include "ops/quantized/byte_operators.h"

@@ -207,13 +207,13 @@ void widen_panel(const IntegerPanel& panel, int64_t depth, int16_t* target) {
       int16_t* const pairs = target + step * kStepBytes + vector * 2 * kLanes;
       hn::StoreU(hn::OddEven(as_halves(hn::ShiftLeft<16>(as_words(odd))), even), HalfTag(), pairs);
       hn::StoreU(hn::OddEven(odd, as_halves(hn::ShiftRight<16>(as_words(even)))), HalfTag(),
-                 pairs + 2 * kPanelWidth);
+                 pairs + 2 * kPanelColumns);
     }
   }
 }
 
 HWY_FLATTEN void take_off_panel_zeros(const QuadProduct& product, const int32_t* row_sums) {
-  take_off_zero_points(product, row_sums, kPanelWidth);
+  take_off_zero_points(product, row_sums, kPanelColumns);
 }
 
 HWY_FLATTEN void sum_rows(const ByteRows& rows, int32_t* sums) { sum_byte_rows(rows, sums); }
@@ -221,7 +221,7 @@ HWY_FLATTEN void sum_rows(const ByteRows& rows, int32_t* sums) { sum_byte_rows(r
 }  // namespace
 
 void install_integer_products(IntegerLoops& loops) {
-  loops.panel_width = kPanelWidth;
+  loops.panel_width = kPanelColumns;
   loops.take_off_zero_points = take_off_panel_zeros;
   loops.sum_rows = sum_rows;
 #if HWY_TARGET != HWY_SSE4

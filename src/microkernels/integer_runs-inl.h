@@ -152,8 +152,8 @@ HWY_INLINE void take_off_offsets(RunSum (&sums)[kRows][kPanelVectors], const int
                                  int64_t steps) {
   TIERCEL_UNROLL
   for (int vector = 0; vector < kPanelVectors; ++vector, offsets += 2 * kLanes) {
-    const Halves excess =
-        hn::Sub(hn::LoadU(HalfTag(), offsets + steps * kPanelWidth), hn::LoadU(HalfTag(), offsets));
+    const Halves excess = hn::Sub(hn::LoadU(HalfTag(), offsets + steps * kPanelColumns),
+                                  hn::LoadU(HalfTag(), offsets));
     TIERCEL_UNROLL
     for (int row = 0; row < kRows; ++row) {
       sums[row][vector].subtract(excess);
@@ -202,7 +202,7 @@ HWY_NOINLINE void multiply_runs(const QuadProduct& product, const RunPlan& plan,
     TileRows rows(product.rows.data + row * stride + 4 * stretch.first_step, stride);
     const int8_t* weights = product.panel->weights() + stretch.first_step * kStepBytes;
     const int16_t* offsets =
-        kHasOffsets ? plan.offsets + stretch.first_step * kPanelWidth : nullptr;
+        kHasOffsets ? plan.offsets + stretch.first_step * kPanelColumns : nullptr;
     int32_t* const totals = product.sums + row * kIntegerColumns;
     TIERCEL_UNROLL
     for (int i = 0; i < kRows * kPanelVectors; ++i) {
@@ -216,7 +216,7 @@ HWY_NOINLINE void multiply_runs(const QuadProduct& product, const RunPlan& plan,
         __builtin_prefetch(ahead);
       }
       add_run<kRows, kSteps, kHasOffsets>(rows, weights, offsets, totals);
-      offsets += kHasOffsets ? kSteps * kPanelWidth : 0;
+      offsets += kHasOffsets ? kSteps * kPanelColumns : 0;
     }
   }
 }

@@ -21,10 +21,10 @@ using Words = hn::Vec<WordTag>;
 using Halves = hn::Vec<HalfTag>;
 
 inline constexpr int kPanelVectors = 2;
-inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+inline constexpr int64_t kPanelColumns = kPanelVectors * kLanes;
 inline constexpr int64_t kVectorBytes = 4 * kLanes;
 /// The bytes of weights that a step reads.
-inline constexpr int64_t kStepBytes = 4 * kPanelWidth;
+inline constexpr int64_t kStepBytes = 4 * kPanelColumns;
 
 /// Where a tile's sums have their vector `index`, which is counted row by row.
 constexpr int64_t place_in_tile(int index) {

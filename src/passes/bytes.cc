@@ -1,5 +1,6 @@
 // A QuantizeLinear goes back through the nodes before it, until it meets the bytes that they began
 // with. Each result is the one that the floats would have given.
+#include <cmath>
 #include <numeric>
 
 #include "ops/activation.h"

@@ -120,6 +120,17 @@ Replacement fuse_bias(const Match& match, Builder& builder) {
   return give_parameter(match, builder, kIntegerInputs.real_bias);
 }
 
+Replacement max_pool_in_floats(const Match& match, Builder& builder) {
+  const Type& type = builder.graph().type(match["x"]);
+  if (!holds_bytes(type)) {
+    return std::nullopt;
+  }
+  const ValueId one = builder.scalar(1, DType::kFloat32);
+  const ValueId pooled = builder.add(
+      "MaxPool", {builder.add(kDequantizeTensorOp, {match["x"], one})}, match.root().attributes);
+  return builder.add(kQuantizeTensorOp, {pooled, one, builder.scalar(0, type.dtype)});
+}
+
 bool has_quantized_activations(const Graph& graph) {
   for (NodeId id = 0; id < static_cast<NodeId>(graph.node_count()); ++id) {
     const Node& node = graph.node(id);
@@ -136,6 +147,10 @@ bool has_quantized_activations(const Graph& graph) {
 const Node* dequantizer_of(const Graph& graph, ValueId value) {
   const Node* node = graph.producer(value, kDequantizeTensorOp);
   return node != nullptr && converts_bytes(graph, *node) ? node : nullptr;
+}
+
+void pool_bytes_in_floats(Graph& graph) {
+  apply_rules(graph, std::array{Rule{op("MaxPool", {any("x")}), max_pool_in_floats}});
 }
 
 void compute_in_integers(Graph& graph) {
