@@ -20,6 +20,8 @@ void expect_same_results(const std::string& text, double tolerance = 1e-5) {
 }
 
 /// The graph after `pass`, on one line, without the prefix of internal names.
+void fold(Graph& graph) { fold_constants(graph); }
+
 std::string after(void (*pass)(Graph&), const std::string& text) {
   expect_same_results(text);
   Graph graph = import_text(text);
@@ -52,13 +54,13 @@ constexpr const char* kStatistics =
 
 TEST(Fold, ComputesConstants) {
   EXPECT_EQ(
-      after(fold_constants,
+      after(fold,
             "input x float32[3] const k float32[3] a = Exp(k) b = Neg(a) y = Add(x, b) return y"),
       "y = Add(x, b) return y");
 }
 
 TEST(Fold, TurnsArithmeticOnShapesIntoExpressions) {
-  EXPECT_EQ(after(fold_constants, R"(
+  EXPECT_EQ(after(fold, R"(
       input x float32[N,4,H]  const zero int64[] {0}  const axes int64[1] {0}  const two int64[] {2}
       const rest int64[1] {-1}
       s = Shape(x)  n = Gather(s, zero)  m = Mul(n, two)  u = Unsqueeze(m, axes)
