@@ -305,12 +305,21 @@ void Executable::aim_outputs(Frame& frame, std::span<const Value> inputs,
 }
 
 // A run that throws drops its frame, and with it the memory that an absurd input made it take.
-Receipt Executable::run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                        RunContext& context, size_t required) {
+std::optional<Receipt> Executable::run(std::span<const Value> inputs,
+                                       std::span<OutputRequest> outputs, RunContext& context,
+                                       size_t required) {
   std::unique_ptr<Lane> lane = take_lane();
   Frame& frame = lane->frame;
   context.stream = lane->stream.get();
   set_inputs(frame, inputs, outputs, required);
+  const auto size_of = [&](SizeAssumptions::Axis at) {
+    return frame.input(at.input).shape[at.axis];
+  };
+  if (!assumptions_.empty() && !assumptions_.hold(size_of)) {
+    lane->receipt = Receipt::kNone;
+    give_back(std::move(lane));
+    return std::nullopt;
+  }
   try {
     const StreamUse use(context.stream, context, inputs, outputs);
     frame.prepare();

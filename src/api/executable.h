@@ -4,11 +4,13 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "api/linked_state.h"
+#include "passes/assumptions.h"
 #include "runtime/frame.h"
 #include "tiercel/allocator.h"
 
@@ -45,10 +47,12 @@ enum class Receipt : uint64_t { kNone };
 /// Safe to run from many threads at once: each run takes a frame and a stream of its own.
 class Executable {
  public:
-  Executable(Program program, std::vector<std::string> output_names)
+  Executable(Program program, std::vector<std::string> output_names,
+             SizeAssumptions assumptions = {})
       : program_(std::move(program)),
         output_names_(std::move(output_names)),
-        growths_(find_growths(program_)) {}
+        growths_(find_growths(program_)),
+        assumptions_(std::move(assumptions)) {}
   Executable(const Executable&) = delete;
   Executable& operator=(const Executable&) = delete;
   ~Executable() { const std::unique_ptr<Lane> latest(latest_lane_); }
@@ -56,9 +60,10 @@ class Executable {
   const Program& program() const { return program_; }
 
   /// `inputs` have been checked. The first `required` are the program's; of the rest, which
-  /// override initializers, those that hold nothing are skipped.
-  Receipt run(std::span<const Value> inputs, std::span<OutputRequest> outputs, RunContext& context,
-              size_t required = SIZE_MAX);
+  /// override initializers, those that hold nothing are skipped. Gives nothing, and does nothing,
+  /// if their sizes are not as the program assumes.
+  std::optional<Receipt> run(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                             RunContext& context, size_t required = SIZE_MAX);
 
   /// Repeats a run whose tensors are all still alive, with what they hold now. Returns false,
   /// having done nothing, if its frame has served another since.
@@ -91,6 +96,7 @@ class Executable {
   const Program program_;
   const std::vector<std::string> output_names_;
   const std::vector<std::optional<Growth>> growths_;
+  const SizeAssumptions assumptions_;
   std::atomic<uint64_t> receipts_ = 0;
   /// Owns the lane that was given back last, so that runs which do not overlap take no lock.
   std::atomic<Lane*> latest_lane_ = nullptr;

@@ -105,7 +105,7 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
     inputs_vary_ = inputs_vary_ || index >= model.inputs().size() ||
                    (declared.type.shape && declared.type.shape->empty());
   }
-  plain = compile_with({});
+  plain = compile_plain();
 }
 
 void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const {
@@ -123,7 +123,22 @@ void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const 
   std::fputs(line.c_str(), stderr);
 }
 
-std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant) const {
+std::shared_ptr<Executable> Session::State::compile_plain() const {
+  SizeAssumptions assumptions;
+  try {
+    return compile_with({},
+                        options.optimization >= OptimizationLevel::kAll ? &assumptions : nullptr);
+  } catch (const Error&) {
+    // The model may work only for sizes that differ although it names them alike.
+    if (assumptions.empty()) {
+      throw;
+    }
+  }
+  return compile_with({});
+}
+
+std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant,
+                                                         SizeAssumptions* assumptions) const {
   const auto& source = ModelAccess::state(model);
   std::vector<ValueInfo> inputs = model.inputs();
   for (const size_t index : variant.overridden) {
@@ -137,6 +152,9 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
     TensorReader tensors = source.tensor_reader();
     Graph graph = import_model(source.proto, inputs, tensors, options.custom_operators,
                                variant.intermediates);
+    if (assumptions != nullptr) {
+      assume_usual_sizes(graph, *assumptions);
+    }
     const auto release_pages = [&] {
       tensors.release_pages();
       if (source.file) {
@@ -157,14 +175,15 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant)
       names.push_back(output.name);
     }
     names.insert(names.end(), variant.intermediates.begin(), variant.intermediates.end());
-    return std::make_shared<Executable>(std::move(program), std::move(names));
+    return std::make_shared<Executable>(std::move(program), std::move(names),
+                                        assumptions != nullptr ? *assumptions : SizeAssumptions{});
   } catch (const Error& error) {
     source.blame(error);
   }
 }
 
 std::shared_ptr<Executable> Session::State::executable_for(
-    std::span<const Value> inputs, std::span<const std::string> intermediates) {
+    std::span<const Value> inputs, std::span<const std::string> intermediates, bool may_be_plain) {
   const std::span<const Value> overrides = inputs.subspan(model.inputs().size());
   const auto is_given = [](const Value& value) { return value.kind() != ValueKind::kNone; };
   const auto count = std::count_if(overrides.begin(), overrides.end(), is_given);
@@ -177,7 +196,7 @@ std::shared_ptr<Executable> Session::State::executable_for(
     }
     number += given || index < model.inputs().size() ? 1 : 0;
   }
-  if (count == 0 && unranked.empty() && intermediates.empty()) {
+  if (may_be_plain && count == 0 && unranked.empty() && intermediates.empty()) {
     return plain;
   }
   const std::lock_guard lock(variants_mutex_);
@@ -248,7 +267,12 @@ Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputReque
       inputs_vary_ || !intermediates.empty() ? executable_for(inputs, intermediates) : nullptr;
   Executable& executable = chosen ? *chosen : *plain;
   const auto execute = [&] {
-    return executable.run(inputs, outputs, context, model.inputs().size());
+    const size_t required = model.inputs().size();
+    const std::optional<Receipt> receipt = executable.run(inputs, outputs, context, required);
+    if (!receipt) {
+      executable_for(inputs, intermediates, false)->run(inputs, outputs, context, required);
+    }
+    return receipt.value_or(Receipt::kNone);
   };
   if (recorder != nullptr) {
     run_profiled(context, [&] { execute(); });

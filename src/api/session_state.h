@@ -52,7 +52,7 @@ struct Session::State {
   /// Null for the CPU.
   const std::shared_ptr<Backend> gpu;
   ThreadPool pool;
-  /// For runs that need no Variant.
+  /// For runs that need no Variant. It alone assumes that the inputs' sizes are the usual ones.
   std::shared_ptr<Executable> plain;
 
  private:
@@ -67,9 +67,12 @@ struct Session::State {
   };
 
   void log(LogLevel level, FunctionRef<std::string()> text) const;
-  std::shared_ptr<Executable> compile_with(const Variant& variant) const;
+  std::shared_ptr<Executable> compile_with(const Variant& variant,
+                                           SizeAssumptions* assumptions = nullptr) const;
+  std::shared_ptr<Executable> compile_plain() const;
   std::shared_ptr<Executable> executable_for(std::span<const Value> inputs,
-                                             std::span<const std::string> intermediates);
+                                             std::span<const std::string> intermediates,
+                                             bool may_be_plain = true);
   void run_profiled(RunContext& context, FunctionRef<void()> execute);
 
   std::unordered_map<std::string_view, size_t> input_indices_;

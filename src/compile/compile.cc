@@ -5,6 +5,7 @@
 #include "compile/placement.h"
 #include "compile/size_uses.h"
 #include "compile/transfers.h"
+#include "ops/attention.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
 #include "passes/attention.h"
@@ -12,12 +13,31 @@
 #include "passes/integers.h"
 #include "passes/parts.h"
 #include "passes/passes.h"
+#include "passes/products.h"
 #include "passes/stored_weights.h"
 #include "passes/untranspose.h"
+#include "passes/views.h"
 #include "runtime/executor_kernels.h"
 
 namespace tiercel {
 namespace {
+
+/// Leaves of a transformer's layer little but its products, its Attention and its norms. It must
+/// come after the last folding, which would join the weights of all merged products at once.
+void tune_layers_for_host(Graph& graph) {
+  recognize_rotary(graph);
+  if (std::ranges::any_of(graph.schedule(),
+                          [&](NodeId id) { return graph.node(id).op == "Attention"; })) {
+    merge_duplicates(graph);
+    narrow_masks(graph);
+    merge_projections(graph);
+    merge_head_copies(graph);
+    read_heads_in_place(graph, [](const Node&) { return true; });
+    drop_idle_views(graph);
+  }
+  merge_gates(graph);
+  merge_host_residuals(graph);
+}
 
 void rewrite(Graph& graph, const CompileOptions& options) {
   const auto tidy = [&] {
@@ -47,10 +67,20 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     } else {
       pool_bytes_in_floats(graph);
     }
-    recognize_attention(
-        graph, [&](const Node& node) { return options.device == nullptr || is_offered(node); });
+    recognize_attention(graph, [&](const Node& node) {
+      return options.device == nullptr || (is_offered(node) && !node.attributes.has(kFutureScore));
+    });
     fuse(graph);
-    read_heads_in_place(graph, is_offered);
+    if (options.device != nullptr) {
+      read_heads_in_place(graph, is_offered);
+      fold_constants(graph);
+    } else {
+      share_key_heads(graph);
+      straighten_heads(graph);
+      if (clear_moves_round_products(graph)) {
+        fuse(graph);
+      }
+    }
     recognize_norms(graph);
   }
   if (tunes_for_host) {
@@ -71,6 +101,7 @@ void rewrite(Graph& graph, const CompileOptions& options) {
       graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
   tidy();
   if (tunes_for_host) {
+    tune_layers_for_host(graph);
     merge_moves(graph);
     activate_channel_norms(graph);
   }
@@ -94,7 +125,7 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
 /// Turns a graph whose nodes have been placed into steps and values.
 class Emitter {
  public:
-  Emitter(const Graph& graph, const CompileOptions& options, std::shared_ptr<WeightStore> weights)
+  Emitter(Graph& graph, const CompileOptions& options, std::shared_ptr<WeightStore> weights)
       : graph_(graph),
         options_(options),
         weights_(std::move(weights)),
@@ -109,7 +140,7 @@ class Emitter {
     }
     for (const NodeId id : schedule_in_turns(graph_)) {
       try {
-        add_step(graph_.node(id));
+        add_node(graph_.node(id));
       } catch (const Error& error) {
         rethrow_in(graph_.node(id).origin.text, error);
       }
@@ -177,6 +208,24 @@ class Emitter {
     }
   }
 
+  /// The weights of merged products are constants just while their step is made.
+  void add_node(const Node& node) {
+    if (node.attributes.has(kJoinsWeights)) {
+      return;
+    }
+    std::vector<ValueId> joined;
+    for (const ValueId input : node.inputs) {
+      const Node* concat = input != kAbsent ? graph_.producer(input, "Concat") : nullptr;
+      if (concat != nullptr && concat->attributes.has(kJoinsWeights)) {
+        graph_.value(joined.emplace_back(input)).constant = join_weights(graph_, *concat);
+      }
+    }
+    add_step(node);
+    for (const ValueId input : joined) {
+      graph_.value(input).constant = {};
+    }
+  }
+
   void add_step(const Node& node) {
     Step step{node.definition, node.origin, node.attributes};
     step.place = node.subgraphs.empty() ? node.place : Place::kHost;
@@ -205,7 +254,7 @@ class Emitter {
     program_.steps.push_back(std::move(step));
   }
 
-  const Graph& graph_;
+  Graph& graph_;
   const CompileOptions& options_;
   std::shared_ptr<WeightStore> weights_;
   std::vector<ValueId> ids_;

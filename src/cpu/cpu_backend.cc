@@ -52,7 +52,7 @@ class CpuBackend final : public Backend {
     if (!node.attributes.flag(kChannelsLast)) {
       return first_offered(
           request, {make_matmul, make_recurrent, make_attention, make_elementwise, make_layer_norm,
-                    make_softmax, make_column_conv, make_column_transposed_conv,
+                    make_gate, make_softmax, make_column_conv, make_column_transposed_conv,
                     make_dequantized_matmul, make_block_matmul, make_tied_lookup, make_quantizer,
                     make_copy, make_shuffle, make_fixed_indexing, make_resize, make_pad});
     }

@@ -80,6 +80,7 @@ std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
 std::unique_ptr<Kernel> make_attention(const KernelRequest& request);
 std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request);
 std::unique_ptr<Kernel> make_layer_norm(const KernelRequest& request);
+std::unique_ptr<Kernel> make_gate(const KernelRequest& request);
 std::unique_ptr<Kernel> make_softmax(const KernelRequest& request);
 
 }  // namespace tiercel

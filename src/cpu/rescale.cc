@@ -12,6 +12,8 @@ namespace {
 constexpr int64_t kShortRow = 16;
 // Columns that a task takes at a time: a few whole cache lines.
 constexpr int64_t kColumns = 4 * kFloatsPerLine;
+// A sum of this many floats is still in the level 1 cache when it is normalized.
+constexpr int64_t kNormFloats = 3072;
 
 AroundAxis around_own_axis(const KernelContext& context) {
   const Sizes& shape = context.output().shape;
@@ -93,19 +95,34 @@ class LayerNormKernel final : public Kernel {
 
   void run(KernelContext& context) const override {
     const int64_t length = context.input(kNormScale).size();
+    const int64_t at_once = std::max<int64_t>(kNormFloats / length, 1);
     context.pool.run_ranges(context.output().size() / length, 2 * length, [&](Range rows, int) {
-      kernels_.layer_norm({.input = context.input(kNormInput).as<float>() + rows.begin * length,
-                           .output = context.output().as<float>() + rows.begin * length,
-                           .rows = rows.size(),
-                           .length = length,
-                           .scale = context.read<float>(kNormScale),
-                           .bias = context.read<float>(kNormBias),
-                           .epsilon = epsilon_,
-                           .subtracts_mean = subtracts_mean_});
+      for (int64_t row = rows.begin; row < rows.end; row += at_once) {
+        run_rows(context, {row, std::min(row + at_once, rows.end)}, length);
+      }
     });
   }
 
  private:
+  void run_rows(const KernelContext& context, Range rows, int64_t length) const {
+    const float* input = context.input(kNormInput).as<float>() + rows.begin * length;
+    float* output = context.output().as<float>() + rows.begin * length;
+    if (context.has(kNormAddend)) {
+      const float* addend = context.input(kNormAddend).as<float>() + rows.begin * length;
+      kernels_.binary(BinaryKind::kAdd,
+                      {{input, 0, false}, {addend, 0, false}, output, 0, 1, rows.size() * length});
+      input = output;
+    }
+    kernels_.layer_norm({.input = input,
+                         .output = output,
+                         .rows = rows.size(),
+                         .length = length,
+                         .scale = context.read<float>(kNormScale),
+                         .bias = context.read<float>(kNormBias),
+                         .epsilon = epsilon_,
+                         .subtracts_mean = subtracts_mean_});
+  }
+
   const Microkernels& kernels_;
   float epsilon_;
   bool subtracts_mean_;
@@ -127,11 +144,13 @@ std::unique_ptr<Kernel> make_softmax(const KernelRequest& request) {
 std::unique_ptr<Kernel> make_layer_norm(const KernelRequest& request) {
   const Node& node = request.node;
   if ((node.op != "LayerNormalization" && node.op != "RMSNormalization") ||
-      node.outputs.size() != 1 || node.input(kNormAddend) != kAbsent) {
+      node.outputs.size() != 1) {
     return nullptr;
   }
   const Type& input = request.graph.type(node.inputs[kNormInput]);
-  if (input.dtype != DType::kFloat32 || !input.shape) {
+  const ValueId addend = node.input(kNormAddend);
+  if (input.dtype != DType::kFloat32 || !input.shape ||
+      (addend != kAbsent && !request.graph.type(addend).is_same_tensor_type(input))) {
     return nullptr;
   }
   const size_t rank = input.shape->size();

@@ -118,7 +118,24 @@ Dim operator+(Dim a, Dim b) {
   return combine(Kind::kSum, left.base, right.base, checked_add(left.number, right.number), 0);
 }
 
-Dim operator-(Dim a, Dim b) { return a == b ? Dim(0) : a + b * -1; }
+Dim operator-(Dim a, Dim b) {
+  if (a == b) {
+    return 0;
+  }
+  const Split left = split(a, Kind::kSum, 0);
+  const Split right = split(b, Kind::kSum, 0);
+  const auto with_numbers = [&](Dim rest) { return rest + left.number + Dim(right.number) * -1; };
+  if (left.base == right.base) {
+    return with_numbers(0);
+  }
+  // The length of a cache is often found again as all positions less the new ones.
+  const Expression* sum = left.base.expression();
+  if (sum != nullptr && sum->kind == Kind::kSum &&
+      (sum->left == right.base || sum->right == right.base)) {
+    return with_numbers(sum->left == right.base ? sum->right : sum->left);
+  }
+  return with_numbers(left.base + right.base * -1);
+}
 
 Dim operator*(Dim a, Dim b) {
   if (a.is_number() && b.is_number()) {
@@ -174,6 +191,11 @@ Dim broadcast(Dim a, Dim b) {
   put_in_order(a, b);
   if (b.is_number()) {
     return b;
+  }
+  // So many rows of a table as there are positions, unless the table is too short.
+  const Split bounded = split(b, Kind::kMin, 0);
+  if (bounded.base == a && bounded.number > 0) {
+    return a;
   }
   return includes(b, a) ? b : make(Kind::kBroadcast, a, b);
 }

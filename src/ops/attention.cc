@@ -61,14 +61,15 @@ Dims result_shape(const ShapeContext& context, const Dims& scores, Dim depth) {
 void infer_formula(ShapeContext& context, const Dims& q, const Dims& k, const Dims& v) {
   require(may_equal(q[3], k[3]), "expected keys with the head size of the queries {}, found {}", q,
           k);
-  Dims scores = broadcast_shapes({q[0], q[1], q[2], 1}, {k[0], k[1], 1, k[2]});
+  const int64_t repeats = context.attributes.integer(kKeyRepeats, 1);
+  Dims scores = broadcast_shapes({q[0], q[1], q[2], 1}, {k[0], k[1] * repeats, 1, k[2]});
   if (context.has(kAttentionMask)) {
     scores = broadcast_shapes(scores, context.shape(kAttentionMask));
   }
   require(may_equal(scores[3], k[2]) && may_equal(k[2], v[2]),
           "expected keys and values for the scores {}, found {} and {}", scores, k, v);
   context.output().shape =
-      result_shape(context, broadcast_shapes(scores, {v[0], v[1], 1, 1}), v[3]);
+      result_shape(context, broadcast_shapes(scores, {v[0], v[1] * repeats, 1, 1}), v[3]);
 }
 
 /// The length of a present that has a kAttentionTotalLength.
@@ -161,7 +162,9 @@ HeadLayout attention_layout(const KernelContext& context, AttentionInput input,
   const int64_t depth =
       own_layout(context.attributes, kAttentionValues, context.input(kAttentionValues).shape).depth;
   stretch(layout.batch, layout.batch_stride, result[0]);
-  stretch(layout.heads, layout.head_stride, result.size() == 4 ? result[1] : result[2] / depth);
+  if (input == kAttentionQueries || !context.attributes.has(kKeyRepeats)) {
+    stretch(layout.heads, layout.head_stride, result.size() == 4 ? result[1] : result[2] / depth);
+  }
   if (input == kAttentionQueries) {
     stretch(layout.positions, layout.position_stride, result[result.size() - 2]);
   }

@@ -89,6 +89,9 @@ inline constexpr std::string_view kJoinsHeads = "tiercel.joins_heads";
 inline constexpr std::array<std::string_view, 3> kAttentionColumns{
     "tiercel.query_columns", "tiercel.key_columns", "tiercel.value_columns"};
 
+/// In a formula, how many neighbouring heads each head of the keys and the values stands for.
+inline constexpr std::string_view kKeyRepeats = "tiercel.key_repeats";
+
 inline AttentionForm form_of(const Attributes& attributes) {
   return static_cast<AttentionForm>(attributes.integer(kAttentionForm, 0));
 }

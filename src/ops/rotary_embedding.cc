@@ -51,23 +51,33 @@ const int64_t* find_table_rows(KernelContext& context, const HeadLayout& layout)
   return rows;
 }
 
-/// A pair is two neighbours if `kInterleaved`, and otherwise an element of each half.
-template <bool kInterleaved>
+/// A pair is two neighbours if `kInterleaved`, and otherwise an element of each half. The tables
+/// have an angle for each pair, or with `kEachElement` for each element.
+template <bool kInterleaved, bool kEachElement>
 void rotate(const float* __restrict input, const float* __restrict cosines,
             const float* __restrict sines, int64_t pairs, float* __restrict output) {
   for (int64_t pair = 0; pair < pairs; ++pair) {
     const int64_t first = kInterleaved ? 2 * pair : pair;
     const int64_t second = kInterleaved ? first + 1 : first + pairs;
-    output[first] = cosines[pair] * input[first] - sines[pair] * input[second];
-    output[second] = sines[pair] * input[first] + cosines[pair] * input[second];
+    const int64_t first_angle = kEachElement ? first : pair;
+    const int64_t second_angle = kEachElement ? second : pair;
+    output[first] = cosines[first_angle] * input[first] - sines[first_angle] * input[second];
+    output[second] = sines[second_angle] * input[first] + cosines[second_angle] * input[second];
   }
+}
+
+auto choose_rotation(const Attributes& attributes, bool has_angle_for_each_element) {
+  if (attributes.flag("interleaved")) {
+    return has_angle_for_each_element ? rotate<true, true> : rotate<true, false>;
+  }
+  return has_angle_for_each_element ? rotate<false, true> : rotate<false, false>;
 }
 
 void run_rotary(KernelContext& context) {
   const HeadLayout layout(context.input(kRotaryHeads).shape,
                           context.attributes.integer("num_heads", 0));
   const int64_t pairs = context.input(kRotaryCosines).shape.back();
-  const auto turn = context.attributes.flag("interleaved") ? rotate<true> : rotate<false>;
+  const auto turn = choose_rotation(context.attributes, false);
   const int64_t* table_rows = find_table_rows(context, layout);
   const auto* input = context.read<float>(kRotaryHeads);
   const auto* cosines = context.read<float>(kRotaryCosines);
@@ -87,7 +97,103 @@ void run_rotary(KernelContext& context) {
   context.commit(output);
 }
 
-constexpr std::array kOps{OpDef{"RotaryEmbedding", {3, 4}, infer_rotary, run_rotary}};
+/// One output of a kSplitHeadsOp.
+struct Part {
+  int64_t first_column = 0;
+  int64_t heads = 0;
+  bool is_turned = true;
+
+  static Part of(const Attributes& attributes, size_t output) {
+    const std::span<const int64_t> parts = attributes.integers("parts");
+    return parts.empty()
+               ? Part{}
+               : Part{parts[3 * output], parts[3 * output + 1], parts[3 * output + 2] != 0};
+  }
+};
+
+void infer_split_heads(ShapeContext& context) {
+  const Dims& x = context.shape(kRotaryHeads);
+  for (size_t output = 0; output < context.output_count(); ++output) {
+    const Part part = Part::of(context.attributes, output);
+    Dims shape =
+        x.size() == 4 ? x : Dims{x[0], part.heads, x[1], context.attributes.get<int64_t>("depth")};
+    context.output(output).shape = shape;
+    for (size_t table = kRotaryCosines; part.is_turned && table <= kRotarySines; ++table) {
+      shape.back() = context.shape(table).back();
+      require(may_broadcast_to(context.shape(table), shape),
+              "the shapes {} and {} do not broadcast", *context.output(output).shape,
+              context.shape(table));
+    }
+  }
+}
+
+/// Where the rows of one output of a kSplitHeadsOp come from.
+class HeadSource {
+ public:
+  HeadSource(const KernelContext& context, size_t output)
+      : context_(context), result_(context.output(output)) {
+    const Part part = Part::of(context.attributes, output);
+    const Operand& x = context.input(kRotaryHeads);
+    strides_ = x.strides();
+    if (x.shape.size() == 3) {
+      strides_ = {strides_[0], result_.shape[3], strides_[1]};
+    }
+    heads_ = x.as<float>() + part.first_column;
+    if (part.is_turned) {
+      turned_ = context.attributes.get<int64_t>("turned");
+      turn_ = choose_rotation(context.attributes,
+                              context.input(kRotaryCosines).shape.back() == turned_);
+      cosine_strides_ = context.input(kRotaryCosines).broadcast_strides(4);
+      sine_strides_ = context.input(kRotarySines).broadcast_strides(4);
+    }
+  }
+
+  void copy_token(int64_t item, int64_t position) const {
+    const Sizes& shape = result_.shape;
+    for (int64_t head = 0; head < shape[1]; ++head) {
+      const auto offset = [&](const Sizes& strides) {
+        return item * strides[0] + head * strides[1] + position * strides[2];
+      };
+      const float* input = heads_ + offset(strides_);
+      float* output =
+          result_.as<float>() + ((item * shape[1] + head) * shape[2] + position) * shape[3];
+      if (turn_ != nullptr) {
+        turn_(input, context_.input(kRotaryCosines).as<float>() + offset(cosine_strides_),
+              context_.input(kRotarySines).as<float>() + offset(sine_strides_), turned_ / 2,
+              output);
+      }
+      std::copy(input + turned_, input + shape[3], output + turned_);
+    }
+  }
+
+ private:
+  const KernelContext& context_;
+  const Operand& result_;
+  const float* heads_;
+  Sizes strides_;
+  int64_t turned_ = 0;
+  decltype(&rotate<true, true>) turn_ = nullptr;
+  Sizes cosine_strides_;
+  Sizes sine_strides_;
+};
+
+void run_split_heads(KernelContext& context) {
+  const int64_t positions = context.output().shape[2];
+  const int64_t tokens = context.output().shape[0] * positions;
+  context.pool.run_ranges(tokens, context.input(0).size() / tokens, [&](Range range, int) {
+    for (size_t output = 0; output < context.outputs.size(); ++output) {
+      const HeadSource source(context, output);
+      for (int64_t token = range.begin; token < range.end; ++token) {
+        source.copy_token(token / positions, token % positions);
+      }
+    }
+  });
+}
+
+constexpr auto kOps = std::to_array<OpDef>({
+    {"RotaryEmbedding", {3, 4}, infer_rotary, run_rotary},
+    {kSplitHeadsOp, {1, 3, 3}, infer_split_heads, run_split_heads},
+});
 
 }  // namespace
 

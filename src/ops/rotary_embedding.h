@@ -1,4 +1,4 @@
-// What the kernels of RotaryEmbedding share.
+// What the kernels of RotaryEmbedding share, and the form of it that rewrites make for the host.
 #pragma once
 
 #include <string>
@@ -8,6 +8,16 @@
 namespace tiercel {
 
 enum RotaryInput : size_t { kRotaryHeads, kRotaryCosines, kRotarySines, kRotaryPositions };
+
+/// Copies heads of float32 to [batch, heads, positions, depth], and turns the first "turned"
+/// elements of each in pairs, which may be "interleaved". The cosines and the sines broadcast to
+/// the result but for their last axis, which has one angle for each pair or for each turned
+/// element.
+///
+/// An input of four axes has the result's shape. One of [batch, positions, columns] has heads of
+/// "depth" elements, and "parts" has three numbers for each output: its first column, its number of
+/// heads, and whether it is turned.
+inline constexpr std::string_view kSplitHeadsOp = "tiercel.SplitHeads";
 
 /// How an item and a position count the entries of the positions input, or without that the rows of
 /// the tables.

@@ -2,20 +2,18 @@
 // same.
 #include <cmath>
 
-#include "ops/activation.h"
 #include "ops/attention.h"
 #include "ops/builder.h"
-#include "ops/generator.h"
 #include "ops/matmul.h"
 #include "passes/attention.h"
+#include "passes/products.h"
 #include "passes/trail.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
 
 constexpr size_t kFactors = 3;
-
-Sizes heads_to_front() { return {0, 2, 1, 3}; }
 
 /// Whether `whole` is known to be `part`, perhaps broadcast with other sizes.
 bool is_broadcast_of(Dim whole, Dim part) {
@@ -26,24 +24,6 @@ bool is_broadcast_of(Dim whole, Dim part) {
   const bool copies_zero =
       expression.kind == Expression::Kind::kUnlessZero && expression.right == whole;
   return broadcast(whole, copies_zero ? expression.left : part) == whole;
-}
-
-/// `shape` must be early, and known not to be negative.
-ValueId reshape_to(Builder& builder, ValueId value, const Dims& shape) {
-  if (builder.graph().type(value).shape == shape) {
-    return value;
-  }
-  const Attributes sizes{{"dtype", static_cast<int64_t>(DType::kInt64)},
-                         {"shape", Integers{std::ssize(shape)}},
-                         {"contents", std::vector<Dim>(shape.begin(), shape.end())}};
-  return builder.add("Reshape", {value, builder.add(kSizesOp, {}, sizes)}, {{"allowzero", 1}});
-}
-
-/// The only reader of a value, if it has the operator `op`.
-const Node* sole_reader(const Graph& graph, ValueId id, std::string_view op) {
-  const GraphValue& value = graph.value(id);
-  const bool is_sole = value.output_count == 0 && value.users.size() == 1;
-  return is_sole && graph.node(value.users[0]).op == op ? &graph.node(value.users[0]) : nullptr;
 }
 
 /// The Transpose that moves the heads of a result back, perhaps after a Cast. Null if there is
@@ -172,8 +152,7 @@ std::vector<Source> find_sources(const Graph& graph, const Node& node) {
   std::vector<Source> sources;
   for (size_t input = 0; input < kFactors; ++input) {
     const Type& type = graph.type(node.inputs[input]);
-    if (!type.has_rank(3) || !type.is_early() || !type.shape->back().is_number() ||
-        !std::ranges::all_of(*type.shape, &Dim::is_non_negative)) {
+    if (!type.has_rank(3) || !has_plain_shape(type) || !type.shape->back().is_number()) {
       continue;
     }
     Trail trail(graph, node.inputs[input]);
@@ -188,9 +167,9 @@ std::vector<Source> find_sources(const Graph& graph, const Node& node) {
   return sources;
 }
 
-/// Makes the node read an input as the columns of `matrix` from `first` on. Gives their end.
-int64_t read_columns(Builder& builder, Node& node, const Source& source, ValueId matrix,
-                     int64_t first) {
+/// Makes the node read an input as the columns of `matrix` from `first` on.
+void read_columns(Builder& builder, Node& node, const Source& source, ValueId matrix,
+                  int64_t first) {
   const Graph& graph = builder.graph();
   const Dims& shape = *graph.type(node.inputs[source.input]).shape;
   const int64_t width = shape[2].number();
@@ -202,94 +181,26 @@ int64_t read_columns(Builder& builder, Node& node, const Source& source, ValueId
   node.inputs[source.input] =
       reshape_to(builder, matrix, {shape[0], shape[1], graph.type(matrix).shape->back()});
   node.attributes.set(kAttentionColumns[source.input], Integers{first, width});
-  return first + width;
 }
 
-/// Where the model has one product already, and splits its columns.
+/// Where the columns of one product are split.
 void read_before_split(Graph& graph, Node& node, const Source& source) {
-  const Node* split = source.trail.producer("Split");
-  if (split == nullptr) {
-    return;
-  }
-  const Dims& whole = *graph.type(split->inputs[0]).shape;
-  if (!whole.back().is_number() ||
-      normalize_axis(split->attributes.integer("axis", 0), whole.size()) + 1 != whole.size()) {
-    return;
-  }
-  Dim first = 0;
-  for (size_t part = 0; split->outputs[part] != source.trail.value(); ++part) {
-    first = first + graph.type(split->outputs[part]).shape->back();
-  }
-  if (first.is_number()) {
-    Builder builder(graph, split->origin);
-    read_columns(builder, node, source, split->inputs[0], first.number());
+  const std::optional<Columns> part = find_columns(graph, source.trail.value());
+  if (part && part->step == 1) {
+    Builder builder(graph, graph.node(graph.value(source.trail.value()).producer).origin);
+    read_columns(builder, node, source, part->whole, part->first);
   }
 }
 
-/// Null unless the source is a product with constant weights that only the node reads.
-const Node* find_projection(const Graph& graph, const Source& source) {
-  const Node* product = source.trail.producer("MatMul");
-  if (product == nullptr || !source.trail.is_exclusive() ||
-      product->inputs.size() > kMatMulBias + 1 || product->attributes.has(kFusedActivation)) {
-    return nullptr;
-  }
-  const ValueId bias = product->input(kMatMulBias);
-  const bool has_weights = graph.constant(product->inputs[1]) != nullptr &&
-                           graph.type(product->inputs[1]).has_rank(2) &&
-                           (bias == kAbsent || graph.constant(bias) != nullptr);
-  return has_weights ? product : nullptr;
-}
-
-/// One product with the columns of all. Folding joins the constants.
-ValueId add_wide_product(Builder& builder, const std::vector<Source>& sources) {
-  std::vector<ValueId> weights;
-  std::vector<ValueId> biases;
-  bool has_bias = false;
-  for (const Source& source : sources) {
-    const Node& product = *source.trail.producer("MatMul");
-    const int64_t width = source.trail.type().shape->back().number();
-    weights.push_back(product.inputs[1]);
-    biases.push_back(product.input(kMatMulBias));
-    has_bias = has_bias || biases.back() != kAbsent;
-    if (biases.back() == kAbsent) {
-      biases.back() = builder.graph().add_constant(
-          make_tensor(std::vector<double>(width), {width}, DType::kFloat32));
+/// Merges the products that only the node reads.
+void merge_own_projections(Graph& graph, const Node& node) {
+  std::vector<ValueId> products;
+  for (const Source& source : find_sources(graph, node)) {
+    if (source.trail.is_exclusive() && source.trail.producer("MatMul") != nullptr) {
+      products.push_back(source.trail.value());
     }
   }
-  Node product = *sources.front().trail.producer("MatMul");
-  const int64_t axis = product.attributes.flag(kTransposeB) ? 0 : 1;
-  product.inputs[1] = builder.add("Concat", weights, {{"axis", axis}});
-  if (has_bias) {
-    product.set_input(kMatMulBias, builder.add("Concat", biases, {{"axis", 0}}));
-  }
-  return builder.add_node(std::move(product), 1).front();
-}
-
-void merge_projections(Graph& graph, Node& node, std::vector<Source> sources) {
-  std::erase_if(sources,
-                [&](const Source& source) { return find_projection(graph, source) == nullptr; });
-  const auto key_of = [](const Source& source) {
-    const Node& product = *source.trail.producer("MatMul");
-    return std::tuple(product.inputs[0], product.attributes.flag(kTransposeB));
-  };
-  // Of three, at most one group has two members or more.
-  const std::vector<Source> all = sources;
-  std::erase_if(sources, [&](const Source& source) {
-    return std::ranges::count(all, key_of(source), key_of) < 2;
-  });
-  if (sources.empty()) {
-    return;
-  }
-  Origin origin{sources.front().trail.producer("MatMul")->origin.text};
-  for (const Source& source : sources) {
-    origin.merge(source.trail.producer("MatMul")->origin);
-  }
-  Builder builder(graph, origin);
-  const ValueId wide = add_wide_product(builder, sources);
-  int64_t first = 0;
-  for (const Source& source : sources) {
-    first = read_columns(builder, node, source, wide, first);
-  }
+  merge_products(graph, products);
 }
 
 /// Gives the node that replaces `id`.
@@ -335,12 +246,11 @@ void read_from_wide_matrices(Graph& graph, const Node& old) {
   if (old.op != "Attention") {
     return;  // In a subgraph, a node whose sizes do not fit has become one that fails.
   }
+  merge_own_projections(graph, old);
   Node node = old;
-  const std::vector<Source> sources = find_sources(graph, old);
-  for (const Source& source : sources) {
+  for (const Source& source : find_sources(graph, old)) {
     read_before_split(graph, node, source);
   }
-  merge_projections(graph, node, sources);
   if (node.inputs == old.inputs) {
     return;
   }
@@ -352,16 +262,12 @@ void read_from_wide_matrices(Graph& graph, const Node& old) {
 }  // namespace
 
 void read_heads_in_place(Graph& graph, NodePredicate is_chosen) {
-  const size_t old_nodes = graph.node_count();
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
     if (node.op == "Attention" && node.outputs.size() == 1 && graph.type(node.outputs[0]).shape &&
         node.input(kAttentionPastKeys) == kAbsent && is_chosen(node)) {
       read_from_wide_matrices(graph, graph.node(drop_transposes(graph, id)));
     }
-  }
-  if (graph.node_count() > old_nodes) {
-    fold_constants(graph);
   }
 }
 

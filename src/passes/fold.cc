@@ -160,6 +160,12 @@ void fold_node(Graph& graph, const Node& node, ByteWeights weights, int64_t& all
 
 }  // namespace
 
+ValueId folded(Graph& graph, ValueId value) {
+  const Node& node = graph.node(graph.value(value).producer);
+  return has_constant_inputs(graph, node) ? graph.add_constant(evaluate(graph, node).front())
+                                          : value;
+}
+
 void fold_constants(Graph& graph, ByteWeights weights) {
   int64_t allowance = kGrowthAllowance;
   for (const NodeId id : graph.schedule()) {

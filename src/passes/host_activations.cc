@@ -84,18 +84,22 @@ void fuse_host_activations(Graph& graph) {
                        .as("host")}),
        activate_after_product},
   };
-  const auto add_gelu = [&](const Pattern& curve, auto rewrite) {
-    const Pattern gate = curve + scalar(1);
+  const auto add_gelu = [&](const Pattern& gate, auto rewrite) {
     for (const Pattern& formula :
          {x * gate * half, x * half * gate, x * (gate * half), x * gate / scalar(2)}) {
       rules.push_back({formula, rewrite});
     }
   };
-  add_gelu(op("Erf", {(x / c).as("scaled")}), make_gelu);
-  add_gelu(op("Erf", {(x * c).as("scaled")}), make_gelu);
-  for (const Pattern& cube : {op("Pow", {x, scalar(3)}), x * x * x}) {
-    add_gelu(op("Tanh", {(x + cube * constant("k")) * c}), make_tanh_gelu);
+  const Pattern one = scalar(1);
+  add_gelu(op("Erf", {(x / c).as("scaled")}) + one, make_gelu);
+  add_gelu(op("Erf", {(x * c).as("scaled")}) + one, make_gelu);
+  // TensorFlow's erfc(-x * c).
+  add_gelu(op("Sub", {one, op("Erf", {(op("Neg", {x}) * c).as("scaled")})}), make_gelu);
+  const Pattern k = constant("k");
+  for (const Pattern& cube : {op("Pow", {x, scalar(3)}) * k, x * x * x * k, x * k * x * x}) {
+    add_gelu(op("Tanh", {(x + cube) * c}) + one, make_tanh_gelu);
   }
+  add_gelu(op("Tanh", {x * c * (x * k * x + one)}) + one, make_tanh_gelu);
   apply_rules(graph, rules);
 }
 

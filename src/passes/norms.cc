@@ -94,16 +94,40 @@ Replacement make_layer_norm(const Match& match, Builder& builder) {
   return builder.add("LayerNormalization", {match["x"], norm.inputs[kNormScale]}, norm.attributes);
 }
 
-/// Whether the constant "c" has one element for each column of the norm.
-bool is_row_constant(const Match& match) {
-  const Type& type = match.graph->type(match["norm"]);
-  const Dims& own = *match.graph->type(match["c"]).shape;
+/// Whether a constant of the shape `own` has one element for each column of a norm from `axis` on.
+bool is_row_constant(const Dims& own, const Type& type, int64_t axis) {
   if (!type.shape || !is_narrow_float(type.dtype) || own.size() > type.shape->size()) {
     return false;
   }
-  const Dims row = row_of(*type.shape, match.node("norm").attributes.integer("axis", -1));
+  const Dims row = row_of(*type.shape, axis);
   return own.size() >= row.size() && all_numbers(row) && product(own) == product(row) &&
          std::equal(row.begin(), row.end(), own.end() - row.size());
+}
+
+/// TensorFlow writes x * factor + (bias - mean * factor), with the scale in the factor.
+Replacement make_layer_norm_from_moments(const Match& match, Builder& builder) {
+  const Graph& graph = builder.graph();
+  const std::optional<double> epsilon = scalar_constant(graph, match["epsilon"]);
+  const std::optional<int64_t> axis = first_of_last_axes(graph, match.node("mean"));
+  const auto fits = [&](std::string_view label) {
+    return is_row_constant(*graph.type(match[label]).shape, graph.type(match["x"]), *axis);
+  };
+  if (!epsilon || !axis || first_of_last_axes(graph, match.node("variance")) != axis ||
+      !fits("scale") || !fits("bias")) {
+    return std::nullopt;
+  }
+  return builder.add("LayerNormalization", {match["x"], match["scale"], match["bias"]},
+                     {{"axis", *axis}, {"epsilon", static_cast<float>(*epsilon)}});
+}
+
+Pattern layer_norm_from_moments() {
+  const Pattern x = any("x");
+  const Pattern deviation = op("Sub", {x, any("mean")});
+  const Pattern variance = op("ReduceMean", {deviation * deviation, constant("variance axes")});
+  const Pattern root = op("Sqrt", {variance.as("variance") + constant("epsilon")});
+  const Pattern factor = (op("Reciprocal", {root}) * constant("scale")).as("factor");
+  const Pattern mean = op("ReduceMean", {x, constant("axes")}).as("mean");
+  return x * factor + op("Sub", {constant("bias"), mean * any("factor")});
 }
 
 Replacement fuse_row_constant(const Match& match, Builder& builder) {
@@ -114,7 +138,9 @@ Replacement fuse_row_constant(const Match& match, Builder& builder) {
   const bool has_room =
       is_scale ? scale != nullptr && std::ranges::all_of(to_vector<float>(*scale), is_one)
                : norm.op == "LayerNormalization";
-  if (!has_room || norm.input(kNormBias) != kAbsent || !is_row_constant(match)) {
+  if (!has_room || norm.input(kNormBias) != kAbsent ||
+      !is_row_constant(*builder.graph().type(match["c"]).shape, builder.graph().type(match["norm"]),
+                       norm.attributes.integer("axis", -1))) {
     return std::nullopt;
   }
   norm.set_input(is_scale ? kNormScale : kNormBias, match["c"]);
@@ -161,6 +187,7 @@ void recognize_norms(Graph& graph) {
   const Pattern norm = one_of({"LayerNormalization", "RMSNormalization"}).as("norm");
   rules.push_back(
       {op("RMSNormalization", {op("Sub", {x, mean(x)})}), make_layer_norm, Sharing::kAllowed});
+  rules.push_back({layer_norm_from_moments(), make_layer_norm_from_moments, Sharing::kAllowed});
   rules.push_back({norm * constant("c"), fuse_row_constant});
   rules.push_back({norm + constant("c"), fuse_row_constant});
   rules.push_back({op("Cast", {norm}), drop_casts});

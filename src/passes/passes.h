@@ -15,6 +15,10 @@ enum class ByteWeights { kExpand, kKeep };
 /// Computes nodes whose inputs are constants, and replaces arithmetic on shapes with its result.
 void fold_constants(Graph& graph, ByteWeights weights = ByteWeights::kExpand);
 
+/// A constant with the elements of `value`, if its node has only constant inputs. Otherwise
+/// `value`.
+ValueId folded(Graph& graph, ValueId value);
+
 /// Merges nodes that move data, and drops those that move nothing.
 void simplify(Graph& graph);
 
@@ -34,6 +38,9 @@ void recognize_norms(Graph& graph);
 /// Merges into a device's norms and matrix products the sums and activations that they can do on
 /// the side. The nodes must have been placed.
 void merge_side_work(Graph& graph);
+
+/// Merges residuals into the host's matrix products, or else into its layer and RMS norms.
+void merge_host_residuals(Graph& graph);
 
 /// Makes the host compute in 8-bit integers what lies between nodes that dequantise and quantise,
 /// and merges into integer products what scales their sums. It must come before `fold_constants`.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "ops/generator.h"
 #include "ops/movement.h"
 #include "ops/shape_context.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -104,18 +104,6 @@ std::optional<Factors> common_factors(std::array<Dims, 2> shapes) {
   }
 }
 
-ValueId reshape(Builder& builder, ValueId input, const Dims& shape) {
-  if (builder.graph().type(input).shape == shape) {
-    return input;
-  }
-  const Attributes sizes{{"dtype", static_cast<int64_t>(DType::kInt64)},
-                         {"shape", Integers{std::ssize(shape)}},
-                         {"contents", std::vector<Dim>(shape.begin(), shape.end())}};
-  const ValueId target = all_numbers(shape) ? builder.integers(to_shape(to_sizes(shape)))
-                                            : builder.add(kSizesOp, {}, sizes);
-  return builder.add("Reshape", {input, target}, {{"allowzero", 1}});
-}
-
 }  // namespace
 
 std::optional<Rearrangement> Rearrangement::of(const Graph& graph, const Node& node) {
@@ -177,9 +165,10 @@ bool Rearrangement::moves_elements() const { return coalesced(*this, true).shape
 
 ValueId Rearrangement::apply(Builder& builder, ValueId input, const Dims& result_shape) const {
   if (moves_elements()) {
-    input = builder.add("Transpose", {reshape(builder, input, shape)}, {{"perm", to_shape(order)}});
+    input =
+        builder.add("Transpose", {reshape_to(builder, input, shape)}, {{"perm", to_shape(order)}});
   }
-  return reshape(builder, input, result_shape);
+  return reshape_to(builder, input, result_shape);
 }
 
 bool are_equally_large(const Dims& first, const Dims& second) {

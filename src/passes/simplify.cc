@@ -2,6 +2,7 @@
 #include "ops/movement.h"
 #include "passes/passes.h"
 #include "passes/pattern.h"
+#include "passes/views.h"
 #include "tensor/convert.h"
 
 namespace tiercel {
@@ -93,6 +94,16 @@ Replacement shape_before_transpose(const Match& match, Builder& builder) {
 /// The driver accepts this only where the node changes neither type nor shape.
 Replacement first_input(const Match& match, Builder& /*builder*/) { return match["x"]; }
 
+/// An Expand to sizes that its input has already can neither change it nor fail.
+Replacement drop_idle_expand(const Match& match, Builder& builder) {
+  const std::optional<Dims>& shape = builder.graph().type(match["x"]).shape;
+  const std::optional<Dims> target = known_integers(builder.graph(), match["sizes"]);
+  const bool is_idle = shape && target && target->size() <= shape->size() &&
+                       std::equal(target->begin(), target->end(), shape->end() - target->size(),
+                                  [](Dim wanted, Dim own) { return wanted == 1 || wanted == own; });
+  return is_idle ? Replacement(match["x"]) : std::nullopt;
+}
+
 /// PyTorch exports the test on float64, in which a GPU would not do it.
 Replacement test_before_widening(const Match& match, Builder& builder) {
   const DType narrow = builder.graph().type(match["x"]).dtype;
@@ -138,6 +149,7 @@ void simplify(Graph& graph) {
       Rule{op("Transpose", {x}), transpose_as_view},
       Rule{one_of({"Cast", "Flatten", "Reshape"}, {x}), first_input},
       Rule{one_of({"Expand", "Tile"}, {x, constant("sizes")}), first_input},
+      Rule{op("Expand", {x, any("sizes")}), drop_idle_expand},
       Rule{op("Reshape", {op("Transpose", {op("Reshape", {x}).as("grouped")}).as("swapped")}),
            shuffle_as_gather},
       Rule{op("Shape", {op("Transpose", {x}).as("moved")}), shape_before_transpose,

@@ -26,6 +26,8 @@ class Frame {
   /// lasts. With a device, a tensor of numbers may lie in either place.
   void set_input(size_t index, const Operand& value);
 
+  const Operand& input(size_t index) const { return operands_[program_.inputs[index]]; }
+
   /// Works out the early sizes that have changed, and lays out the arena for them.
   void prepare();
 

@@ -18,6 +18,7 @@ void rewrite_attention(Graph& graph) {
   recognize_attention(graph, always);
   fuse(graph);
   read_heads_in_place(graph, always);
+  fold_constants(graph);
 }
 
 /// The graph after the rewrites, which must not change its results.
