@@ -39,6 +39,18 @@ void tune_layers_for_host(Graph& graph) {
   merge_host_residuals(graph);
 }
 
+/// The part of that for which a device has kernels. Its heads are read in place already.
+void tune_layers_for_device(Graph& graph) {
+  recognize_rotary(graph);
+  merge_duplicates(graph);
+  share_key_heads(graph);
+  merge_projections(graph);
+  merge_head_copies(graph);
+  merge_gates(graph);
+  // Placement must see the joined weights as the constants that they are.
+  fold_constants(graph);
+}
+
 void rewrite(Graph& graph, const CompileOptions& options) {
   const auto tidy = [&] {
     if (options.optimization >= OptimizationLevel::kBasic) {
@@ -104,6 +116,8 @@ void rewrite(Graph& graph, const CompileOptions& options) {
     tune_layers_for_host(graph);
     merge_moves(graph);
     activate_channel_norms(graph);
+  } else if (options.optimization >= OptimizationLevel::kAll) {
+    tune_layers_for_device(graph);
   }
 }
 

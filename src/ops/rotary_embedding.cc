@@ -97,24 +97,10 @@ void run_rotary(KernelContext& context) {
   context.commit(output);
 }
 
-/// One output of a kSplitHeadsOp.
-struct Part {
-  int64_t first_column = 0;
-  int64_t heads = 0;
-  bool is_turned = true;
-
-  static Part of(const Attributes& attributes, size_t output) {
-    const std::span<const int64_t> parts = attributes.integers("parts");
-    return parts.empty()
-               ? Part{}
-               : Part{parts[3 * output], parts[3 * output + 1], parts[3 * output + 2] != 0};
-  }
-};
-
 void infer_split_heads(ShapeContext& context) {
   const Dims& x = context.shape(kRotaryHeads);
   for (size_t output = 0; output < context.output_count(); ++output) {
-    const Part part = Part::of(context.attributes, output);
+    const HeadPart part = HeadPart::of(context.attributes, output);
     Dims shape =
         x.size() == 4 ? x : Dims{x[0], part.heads, x[1], context.attributes.get<int64_t>("depth")};
     context.output(output).shape = shape;
@@ -127,18 +113,22 @@ void infer_split_heads(ShapeContext& context) {
   }
 }
 
+/// The operands of a kSplitHeadsOp as float32.
+struct SplitFloats {
+  const float* heads;
+  const float* cosines;
+  const float* sines;
+  std::array<float*, 3> outputs = {};
+};
+
 /// Where the rows of one output of a kSplitHeadsOp come from.
 class HeadSource {
  public:
-  HeadSource(const KernelContext& context, size_t output)
-      : context_(context), result_(context.output(output)) {
-    const Part part = Part::of(context.attributes, output);
-    const Operand& x = context.input(kRotaryHeads);
-    strides_ = x.strides();
-    if (x.shape.size() == 3) {
-      strides_ = {strides_[0], result_.shape[3], strides_[1]};
-    }
-    heads_ = x.as<float>() + part.first_column;
+  HeadSource(const KernelContext& context, const SplitFloats& floats, size_t output)
+      : floats_(floats), result_(context.output(output)), target_(floats.outputs[output]) {
+    const HeadPart part = HeadPart::of(context.attributes, output);
+    strides_ = split_head_strides(context.input(kRotaryHeads), result_.shape[3]);
+    heads_ = floats.heads + part.first_column;
     if (part.is_turned) {
       turned_ = context.attributes.get<int64_t>("turned");
       turn_ = choose_rotation(context.attributes,
@@ -155,20 +145,19 @@ class HeadSource {
         return item * strides[0] + head * strides[1] + position * strides[2];
       };
       const float* input = heads_ + offset(strides_);
-      float* output =
-          result_.as<float>() + ((item * shape[1] + head) * shape[2] + position) * shape[3];
+      float* output = target_ + ((item * shape[1] + head) * shape[2] + position) * shape[3];
       if (turn_ != nullptr) {
-        turn_(input, context_.input(kRotaryCosines).as<float>() + offset(cosine_strides_),
-              context_.input(kRotarySines).as<float>() + offset(sine_strides_), turned_ / 2,
-              output);
+        turn_(input, floats_.cosines + offset(cosine_strides_),
+              floats_.sines + offset(sine_strides_), turned_ / 2, output);
       }
       std::copy(input + turned_, input + shape[3], output + turned_);
     }
   }
 
  private:
-  const KernelContext& context_;
+  const SplitFloats& floats_;
   const Operand& result_;
+  float* target_;
   const float* heads_;
   Sizes strides_;
   int64_t turned_ = 0;
@@ -180,14 +169,22 @@ class HeadSource {
 void run_split_heads(KernelContext& context) {
   const int64_t positions = context.output().shape[2];
   const int64_t tokens = context.output().shape[0] * positions;
+  SplitFloats floats{context.read<float>(kRotaryHeads), context.read<float>(kRotaryCosines),
+                     context.read<float>(kRotarySines)};
+  for (size_t output = 0; output < context.outputs.size(); ++output) {
+    floats.outputs[output] = context.stage<float>(output);
+  }
   context.pool.run_ranges(tokens, context.input(0).size() / tokens, [&](Range range, int) {
     for (size_t output = 0; output < context.outputs.size(); ++output) {
-      const HeadSource source(context, output);
+      const HeadSource source(context, floats, output);
       for (int64_t token = range.begin; token < range.end; ++token) {
         source.copy_token(token / positions, token % positions);
       }
     }
   });
+  for (size_t output = 0; output < context.outputs.size(); ++output) {
+    context.commit(floats.outputs[output], output);
+  }
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
@@ -196,6 +193,18 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+HeadPart HeadPart::of(const Attributes& attributes, size_t output) {
+  const std::span<const int64_t> parts = attributes.integers("parts");
+  return parts.empty()
+             ? HeadPart{}
+             : HeadPart{parts[3 * output], parts[3 * output + 1], parts[3 * output + 2] != 0};
+}
+
+Sizes split_head_strides(const Operand& input, int64_t depth) {
+  const Sizes strides = input.strides();
+  return strides.size() == 3 ? Sizes{strides[0], depth, strides[1]} : strides;
+}
 
 Sizes rotary_token_strides(const KernelContext& context) {
   const Sizes& shape =

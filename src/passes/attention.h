@@ -27,12 +27,11 @@ void straighten_heads(Graph& graph);
 /// `fuse`. The merged weights are not folded.
 void read_heads_in_place(Graph& graph, NodePredicate is_chosen);
 
-// Only the host has what the rest make.
-
 /// Makes Attention read keys and values from before they are repeated for each group of heads.
 void share_key_heads(Graph& graph);
 
-/// Gives Attention its mask from before that is expanded, and a causal part as an attribute.
+/// Gives Attention its mask from before that is expanded, and a causal part as an attribute, which
+/// only the host knows.
 void narrow_masks(Graph& graph);
 
 /// Gathers rotary embeddings that are written as formulas.

@@ -60,7 +60,7 @@ std::optional<HeadCopy> find_copy(const Graph& graph, ValueId factor) {
   }
   const Dims& apart = *trail.type().shape;
   if (!all_numbers({apart[2], apart[3]}) || apart[2] * apart[3] == 0 ||
-      trail.type().dtype != DType::kFloat32 || !trail.pass_view() ||
+      !can_split_heads(trail.type().dtype) || !trail.pass_view() ||
       trail.type().shape != Dims{apart[0], apart[1], apart[2] * apart[3]}) {
     return std::nullopt;
   }

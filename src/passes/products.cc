@@ -121,11 +121,12 @@ Replacement make_gate(const Match& match, Builder& builder) {
   const std::optional<Activation> own = named_activation(activated.op, activated.attributes);
   const Node* gate = find_projection(graph, own ? activated.inputs[0] : match["gate"]);
   const Node* up = find_projection(graph, match["up"]);
+  const DType dtype = graph.type(match["up"]).dtype;
   if (gate == nullptr || up == nullptr || sole_reader(graph, gate->outputs[0]) == nullptr ||
       gate->attributes.has(kFusedActivation) == own.has_value() ||
       up->attributes.has(kFusedActivation) || !can_merge(graph, *gate, *up) ||
       width_of(graph, *gate) != width_of(graph, *up) ||
-      graph.type(match["up"]).dtype != DType::kFloat32) {
+      (dtype != DType::kFloat32 && dtype != DType::kFloat16)) {
     return std::nullopt;
   }
   Origin origin = gate->origin;

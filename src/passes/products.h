@@ -14,7 +14,7 @@ const Node* find_projection(const Graph& graph, ValueId value);
 /// Makes one product, and a Split, of those projections among `values` that have one input.
 void merge_products(Graph& graph, std::span<const ValueId> values);
 
-/// Makes one product of the two in a gated feed-forward block. Only the host has what follows it.
+/// Makes one product of the two in a gated feed-forward block.
 void merge_gates(Graph& graph);
 
 /// Clears Reshapes and Transposes out of the way between a projection and what follows it. Returns

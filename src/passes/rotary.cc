@@ -61,7 +61,7 @@ ValueId find_heads(const Graph& graph, const Pairs& pairs) {
   const int64_t count = first->count;
   const int64_t step = pairs.is_interleaved ? 2 : 1;
   const Columns second{first->whole, pairs.is_interleaved ? 1 : count, count, step};
-  const bool fits = type.dtype == DType::kFloat32 && type.has_rank(4) &&
+  const bool fits = can_split_heads(type.dtype) && type.has_rank(4) &&
                     type.shape->back() == Dim(count) * 2 &&
                     first == Columns{first->whole, 0, count, step} &&
                     find_columns(graph, pairs.halves[1]) == second;
@@ -157,7 +157,7 @@ Replacement from_operator(const Match& match, Builder& builder) {
   const Node& node = match.root();
   const Type& heads = builder.graph().type(node.inputs[kRotaryHeads]);
   const Type& table = builder.graph().type(node.inputs[kRotaryCosines]);
-  if (node.input(kRotaryPositions) != kAbsent || heads.dtype != DType::kFloat32 ||
+  if (node.input(kRotaryPositions) != kAbsent || !can_split_heads(heads.dtype) ||
       !heads.has_rank(4) || !table.has_rank(3) ||
       !table.is_same_tensor_type(builder.graph().type(node.inputs[kRotarySines])) ||
       !all_numbers({heads.shape->back(), table.shape->back()})) {

@@ -195,15 +195,25 @@ def test_a_layer_is_one_attention_between_two_products(attention, dtype):
         (f"{project('q')} {project('k', bias=False)} {project('v')}", "z", 1),
         (f"{project('q', 'other')} {project('k')} {project('v')}", "z", 2),
         (PROJECT.replace("q_all =", "plain =") + " q_all = Mul(plain, root)", "z", 1),
-        (PROJECT.replace("v_all =", "plain =") + " v_all = Mul(plain, root)", "z", 2),
         (PROJECT.replace("k_all =", "plain =") + " k_all = Relu(plain)", "z", 2),
-        (PROJECT, ["z", "k"], 2),
         ("m = MatMul(x, wide) v_all, q_all, k_all = Split <axis = 2, num_outputs = 3> (m)", "z", 1),
     ],
 )
 def test_which_products_merge(projections, outputs, products):
     ops = check_layer(projections, outputs=outputs)
     assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Split")) == (products + 1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("projections", "outputs"),
+    [
+        (PROJECT.replace("v_all =", "plain =") + " v_all = Mul(plain, root)", "z"),
+        (PROJECT, ["z", "k"]),
+    ],
+)
+def test_columns_that_other_nodes_read_are_split_off(projections, outputs):
+    ops = check_layer(projections, outputs=outputs)
+    assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Split")) == (2, 1, 1)
 
 
 @pytest.mark.parametrize("batches", [(2, 1, 2), (1, 4, 1), (1, 1, 3)])

@@ -1,4 +1,6 @@
-// RotaryEmbedding, with a thread for each element.
+// Rotary embeddings, with a thread for each element.
+#include <algorithm>
+
 #include "cuda/kernels/divisor.h"
 #include "cuda/kernels/launch.cuh"
 #include "cuda/kernels/numbers.cuh"
@@ -6,6 +8,25 @@
 
 namespace tiercel::cuda {
 namespace {
+
+/// One of the elements of a head that are turned in pairs.
+struct Paired {
+  __device__ Paired(uint32_t column, uint32_t pairs, bool is_interleaved)
+      : is_second(is_interleaved ? column % 2 == 1 : column >= pairs),
+        pair(is_interleaved ? column / 2 : column - (is_second ? pairs : 0)),
+        distance(is_interleaved ? 1 : pairs) {}
+
+  template <class T>
+  __device__ T turn(const T* element, T cosine, T sine) const {
+    const float partner =
+        is_second ? to_float(*(element - distance)) : -to_float(element[distance]);
+    return from_float<T>(to_float(cosine) * to_float(*element) + to_float(sine) * partner);
+  }
+
+  bool is_second;
+  uint32_t pair;
+  uint32_t distance;
+};
 
 template <class T>
 struct Rotate {
@@ -45,14 +66,42 @@ struct Rotate {
       output[index] = input[index];
       return;
     }
-    const bool is_second = embedding.is_interleaved ? column % 2 == 1 : column >= pairs;
-    const uint32_t distance = embedding.is_interleaved ? 1 : pairs;
-    const uint32_t pair = embedding.is_interleaved ? column / 2 : column - (is_second ? pairs : 0);
-    const float cosine = to_float(static_cast<const T*>(embedding.cosines)[row * pairs + pair]);
-    const float sine = to_float(static_cast<const T*>(embedding.sines)[row * pairs + pair]);
-    const float partner = to_float(input[is_second ? index - distance : index + distance]);
-    output[index] =
-        from_float<T>(cosine * to_float(input[index]) + (is_second ? sine : -sine) * partner);
+    const Paired element(column, pairs, embedding.is_interleaved);
+    const int64_t angle = row * pairs + element.pair;
+    output[index] = element.turn(input + index, static_cast<const T*>(embedding.cosines)[angle],
+                                 static_cast<const T*>(embedding.sines)[angle]);
+  }
+};
+
+/// The grid's second axis counts the parts.
+template <class T>
+struct Split {
+  static constexpr int kThreads = 256;
+
+  SplitHeads split;
+
+  __device__ void operator()() const {
+    const SplitHeads::Part& part = split.parts[blockIdx.y];
+    const uint32_t index = blockIdx.x * kThreads + threadIdx.x;
+    if (index >= part.size) {
+      return;
+    }
+    uint32_t item = index;
+    const uint32_t column = split.depth.split(item);
+    const uint32_t position = split.positions.split(item);
+    const uint32_t head = part.heads.split(item);
+    const auto row_of = [&](const HeadRows& rows) {
+      return static_cast<const T*>(rows.data) + rows.strides.offset(item, head, position);
+    };
+    const T* source = row_of(split.input) + part.first_column + column;
+    T* target = static_cast<T*>(part.output) + index;
+    if (column >= 2 * part.pairs) {
+      *target = *source;
+      return;
+    }
+    const Paired element(column, part.pairs, split.is_interleaved);
+    const uint32_t angle = split.has_own_angles ? column : element.pair;
+    *target = element.turn(source, row_of(split.cosines)[angle], row_of(split.sines)[angle]);
   }
 };
 
@@ -66,6 +115,16 @@ void launch_rotary_embedding(const Queue& queue, const RotaryEmbedding& embeddin
                 Rotate<decltype(zero)>{embedding, Divisor(embedding.depth),
                                        embedding.has_head_axis ? heads : positions,
                                        embedding.has_head_axis ? positions : heads});
+  });
+}
+
+void launch_split_heads(const Queue& queue, const SplitHeads& split) {
+  uint32_t largest = 0;
+  for (const SplitHeads::Part& part : split.parts) {
+    largest = std::max(largest, part.size);
+  }
+  with_stored_float(split.dtype, [&]<class T>(T) {
+    launch(queue, dim3(blocks_for(largest, Split<T>::kThreads), split.part_count), Split<T>{split});
   });
 }
 

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "cuda/kernels/attention.h"
+#include "cuda/kernels/divisor.h"
 #include "cuda/kernels/queue.h"
 #include "tiercel/dtype.h"
 
@@ -35,5 +37,33 @@ struct RotaryEmbedding {
 };
 
 void launch_rotary_embedding(const Queue& queue, const RotaryEmbedding& embedding);
+
+/// Copies heads to dense outputs of [batch, heads, positions, depth], and turns some on the way.
+struct SplitHeads {
+  static constexpr int kMostParts = 3;
+
+  struct Part {
+    void* output;
+    uint32_t size;
+    uint32_t first_column;
+    Divisor heads;
+    /// How many pairs of each head's first elements are turned.
+    uint32_t pairs;
+  };
+
+  DType dtype;
+  Divisor positions;
+  Divisor depth;
+  HeadRows input;
+  HeadRows cosines = {};
+  HeadRows sines = {};
+  bool is_interleaved = false;
+  /// Whether the tables have an angle for each element rather than for each pair.
+  bool has_own_angles = false;
+  int part_count = 0;
+  Part parts[kMostParts] = {};
+};
+
+void launch_split_heads(const Queue& queue, const SplitHeads& split);
 
 }  // namespace tiercel::cuda
