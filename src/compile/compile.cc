@@ -1,5 +1,7 @@
 #include "compile/compile.h"
 
+#include <map>
+
 #include "compile/banding.h"
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
@@ -231,7 +233,8 @@ class Emitter {
     for (const ValueId input : node.inputs) {
       const Node* concat = input != kAbsent ? graph_.producer(input, "Concat") : nullptr;
       if (concat != nullptr && concat->attributes.has(kJoinsWeights)) {
-        graph_.value(joined.emplace_back(input)).constant = join_weights(graph_, *concat);
+        Buffer& buffer = join_buffers_[joined.size()];
+        graph_.value(joined.emplace_back(input)).constant = join_weights(graph_, *concat, buffer);
       }
     }
     add_step(node);
@@ -274,6 +277,8 @@ class Emitter {
   std::vector<ValueId> ids_;
   Program program_;
   int64_t unreleased_bytes_ = 0;
+  /// They serve one product after another, since fresh pages would cost more than the copy.
+  std::map<size_t, Buffer> join_buffers_;
 };
 
 std::vector<Range> find_replayable(const std::vector<Step>& steps) {

@@ -25,6 +25,7 @@ bool clear_moves_round_products(Graph& graph);
 /// packed, so that no more than one product's weights are in memory twice.
 inline constexpr std::string_view kJoinsWeights = "tiercel.joins_weights";
 
-Tensor join_weights(const Graph& graph, const Node& concat);
+/// The result is a view of `buffer`.
+Tensor join_weights(const Graph& graph, const Node& concat, Buffer& buffer);
 
 }  // namespace tiercel
