@@ -24,9 +24,9 @@ std::span<const Microkernels> available_microkernels() {
       if (target == Target::kGeneric || (usable & highway_bit) != 0) {
         Microkernels& table = found.emplace_back();
         table.name = name;
-        for (const auto install : {install_attention, install_depthwise, install_elementwise,
-                                   install_gemm, install_narrow_gemm, install_pixels, install_pool,
-                                   install_rescale, install_winograd}) {
+        for (const auto install :
+             {install_depthwise, install_elementwise, install_gemm, install_narrow_gemm,
+              install_pixels, install_pool, install_rescale, install_winograd}) {
           install(target, table);
         }
       }

@@ -115,23 +115,6 @@ struct PixelScaling {
   Epilogue epilogue;
 };
 
-/// The deepest heads, and the most vectors of queries, of a NarrowAttention.
-inline constexpr int64_t kNarrowHead = 16;
-inline constexpr int kAttentionVectors = 2;
-
-/// softmax(queries @ keys^T * scale) @ values for some queries of one head. All are dense.
-struct NarrowAttention {
-  const float* queries;
-  int64_t query_count;
-  const float* keys;
-  const float* values;
-  int64_t key_count;  ///< At least one.
-  int64_t depth;
-  int64_t value_depth;
-  float scale;
-  float* output;
-};
-
 struct BlendTap {
   int64_t offset;
   float weight;
@@ -215,7 +198,6 @@ struct Microkernels {
   void (*measure_pixels)(const PixelMoments&);
   void (*scale_pixels)(const PixelScaling&);
   void (*blend)(const PixelBlend&);
-  void (*narrow_attention)(const NarrowAttention&);
   const WinogradKernels* winograd;
   void (*binary)(BinaryKind, const BinaryBlock&);
   /// `output` may be `input`, in both.

@@ -13,7 +13,6 @@ namespace tiercel {
 
 enum class Target { kAvx512, kAvx2, kSse4, kNeon, kGeneric };
 
-void install_attention(Target target, Microkernels& table);
 void install_depthwise(Target target, Microkernels& table);
 void install_elementwise(Target target, Microkernels& table);
 void install_gemm(Target target, Microkernels& table);
