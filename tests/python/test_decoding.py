@@ -130,7 +130,7 @@ def bytes_of_a_token(model, kind, known):
     return sum(step["bytes"] for step in profiler.steps())
 
 
-@pytest.mark.parametrize("form", [form for form in decoders.ATTENTIONS if form != "formula"])
+@each_form
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
 def test_a_token_reads_the_cache_once_and_only_an_unlinked_run_copies_it(form, dtype):
     model = make_decoder(form, dtype)
