@@ -19,9 +19,9 @@ void expect_same_results(const std::string& text, double tolerance = 1e-5) {
       << text;
 }
 
-/// The graph after `pass`, on one line, without the prefix of internal names.
 void fold(Graph& graph) { fold_constants(graph); }
 
+/// The graph after `pass`, on one line, without the prefix of internal names.
 std::string after(void (*pass)(Graph&), const std::string& text) {
   expect_same_results(text);
   Graph graph = import_text(text);
