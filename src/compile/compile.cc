@@ -5,123 +5,18 @@
 #include "compile/banding.h"
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
+#include "compile/rewrite.h"
 #include "compile/size_uses.h"
 #include "compile/transfers.h"
-#include "ops/attention.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
-#include "passes/attention.h"
-#include "passes/caches.h"
-#include "passes/integers.h"
 #include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/products.h"
-#include "passes/stored_weights.h"
-#include "passes/untranspose.h"
-#include "passes/views.h"
 #include "runtime/executor_kernels.h"
 
 namespace tiercel {
 namespace {
-
-/// Leaves of a transformer's layer little but its products, its Attention and its norms. It must
-/// come after the last folding, which would join the weights of all merged products at once.
-void tune_layers_for_host(Graph& graph) {
-  recognize_rotary(graph);
-  if (std::ranges::any_of(graph.schedule(),
-                          [&](NodeId id) { return graph.node(id).op == "Attention"; })) {
-    merge_duplicates(graph);
-    narrow_masks(graph);
-    merge_projections(graph);
-    merge_head_copies(graph);
-    read_heads_in_place(graph, [](const Node&) { return true; });
-    drop_idle_views(graph);
-  }
-  merge_gates(graph);
-  merge_host_residuals(graph);
-}
-
-/// The part of that for which a device has kernels. Its heads are read in place already.
-void tune_layers_for_device(Graph& graph) {
-  recognize_rotary(graph);
-  merge_duplicates(graph);
-  share_key_heads(graph);
-  merge_projections(graph);
-  merge_head_copies(graph);
-  merge_gates(graph);
-  // Placement must see the joined weights as the constants that they are.
-  fold_constants(graph);
-}
-
-void rewrite(Graph& graph, const CompileOptions& options) {
-  const auto tidy = [&] {
-    if (options.optimization >= OptimizationLevel::kBasic) {
-      fold_constants(graph);
-      simplify(graph);
-    }
-  };
-  const auto is_offered = [&](const Node& node) {
-    return options.device != nullptr && options.device->supports(graph, node);
-  };
-  const auto backend_of = [&](const Node& node) -> Backend& {
-    return is_offered(node) ? *options.device : *options.host;
-  };
-  const bool tunes_for_host =
-      options.optimization >= OptimizationLevel::kAll && options.device == nullptr;
-  if (tunes_for_host) {
-    read_weights_as_stored(graph);
-    compute_in_integers(graph);
-  }
-  tidy();
-  if (options.optimization >= OptimizationLevel::kAll) {
-    rewrite_quantized(graph);
-    form_block_products(graph);
-    if (options.device == nullptr) {
-      untranspose_convs(graph);
-    } else {
-      pool_bytes_in_floats(graph);
-    }
-    recognize_attention(graph, [&](const Node& node) {
-      return options.device == nullptr || (is_offered(node) && !node.attributes.has(kFutureScore));
-    });
-    fuse(graph);
-    if (options.device != nullptr) {
-      read_heads_in_place(graph, is_offered);
-      fold_constants(graph);
-    } else {
-      share_key_heads(graph);
-      straighten_heads(graph);
-      if (clear_moves_round_products(graph)) {
-        fuse(graph);
-      }
-    }
-    recognize_norms(graph);
-  }
-  if (tunes_for_host) {
-    fuse_host_activations(graph);
-    gather_channel_norms(graph);
-    mark_caches(graph);
-  }
-  widen_half_floats(graph, [&](const Node& node) {
-    if (tunes_for_host && attends_to_cache(graph, node)) {
-      return false;
-    }
-    // No device has a kernel for these, and yet they leave a tensor where it is.
-    const bool reads_no_elements = node.definition->has(kView) || reads_only_sizes(node);
-    return !(options.device != nullptr && reads_no_elements) &&
-           backend_of(node).computes_in_float32(graph, node);
-  });
-  use_channels_last(
-      graph, [&](const Node& node) { return backend_of(node).prefers_channels_last(graph, node); });
-  tidy();
-  if (tunes_for_host) {
-    tune_layers_for_host(graph);
-    merge_moves(graph);
-    activate_channel_norms(graph);
-  } else if (options.optimization >= OptimizationLevel::kAll) {
-    tune_layers_for_device(graph);
-  }
-}
 
 /// An output that is an input's memory could be overwritten while outputs are handed over.
 void copy_passed_inputs(Graph& graph) {
