@@ -321,7 +321,7 @@ Node make_attention(Builder& builder, const Found& found, float scale) {
 /// Whether the choice hides just the keys in each query's future, and adds nothing to the shape.
 bool is_causal_choice(const Graph& graph, const Formula& formula, MaskReader& masks) {
   const MaskParts parts = masks.read(formula.choice);
-  const Dims& scores = *formula.scores.type().shape;
+  const Dims scores = formula.masked_shape.value_or(*formula.scores.type().shape);
   const Dims& own = *graph.type(formula.choice).shape;
   const auto is_flag = [&](ValueId id, bool wanted) {
     const std::optional<double> flag = scalar_constant(graph, id);

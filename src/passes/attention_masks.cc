@@ -45,6 +45,11 @@ bool has_readable_mask(const Graph& graph, const Node& node) {
 }
 
 bool replace_mask(Graph& graph, const Node& old, const MaskParts& parts) {
+  // The reader may have looked through a Squeeze.
+  if (const std::optional<Dims>& shape = graph.type(parts.seen).shape;
+      !shape || shape->size() > 4) {
+    return false;
+  }
   Node node = old;
   node.inputs[kAttentionMask] = parts.seen;
   node.attributes.set(kBroadcastsMask, 1);

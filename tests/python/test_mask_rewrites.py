@@ -9,6 +9,7 @@ from onnx import TensorProto
 
 import tiercel
 from layers import LOWEST, Net
+from one_node import check_model
 
 BOOL = TensorProto.BOOL
 # What a mask of queries by keys would need.
@@ -164,6 +165,28 @@ def test_the_mask_of_the_operator():
     runs = [{"batch": 3, "old": old, "new": 4, "total": old + 4} for old in (0, 3)]
     steps = net.check(net.Attention(net.q, layer.keys, layer.keys, seen), *runs)
     assert not steps.keys() & WIDENING
+
+
+def check_formula(text, **shapes):
+    random = np.random.default_rng(0)
+    feeds = {name: random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    inputs = ", ".join(f"float{list(shape)} {name}" for name, shape in shapes.items())
+    text = f"""formula ({inputs}) => (float[] y) {{
+        s = MatMul(q, k) {text} w = Softmax(m) y = MatMul(w, v) }}"""
+    check_model(text, feeds, "onnxruntime", opset=18, rtol=1e-5, atol=1e-5)
+
+
+def test_a_mask_that_is_squeezed_from_five_axes():
+    text = """shape = Constant<value_ints=[1,2,1,3,5]>()  axis = Constant<value_ints=[0]>()
+        wide = Expand(p, shape)  mask = Squeeze(wide, axis)  m = Add(s, mask)"""
+    check_formula(text, q=(2, 2, 3, 4), k=(2, 2, 4, 5), v=(2, 2, 5, 4), p=(1, 2, 1, 1, 5))
+
+
+def test_a_triangle_for_each_head_on_scores_whose_heads_are_taken_apart():
+    text = """apart = Constant<value_ints=[2,2,2,2]>()  merged = Constant<value_ints=[4,2,2]>()
+        seen = Constant<value=bool[2,2,2] {1,0,1,1,1,0,1,1}>()  low = Constant<value_float=-1e4>()
+        a = Reshape(s, apart)  b = Where(seen, a, low)  c = Add(b, p)  m = Reshape(c, merged)"""
+    check_formula(text, q=(4, 2, 4), k=(4, 4, 2), v=(4, 2, 4), p=(2, 1, 1, 2))
 
 
 LONG_RUN = """
