@@ -19,7 +19,10 @@ std::vector<Uses> count_uses(const Program& program) {
   std::vector<Uses> uses(program.values.size());
   for (const Step& step : program.steps) {
     const std::string_view op = step.definition->name;
-    const bool attends = op == "Attention" && step.outputs.size() == 1;
+    // Keys that are joined to a past are copied, from dense memory.
+    const bool has_past =
+        step.inputs.size() > kAttentionPastKeys && step.inputs[kAttentionPastKeys] != kAbsent;
+    const bool attends = op == "Attention" && step.outputs.size() == 1 && !has_past;
     for (size_t i = 0; i < step.inputs.size() && op != "Shape" && op != "Size"; ++i) {
       if (const ValueId id = step.inputs[i]; id != kAbsent) {
         ++uses[id].all;

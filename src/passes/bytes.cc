@@ -168,9 +168,9 @@ class Requantizer {
   }
 
   Replacement after_moving(Node node, int moves) {
-    std::vector<Replacement> parts;
-    for (size_t i = 0; i < (node.op == "Concat" ? node.inputs.size() : 1); ++i) {
-      parts.push_back(bytes_of(node.inputs[i], moves));
+    std::vector<Replacement> parts(node.op == "Concat" ? node.inputs.size() : 1);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      parts[i] = bytes_of(node.inputs[i], moves);
     }
     if (std::ranges::none_of(parts, [](Replacement part) { return part.has_value(); })) {
       return std::nullopt;

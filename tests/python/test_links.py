@@ -224,6 +224,20 @@ def test_trained_recurrent_models(shared, name):
     assert not np.array_equal(results[0], results[-1])
 
 
+def test_a_cache_may_be_the_new_keys_of_an_attention_that_has_a_past():
+    text = """g (float[1,2,old,8] p, float[1,2,1,8] x, float[1,2,3,8] prefix)
+        => (float[1,2,1,8] y, float[1,2,total,8] q) {
+        q = Concat<axis=2>(p, x)  y = Attention(x, q, q, , prefix, prefix) }"""
+    session = make_session(parse_model(text, opset=23))
+    random = np.random.default_rng(0)
+    lengths = {"p": 1, "x": 1, "prefix": 3}
+    feed = {name: random.standard_normal((1, 2, n, 8), np.float32) for name, n in lengths.items()}
+    stream = Stream(session, {"q": "p"}, **feed)
+    for _ in range(3):
+        expected, feed["p"] = session.run(None, feed)
+        assert_array_equal(stream.run("y"), expected)
+
+
 @needs_mock
 def test_a_state_on_the_gpu_stays_there():
     model = parse_model(
