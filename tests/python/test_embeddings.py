@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import subprocess
 import sys
 from pathlib import Path
 
@@ -24,10 +25,6 @@ def make_tokens(random, batch, length):
     return {name: random.integers(0, 2, (batch, length)) for name in INPUTS}
 
 
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-
-
 def test_embeddings_are_those_of_onnxruntime(model):
     session = make_session(model)
     random = np.random.default_rng(0)
@@ -44,20 +41,29 @@ def test_a_layer_is_seven_steps(model):
     assert ops[first : ops.index("Attention", first + 1)] == layer
 
 
+# A process of its own, without huge pages: the system merges pages into those whenever it likes.
+MANY_RUNS = """
+import ctypes, sys
+PR_SET_THP_DISABLE = 41
+ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
+import numpy as np, tiercel
+session = tiercel.InferenceSession(sys.stdin.buffer.read())
+names = [argument.name for argument in session.get_inputs()]
+tokens = [dict.fromkeys(names, np.ones((1, length), np.int64)) for length in range(1, 41)]
+for order in np.split(np.random.default_rng(0).integers(0, len(tokens), 10_500), [500]):
+    for index in order:
+        session.run(None, tokens[index])
+    print(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+"""
+
+
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 def test_memory_stays_flat_over_runs_of_random_lengths():
-    session = make_session(build_encoder(EncoderSizes(layers=1, heads=1, words=2)))
-    random = np.random.default_rng(0)
-    tokens = [make_tokens(random, 1, length) for length in range(1, 41)]
-
-    def run_many(count):
-        for index in random.integers(0, len(tokens), count):
-            session.run(None, tokens[index])
-        return resident_bytes()
-
-    warm = run_many(500)
+    model = build_encoder(EncoderSizes(layers=1, heads=1, words=2)).SerializeToString()
+    printed = subprocess.check_output([sys.executable, "-c", MANY_RUNS], input=model)
+    warm, last = (1024 * int(kilobytes) for kilobytes in printed.split())
     # Even 32 bytes that each run lost would come to more.
-    assert run_many(10_000) - warm < 300_000
+    assert last - warm < 300_000
 
 
 def test_the_example(model, tmp_path, monkeypatch, capsys):
