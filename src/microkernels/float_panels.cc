@@ -128,7 +128,6 @@ void multiply_tiles(const GemmBlock& block) {
   const int64_t tiles = (block.row_count + kGemmRows - 1) / kGemmRows;
   const int64_t lower = block.row_count / tiles;
   const int64_t taller_tiles = block.row_count % tiles;
-  const int64_t pace = HWY_MIN((kStepBytes + tiles - 1) / tiles, kLineBytes);
   const int64_t panel_bytes = block.segments * block.depth * kStepBytes;
   // A short panel's prefetches would wait for their addresses to be translated, above all in a
   // virtual machine. So the pages of the one after next are touched.
@@ -136,6 +135,11 @@ void multiply_tiles(const GemmBlock& block) {
       panel_bytes <= kShortPanelBytes ? (panel_bytes - 1) / kPageBytes / tiles + 1 : 0;
   for (int64_t column = 0; column < block.columns; column += kPanelWidth) {
     const Weight* panel = panel_at<Weight>(block, column + kPanelWidth);
+    // What follows the last panel may have no pages. Each prefetch there is a walk through the page
+    // tables, so no line is asked for twice.
+    const bool is_last = column + kPanelWidth >= block.columns;
+    const int64_t fetching_tiles = is_last ? (kStepBytes + kLineBytes - 1) / kLineBytes : tiles;
+    const int64_t pace = HWY_MIN((kStepBytes + fetching_tiles - 1) / fetching_tiles, kLineBytes);
     Lookahead next{reinterpret_cast<const std::byte*>(panel), panel_bytes / kPrefetchedParts, pace};
     const std::byte* page = next.first + panel_bytes;
     const std::byte* const pages_end = page + panel_bytes;
@@ -144,9 +148,12 @@ void multiply_tiles(const GemmBlock& block) {
       for (int64_t i = 0; i < pages_per_tile && page < pages_end; ++i, page += kPageBytes) {
         __builtin_prefetch(page, 0, 2);
       }
+      if (tile == fetching_tiles) {
+        next = {reinterpret_cast<const std::byte*>(&block), 0, 0};
+      }
       kByHeight[height - kStreamedRows - 1](block, row, column, next);
       row += height;
-      next.first += block.segments * (block.depth / 4) * pace;
+      next.first += block.segments * (block.depth / 4) * next.pace;
     }
   }
 }
