@@ -7,7 +7,8 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 WITH_CUDA ?= AUTO
 
 BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev
+  nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev \
+  libxxhash-dev libdlpack-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format-14 clang-tidy-22
 CROSS_PACKAGES := g++-aarch64-linux-gnu qemu-user
@@ -30,7 +31,7 @@ ARM_PYTHON := "$(CURDIR)/$(ARM_ROOT)/usr/bin/emulated-python"
 ARM_TESTS := $(addprefix tests/python/test_,cpu_*.py bands.py winograd.py ops_attention.py \
   ops_quantized.py ops_recurrent.py ops_windows.py quantized_rewrites.py shared.py) \
   -k 'not candy_720'
-CXX_FOLDERS := include src cli python tests bench examples
+CXX_FOLDERS := include src cli compat python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
 .PHONY: help demo cuda test test-arm check-gpu gpu-bundle bench lint format sanitize operator-table \

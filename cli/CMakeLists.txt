@@ -3,6 +3,7 @@ find_package(CLI11 REQUIRED)
 add_executable(tiercel_cli
   bench.cc
   compare.cc
+  compile.cc
   decimal_marks.cc
   devices.cc
   diff.cc

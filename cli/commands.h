@@ -31,6 +31,7 @@ struct Options {
   std::vector<std::string> texts;   ///< Each is [NAME=]TEXT.
   std::vector<std::string> shapes;  ///< Each is NAME=1x3x224x224.
   PictureFlags picture;
+  DeviceKind target = DeviceKind::kCpu;
   std::string labels;
   std::string output;
   int runs = 0;  ///< 0 lets the clock decide.
@@ -44,6 +45,7 @@ struct Options {
 
 ExitCode run(const Options& options);
 ExitCode inspect(const Options& options);
+ExitCode compile(const Options& options);
 ExitCode bench(const Options& options);
 ExitCode profile(const Options& options);
 ExitCode test(const Options& options);

@@ -78,6 +78,14 @@ void add_device_options(CLI::App& command, SessionOptions& session) {
       ->group(kEngineGroup);
 }
 
+void add_instruction_set(CLI::App& command, SessionOptions& session) {
+  command
+      .add_option("--isa", session.instruction_set,
+                  "Use at most avx512, avx2, sse4, neon, generic or portable")
+      ->type_name("NAME")
+      ->group(kEngineGroup);
+}
+
 void add_session_options(CLI::App& command, SessionOptions& session) {
   add_device_options(command, session);
   const std::string group = kEngineGroup;
@@ -91,11 +99,7 @@ void add_session_options(CLI::App& command, SessionOptions& session) {
                                  {"all", OptimizationLevel::kAll}},
                                 "basic folds constants, all also fuses (default: all)")
       ->group(group);
-  command
-      .add_option("--isa", session.instruction_set,
-                  "Use at most avx512, avx2, sse4, neon, generic or portable")
-      ->type_name("NAME")
-      ->group(group);
+  add_instruction_set(command, session);
   const auto be_verbose = [&] { session.log_level = LogLevel::kVerbose; };
   command.add_flag_callback("-v,--verbose", be_verbose, "Log the engine's work to standard error")
       ->group(group);
@@ -165,7 +169,9 @@ void add_inputs(CLI::App& command, Options& options) {
 }
 
 void add_model(CLI::App& command, Options& options) {
-  command.add_option("MODEL", options.model, "An ONNX file")->required()->type_name("FILE");
+  command.add_option("MODEL", options.model, "An ONNX file or a compiled folder")
+      ->required()
+      ->type_name("PATH");
 }
 
 void add_shapes(CLI::App& command, Options& options) {
@@ -202,6 +208,20 @@ void define_inspect(CLI::App& command, Options& options) {
   add_shapes(command, options);
   add_device_options(command, options.session);
   describe(command, "tiercel inspect model.onnx --shape images=1x3x640x640");
+}
+
+void define_compile(CLI::App& command, Options& options) {
+  add_model(command, options);
+  command.add_option("-o,--output", options.output, "The folder to write or replace")
+      ->required()
+      ->type_name("FOLDER");
+  add_shapes(command, options);
+  add_choice<DeviceKind>(command, "--device", options.target,
+                         {{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}},
+                         "Where it will run (default: cpu)")
+      ->group(kEngineGroup);
+  add_instruction_set(command, options.session);
+  describe(command, "tiercel compile model.onnx -o compiled --shape images=1x3x640x640");
 }
 
 void define_bench(CLI::App& command, Options& options) {
@@ -272,6 +292,8 @@ constexpr auto kSubcommands = std::to_array<Subcommand>({
     {"run", "Run a model on pictures, tensors, numbers or text", define_run, run},
     {"inspect", "Show inputs, outputs, operators, weights, FLOPs and what is unsupported",
      define_inspect, inspect},
+    {"compile", "Write a folder that opens at once, wherever a model is taken", define_compile,
+     compile},
     {"bench", "Measure load time, latency and memory; inputs not given are generated", define_bench,
      bench},
     {"profile", "Show the time of each phase and step; inputs not given are generated",

@@ -8,6 +8,7 @@
 #include "compare.h"
 #include "json.h"
 #include "text.h"
+#include "tiercel/compile.h"
 #include "tiercel/tensor_file.h"
 
 namespace tiercel::cli {
@@ -100,7 +101,7 @@ Verdict judge_folder(const Path& folder, const SessionOptions& options) {
   Verdict verdict;
   verdict.folder = folder;
   try {
-    const Session session(folder / "model.onnx", options);
+    const Session session(is_compiled_folder(folder) ? folder : folder / "model.onnx", options);
     verdict.tolerance = read_tolerance(folder);
     for (const Path& data_set : list_entries(folder, "test_data_set_", "")) {
       judge_data_set(session, data_set, verdict);

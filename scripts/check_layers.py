@@ -16,16 +16,19 @@ LAYERS: dict[str, tuple[str, ...]] = {
     "passes": ("ops",),
     "runtime": ("ops",),
     "compile": ("passes", "runtime"),
+    "folder": ("onnx", "passes"),
     "microkernels": ("base",),
     "cpu": ("ops", "microkernels"),
     "profile": ("runtime", "microkernels"),
     "cuda": ("ops",),
     "image": ("tensor", "microkernels"),
-    "api": ("onnx", "compile", "cpu", "profile", "cuda", "image"),
+    "api": ("folder", "compile", "cpu", "profile", "cuda", "image"),
 }
 
 # These see no layer at all: only their own files and the public headers.
-CLIENTS = ("include", "cli", "python", "examples")
+CLIENTS = ("include", "cli", "compat", "python", "examples")
+# But for this: it runs TVM's kernels on the engine's thread pool.
+EXCEPTIONS = {"compat/dlr": "src/base"}
 
 SUFFIXES = (".h", ".cc", ".cu", ".cuh", ".inc")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
@@ -65,6 +68,7 @@ def _check_file(root: Path, source: Path) -> Iterator[str]:
             yield f"{source}: expected a file in one of {', '.join(LAYERS)}; found it in {own}"
             return
         allowed |= {f"src/{lower}" for lower in reachable(layer)}
+    allowed |= {lower for folder, lower in EXCEPTIONS.items() if source.is_relative_to(folder)}
     lines = (root / source).read_text(encoding="utf-8", errors="replace").splitlines()
     for number, line in enumerate(lines, start=1):
         match = INCLUDE.match(line)

@@ -1,7 +1,7 @@
 # The engine's objects, which the library and the tests of its insides both link.
 file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS
-  api/*.cc base/*.cc compile/*.cc cpu/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc passes/*.cc
-  profile/*.cc runtime/*.cc tensor/*.cc)
+  api/*.cc base/*.cc compile/*.cc cpu/*.cc folder/*.cc ir/*.cc microkernels/*.cc onnx/*.cc ops/*.cc
+  passes/*.cc profile/*.cc runtime/*.cc tensor/*.cc)
 set(engine_libraries
   fmt::fmt hwy::hwy nlohmann_json::nlohmann_json PkgConfig::Re2 PkgConfig::Utf8proc Threads::Threads
   ${CMAKE_DL_LIBS})
@@ -29,6 +29,17 @@ write_build_identity(${CMAKE_CURRENT_BINARY_DIR}/generated/build_identity.h)
 set_property(SOURCE tensor/gpu_library.cc
   PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
 
+set(identity_header ${CMAKE_CURRENT_BINARY_DIR}/generated/engine_identity.h)
+include(folder/engine_identity.cmake)
+add_custom_command(OUTPUT ${identity_header}.stamp BYPRODUCTS ${identity_header}
+  COMMAND ${CMAKE_COMMAND} -Didentity_header=${identity_header} -DPROJECT_VERSION=${PROJECT_VERSION}
+          -P ${CMAKE_CURRENT_SOURCE_DIR}/folder/engine_identity.cmake
+  COMMAND ${CMAKE_COMMAND} -E touch ${identity_header}.stamp
+  DEPENDS ${identifying_files} VERBATIM)
+target_sources(tiercel_engine PRIVATE ${identity_header}.stamp)
+set_property(SOURCE folder/digest.cc
+  PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated ${XXHASH_INCLUDE_DIR})
+
 file(GLOB loop_sources CONFIGURE_DEPENDS microkernels/*.cc)
 set_property(SOURCE ${loop_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
@@ -45,7 +56,8 @@ set_property(
 
 # Code that runs once for a node or a report is built for a quick compile.
 file(GLOB cold_sources CONFIGURE_DEPENDS
-  api/diff.cc api/diff_model.cc api/summary.cc onnx/expand/*.cc profile/*_report*.cc)
+  api/compile.cc api/diff.cc api/diff_model.cc api/summary.cc folder/*_writer.cc folder/manifest.cc
+  folder/staged_folder.cc onnx/expand/*.cc profile/*_report*.cc)
 set_property(SOURCE ${cold_sources} PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 # GCC otherwise moves each multiply-add down to its use, and then runs out of registers.

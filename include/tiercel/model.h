@@ -79,7 +79,7 @@ class TIERCEL_API Model {
  public:
   /// Maps the file, which must not change while the Model is still to be compiled: for a new
   /// Session, or for a run that overrides other initializers than any before.
-  /// External data is looked for in the file's folder.
+  /// External data is looked for in the file's folder. `path` may also be a compiled folder.
   explicit Model(const std::filesystem::path& path);
 
   /// Copies `bytes`. External data is looked for in `data_folder`, and refused without one.

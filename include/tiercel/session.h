@@ -123,6 +123,10 @@ class TIERCEL_API Session {
   const std::vector<ValueInfo>& outputs() const { return model().outputs(); }
   const ModelMetadata& metadata() const { return model().metadata(); }
 
+  /// The outputs with the shapes that follow from the inputs' declared ones. Those of `outputs` are
+  /// the file's own notes, which may say less, or be wrong.
+  std::vector<ValueInfo> computed_outputs() const;
+
   /// The options in force, with `threads` and `instruction_set` resolved.
   const SessionOptions& options() const;
 

@@ -7,6 +7,7 @@
 
 #include "tiercel/allocator.h"
 #include "tiercel/binding.h"
+#include "tiercel/compile.h"
 #include "tiercel/containers.h"
 #include "tiercel/custom_operator.h"
 #include "tiercel/device.h"

@@ -36,7 +36,7 @@ struct Binding::State {
   }
 
   const Type& computed_type(size_t output) const {
-    const Program& program = session.state_->plain->program();
+    const Program& program = session.state_->plain()->program();
     return program.values[program.outputs[output]].type;
   }
 

@@ -1,6 +1,8 @@
 #include <set>
 
 #include "api/model_state.h"
+#include "api/signature.h"
+#include "folder/cache.h"
 #include "onnx/import.h"
 #include "onnx/subgraphs.h"
 #include "tiercel/tiercel.h"
@@ -20,7 +22,7 @@ std::vector<std::string> supported_operators() {
 
 void Model::State::parse() {
   try {
-    proto = parse_model(file ? file->bytes() : *copy);
+    proto = parse_model(bytes());
   } catch (const Error& error) {
     blame(error);
   }
@@ -37,6 +39,33 @@ void Model::State::parse() {
     value_names.insert(node.outputs.begin(), node.outputs.end());
   }
   value_names.erase("");
+}
+
+void Model::State::fix_input_shapes() {
+  const auto& shapes = manifest->input_shapes;
+  try {
+    require(shapes.size() == inputs.size(), "expected {} inputs, found {}", shapes.size(),
+            inputs.size());
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (shapes[i]) {
+        fix_shape(inputs[i], *shapes[i]);
+      }
+    }
+  } catch (const Error& error) {
+    fail(ErrorCode::kInvalidFile, "{}: '{}' is not the model that '{}' describes: {}", label,
+         kModelFile, kManifestFile, error.what());
+  }
+}
+
+CachePurpose Model::State::cache_purpose(const std::vector<ValueInfo>& graph_inputs,
+                                         std::string instruction_set,
+                                         std::span<const CustomOperator> custom_operators) const {
+  CachePurpose purpose{std::move(instruction_set)};
+  for (const ValueInfo& input : graph_inputs) {
+    purpose.input_types.push_back(to_string(input.type));
+  }
+  purpose.custom_operators = called_custom_operators(proto, custom_operators);
+  return purpose;
 }
 
 TensorReader Model::State::tensor_reader() const {
@@ -58,9 +87,21 @@ void Model::State::blame(const Error& error) const {
 Model::Model(const std::filesystem::path& path) {
   auto state = std::make_shared<State>();
   state->label = fmt::format("model '{}'", path.native());
-  state->file = std::make_shared<const MappedFile>(path);
-  state->data_folder = std::filesystem::absolute(path).parent_path();
+  if (is_compiled_folder(path)) {
+    state->manifest = read_manifest(path);
+  } else if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+    fail(
+        ErrorCode::kIo,
+        "cannot read '{}': expected an ONNX file or a compiled folder, found a folder without '{}'",
+        path.native(), kManifestFile);
+  }
+  const std::filesystem::path file = state->manifest ? path / kModelFile : path;
+  state->file = std::make_shared<const MappedFile>(file);
+  state->data_folder = std::filesystem::absolute(file).parent_path();
   state->parse();
+  if (state->manifest) {
+    state->fix_input_shapes();
+  }
   state_ = std::move(state);
 }
 

@@ -1,14 +1,10 @@
 #include <cstdio>
-#include <cstdlib>
 
 #include "api/model_state.h"
 #include "api/session_state.h"
 #include "api/signature.h"
 #include "base/processor.h"
-#include "compile/compile.h"
 #include "cpu/cpu_backend.h"
-#include "ir/text.h"
-#include "onnx/import.h"
 #include "onnx/support.h"
 #include "tensor/gpu_library.h"
 
@@ -17,19 +13,17 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 
-SessionOptions resolve(SessionOptions options) {
+SessionOptions resolve(SessionOptions options, const Model& model) {
+  const auto& source = ModelAccess::state(model);
+  if (source.manifest && source.manifest->device != options.device.kind) {
+    fail(ErrorCode::kInvalidArgument, "{} is compiled for '{}', but the Session is for '{}'",
+         source.label, device_type_name(source.manifest->device), to_string(options.device));
+  }
   memory_of(options.device);
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "expected a number of threads from 0 to {}, found {}", kMaxThreads, options.threads);
-  for (const CustomOperator& custom : options.custom_operators) {
-    require(custom.shape_rule && custom.kernel,
-            "the custom operator '{}' needs a shape rule and a kernel", custom.name);
-  }
+  check_custom_operators(options.custom_operators);
   options.threads = options.threads > 0 ? options.threads : available_cores();
-  const char* from_environment = std::getenv("TIERCEL_ISA");
-  if (options.instruction_set.empty() && from_environment != nullptr) {
-    options.instruction_set = from_environment;
-  }
   options.instruction_set = choose_instruction_set(options.instruction_set);
   return options;
 }
@@ -59,16 +53,6 @@ void list_steps(const Program& program, const Device& device, int depth,
   }
 }
 
-std::string describe_steps(const Program& program) {
-  std::string text = "steps:";
-  for (const Step& step : program.steps) {
-    text += fmt::format("\n  {} [{}] -> {}, for {}", step.definition->name,
-                        step.kernel ? step.kernel->name() : "view",
-                        program.values[step.outputs[0]].type, step.origin.text);
-  }
-  return text;
-}
-
 template <class Source>
 Model load(const Source& source, const SessionOptions& options) {
   const Measurement loading(ProfilerAccess::recorder(options.profiler), kLoadPhase);
@@ -79,14 +63,16 @@ Model load(const Source& source, const SessionOptions& options) {
 
 /// A report may be passed on, so it does not have the whole path. Many files are "model.onnx".
 std::string short_name(const std::filesystem::path& path) {
-  return path.stem() == "model" ? path.parent_path().filename() / path.filename() : path.filename();
+  return path.stem() == "model" || !path.has_filename()
+             ? path.parent_path().filename() / path.filename()
+             : path.filename();
 }
 
 }  // namespace
 
 Session::State::State(Model source, const SessionOptions& requested, std::string name)
     : model(std::move(source)),
-      options(resolve(requested)),
+      options(resolve(requested, model)),
       recorder(ProfilerAccess::recorder(options.profiler)),
       backend(make_cpu_backend(options.instruction_set)),
       gpu(make_gpu_backend(options)),
@@ -105,7 +91,10 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
     inputs_vary_ = inputs_vary_ || index >= model.inputs().size() ||
                    (declared.type.shape && declared.type.shape->empty());
   }
-  plain = compile_plain();
+  plain_ = open_cache();
+  if (!plain_) {
+    plain_ = compile_plain();
+  }
 }
 
 void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const {
@@ -123,65 +112,6 @@ void Session::State::log(LogLevel level, FunctionRef<std::string()> text) const 
   std::fputs(line.c_str(), stderr);
 }
 
-std::shared_ptr<Executable> Session::State::compile_plain() const {
-  SizeAssumptions assumptions;
-  try {
-    return compile_with({},
-                        options.optimization >= OptimizationLevel::kAll ? &assumptions : nullptr);
-  } catch (const Error&) {
-    // The model may work only for sizes that differ although it names them alike.
-    if (assumptions.empty()) {
-      throw;
-    }
-  }
-  return compile_with({});
-}
-
-std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant,
-                                                         SizeAssumptions* assumptions) const {
-  const auto& source = ModelAccess::state(model);
-  std::vector<ValueInfo> inputs = model.inputs();
-  for (const size_t index : variant.overridden) {
-    inputs.push_back(model.overridable_inputs()[index]);
-  }
-  for (const size_t index : variant.unranked) {
-    inputs[index].type.shape.reset();
-  }
-  try {
-    const Measurement compiling(recorder, kCompilePhase);
-    TensorReader tensors = source.tensor_reader();
-    Graph graph = import_model(source.proto, inputs, tensors, options.custom_operators,
-                               variant.intermediates);
-    if (assumptions != nullptr) {
-      assume_usual_sizes(graph, *assumptions);
-    }
-    const auto release_pages = [&] {
-      tensors.release_pages();
-      if (source.file) {
-        source.file->release_pages();
-      }
-    };
-    Program program = compile(graph, {options.optimization, backend.get(), gpu.get(),
-                                      options.allow_cpu_fallback, release_pages});
-    release_pages();
-    compiling.finish();
-    log(LogLevel::kVerbose, [&] { return "graph:\n" + to_text(graph) + describe_steps(program); });
-    log(LogLevel::kInfo, [&] {
-      return fmt::format("compiled {} to {} steps, for {} on {} threads", source.label,
-                         program.steps.size(), options.instruction_set, options.threads);
-    });
-    std::vector<std::string> names;
-    for (const ValueInfo& output : model.outputs()) {
-      names.push_back(output.name);
-    }
-    names.insert(names.end(), variant.intermediates.begin(), variant.intermediates.end());
-    return std::make_shared<Executable>(std::move(program), std::move(names),
-                                        assumptions != nullptr ? *assumptions : SizeAssumptions{});
-  } catch (const Error& error) {
-    source.blame(error);
-  }
-}
-
 std::shared_ptr<Executable> Session::State::executable_for(
     std::span<const Value> inputs, std::span<const std::string> intermediates, bool may_be_plain) {
   const std::span<const Value> overrides = inputs.subspan(model.inputs().size());
@@ -197,7 +127,7 @@ std::shared_ptr<Executable> Session::State::executable_for(
     number += given || index < model.inputs().size() ? 1 : 0;
   }
   if (may_be_plain && count == 0 && unranked.empty() && intermediates.empty()) {
-    return plain;
+    return plain();
   }
   const std::lock_guard lock(variants_mutex_);
   for (const Variant& variant : variants_) {
@@ -265,7 +195,7 @@ Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputReque
   context.caller_stream = run_options.stream;
   const std::shared_ptr<Executable> chosen =
       inputs_vary_ || !intermediates.empty() ? executable_for(inputs, intermediates) : nullptr;
-  Executable& executable = chosen ? *chosen : *plain;
+  Executable& executable = chosen ? *chosen : *plain();
   const auto execute = [&] {
     const size_t required = model.inputs().size();
     const std::optional<Receipt> receipt = executable.run(inputs, outputs, context, required);
@@ -279,7 +209,7 @@ Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputReque
     return Receipt::kNone;
   }
   const Receipt receipt = execute();
-  return &executable == plain.get() ? receipt : Receipt::kNone;
+  return &executable == plain().get() ? receipt : Receipt::kNone;
 }
 
 void Session::State::run_profiled(RunContext& context, FunctionRef<void()> execute) {
@@ -313,9 +243,11 @@ Session::Session(std::span<const std::byte> bytes, const SessionOptions& options
 const Model& Session::model() const { return state_->model; }
 const SessionOptions& Session::options() const { return state_->options; }
 
+std::vector<ValueInfo> Session::computed_outputs() const { return state_->computed_outputs(); }
+
 std::vector<StepInfo> Session::steps() const {
   std::vector<StepInfo> infos;
-  list_steps(state_->plain->program(), state_->options.device, 0, infos);
+  list_steps(state_->plain()->program(), state_->options.device, 0, infos);
   return infos;
 }
 

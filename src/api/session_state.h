@@ -16,6 +16,8 @@
 
 namespace tiercel {
 
+class Cache;
+
 /// Inputs are numbered as the model's required inputs, followed by its overridable ones.
 struct Session::State {
   /// `name` is what a profile calls the model.
@@ -41,8 +43,19 @@ struct Session::State {
   bool run_again(Receipt receipt, const RunOptions& run_options) {
     RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
     return receipt != Receipt::kNone && run_options.stream == nullptr &&
-           plain->run_again(receipt, context);
+           plain_->run_again(receipt, context);
   }
+
+  /// For runs that need no Variant. It alone assumes that the inputs' sizes are the usual ones. If
+  /// it comes from a cache, the first call checks that, and may replace it.
+  const std::shared_ptr<Executable>& plain() {
+    if (awaits_check_.load(std::memory_order_acquire)) {
+      check_cache();
+    }
+    return plain_;
+  }
+
+  std::vector<ValueInfo> computed_outputs();
 
   const Model model;
   SessionOptions options;
@@ -52,8 +65,6 @@ struct Session::State {
   /// Null for the CPU.
   const std::shared_ptr<Backend> gpu;
   ThreadPool pool;
-  /// For runs that need no Variant. It alone assumes that the inputs' sizes are the usual ones.
-  std::shared_ptr<Executable> plain;
 
  private:
   /// A program for other runs.
@@ -70,11 +81,23 @@ struct Session::State {
   std::shared_ptr<Executable> compile_with(const Variant& variant,
                                            SizeAssumptions* assumptions = nullptr) const;
   std::shared_ptr<Executable> compile_plain() const;
+  std::shared_ptr<Executable> make_executable(const Graph& graph, Program program,
+                                              std::span<const std::string> intermediates,
+                                              SizeAssumptions assumptions) const;
+  /// Null, after a warning, if the folder's cache is of no use.
+  std::shared_ptr<Executable> open_cache();
+  void check_cache();
+  void warn_of_cache(std::string_view reason) const;
   std::shared_ptr<Executable> executable_for(std::span<const Value> inputs,
                                              std::span<const std::string> intermediates,
                                              bool may_be_plain = true);
   void run_profiled(RunContext& context, FunctionRef<void()> execute);
 
+  std::shared_ptr<Executable> plain_;
+  /// Kept until it has been checked. The mutex guards it, and until then `plain_` too.
+  std::shared_ptr<const Cache> cache_;
+  std::atomic<bool> awaits_check_ = false;
+  std::mutex cache_mutex_;
   std::unordered_map<std::string_view, size_t> input_indices_;
   /// Whether any input can call for a Variant.
   bool inputs_vary_ = false;

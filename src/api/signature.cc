@@ -161,6 +161,45 @@ void check_input(const ValueInfo& declared, const Value& value) {
   InputCheck(declared).check(declared.type, value, nullptr);
 }
 
+void check_custom_operators(std::span<const CustomOperator> operators) {
+  for (const CustomOperator& custom : operators) {
+    require(custom.shape_rule && custom.kernel,
+            "the custom operator '{}' needs a shape rule and a kernel", custom.name);
+  }
+}
+
+void fix_shape(ValueInfo& input, const Shape& shape) {
+  check_tensor("input", input, input.type.dtype, shape);
+  std::vector<Dimension>& axes = input.type.shape ? *input.type.shape : input.type.shape.emplace();
+  axes.resize(shape.size());
+  for (size_t i = 0; i < shape.size(); ++i) {
+    require(shape[i] >= 0, "expected sizes of 0 or more for input '{}', found {}", input.name,
+            to_string(shape));
+    axes[i].size = shape[i];
+    axes[i].name.clear();
+  }
+}
+
+TypeInfo with_computed_shape(TypeInfo declared, const Type& computed) {
+  if (declared.kind != ValueKind::kTensor) {
+    return declared;
+  }
+  std::vector<Dimension> axes = declared.shape.value_or(std::vector<Dimension>{});
+  declared.shape.reset();
+  if (computed.shape) {
+    if (axes.size() != computed.shape->size()) {
+      axes.assign(computed.shape->size(), {});
+    }
+    for (size_t i = 0; i < axes.size(); ++i) {
+      const Dim size = (*computed.shape)[i];
+      axes[i].size = size.is_number() ? size.number() : -1;
+      axes[i].name = size.is_number() ? "" : axes[i].name;
+    }
+    declared.shape = std::move(axes);
+  }
+  return declared;
+}
+
 bool overlaps(const Tensor& tensor, const Value& value) {
   if (value.kind() == ValueKind::kSequence) {
     return std::any_of(value.elements().begin(), value.elements().end(),

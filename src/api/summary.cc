@@ -33,12 +33,7 @@ void count_contents(const GraphProto& graph, ModelSummary& summary) {
 std::vector<ValueInfo> with_shapes(const Model& model, const std::map<std::string, Shape>& shapes) {
   std::vector<ValueInfo> inputs = model.inputs();
   for (const auto& [name, shape] : shapes) {
-    ValueInfo& input = inputs[find_name(inputs, name, "input")];
-    check_tensor("input", input, input.type.dtype, shape);
-    input.type.shape.emplace();
-    for (const int64_t size : shape) {
-      input.type.shape->push_back({size, {}});
-    }
+    fix_shape(inputs[find_name(inputs, name, "input")], shape);
   }
   for (ValueInfo& input : inputs) {
     if (input.type.shape && !input.type.shape->empty() && input.type.shape->front().size < 0) {

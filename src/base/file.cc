@@ -35,7 +35,7 @@ class Descriptor {
   int number_;
 };
 
-bool write_all(int descriptor, std::initializer_list<std::string_view> parts) {
+bool write_all(int descriptor, std::span<const std::string_view> parts) {
   for (std::string_view rest : parts) {
     while (!rest.empty()) {
       const ssize_t written = write(descriptor, rest.data(), rest.size());
@@ -61,6 +61,8 @@ MappedFile::MappedFile(const std::filesystem::path& path) {
     fail(ErrorCode::kIo, "cannot read '{}': expected a regular file, found a {}", path.native(),
          S_ISDIR(status.st_mode) ? "folder" : "pipe or device");
   }
+  constexpr uint64_t kNanoseconds = 1'000'000'000;
+  modified_ = static_cast<int64_t>(status.st_mtim.tv_sec * kNanoseconds + status.st_mtim.tv_nsec);
   if (status.st_size > 0) {
     address_ = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number(), 0);
     if (address_ == MAP_FAILED) {
@@ -82,7 +84,7 @@ void MappedFile::release_pages() const {
   }
 }
 
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> parts) {
+void write_file(const std::filesystem::path& path, std::span<const std::string_view> parts) {
   const std::string temporary = fmt::format("{}.{}.partial", path.native(), gettid());
   const Descriptor file(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
   if (file.number() < 0) {

@@ -10,6 +10,7 @@
 #include "compile/transfers.h"
 #include "ops/builder.h"
 #include "ops/movement.h"
+#include "ops/recipe.h"
 #include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/products.h"
@@ -30,19 +31,16 @@ void copy_passed_inputs(Graph& graph) {
   }
 }
 
-Program compile_graph(Graph& graph, const CompileOptions& options,
-                      const std::shared_ptr<WeightStore>& weights);
-
 /// Turns a graph whose nodes have been placed into steps and values.
 class Emitter {
  public:
-  Emitter(Graph& graph, const CompileOptions& options, std::shared_ptr<WeightStore> weights)
+  Emitter(Graph& graph, const ProgramOptions& options, std::shared_ptr<WeightStore> weights)
       : graph_(graph),
         options_(options),
         weights_(std::move(weights)),
         ids_(graph.value_count(), kAbsent) {}
 
-  Program emit() {
+  Program run() {
     program_.dims = graph_.shared_dims();
     program_.weights = weights_;
     program_.device = options_.device;
@@ -119,22 +117,29 @@ class Emitter {
     }
   }
 
-  /// The weights of merged products are constants just while their step is made.
+  /// The weights of merged products are constants just while their step is made, and get their
+  /// elements only if the store lacks a form of them.
   void add_node(const Node& node) {
     if (node.attributes.has(kJoinsWeights)) {
       return;
     }
-    std::vector<ValueId> joined;
+    std::vector<const Node*> joins;
     for (const ValueId input : node.inputs) {
       const Node* concat = input != kAbsent ? graph_.producer(input, "Concat") : nullptr;
       if (concat != nullptr && concat->attributes.has(kJoinsWeights)) {
-        Buffer& buffer = join_buffers_[joined.size()];
-        graph_.value(joined.emplace_back(input)).constant = join_weights(graph_, *concat, buffer);
+        graph_.value(input).constant = room_to_join(graph_, *concat, join_buffers_[joins.size()]);
+        joins.push_back(concat);
       }
     }
+    weights_->before_making([&] {
+      for (size_t i = 0; i < joins.size(); ++i) {
+        join_weights(graph_, *joins[i], join_buffers_[i]);
+      }
+    });
     add_step(node);
-    for (const ValueId input : joined) {
-      graph_.value(input).constant = {};
+    weights_->before_making(nullptr);
+    for (const Node* concat : joins) {
+      graph_.value(concat->outputs[0]).constant = {};
     }
   }
 
@@ -142,9 +147,9 @@ class Emitter {
     Step step{node.definition, node.origin, node.attributes};
     step.place = node.subgraphs.empty() ? node.place : Place::kHost;
     step.fallback = node.fallback;
+    step.attributes.erase(kRecipe);
     for (const std::shared_ptr<Graph>& subgraph : node.subgraphs) {
-      step.subprograms.push_back(
-          std::make_shared<Program>(compile_graph(*subgraph, options_, weights_)));
+      step.subprograms.push_back(std::make_shared<Program>(emit(*subgraph, options_, weights_)));
     }
     step.kernel = make_kernel(node, step);
     release_constants(node);
@@ -167,7 +172,7 @@ class Emitter {
   }
 
   Graph& graph_;
-  const CompileOptions& options_;
+  const ProgramOptions& options_;
   std::shared_ptr<WeightStore> weights_;
   std::vector<ValueId> ids_;
   Program program_;
@@ -195,7 +200,7 @@ std::vector<Range> find_replayable(const std::vector<Step>& steps) {
 }
 
 /// Places the nodes, and makes the rewrites that are for the device's nodes alone.
-void lower_for_device(Graph& graph, const CompileOptions& options) {
+void lower_for_device(Graph& graph, const ProgramOptions& options) {
   place_nodes(graph, *options.device, options.allows_fallback);
   if (options.optimization >= OptimizationLevel::kAll) {
     merge_side_work(graph);
@@ -207,15 +212,15 @@ void lower_for_device(Graph& graph, const CompileOptions& options) {
 }
 
 /// A chain of portable kernels would gain nothing.
-void merge_host_chains(Graph& graph, const Backend& host, WeightStore& weights) {
+void merge_host_chains(Graph& graph, const Backend& host) {
+  WeightStore weights;
   const auto is_fast = [&](const Node& node) {
     return host.make_kernel(graph, node, weights)->name() != make_portable_kernel(node)->name();
   };
   merge_chains(graph, is_fast, Repeats::kNever);
 }
 
-Program compile_graph(Graph& graph, const CompileOptions& options,
-                      const std::shared_ptr<WeightStore>& weights) {
+void lower_all(Graph& graph, const ProgramOptions& options) {
   rewrite(graph, options);
   if (options.device == nullptr && options.optimization >= OptimizationLevel::kAll) {
     view_parts(graph);
@@ -227,9 +232,24 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
   if (options.device != nullptr) {
     lower_for_device(graph, options);
   } else if (options.optimization >= OptimizationLevel::kAll) {
-    merge_host_chains(graph, *options.host, *weights);
+    merge_host_chains(graph, *options.host);
   }
-  Program program = Emitter(graph, options, weights).emit();
+  for (const NodeId id : graph.schedule()) {
+    for (const std::shared_ptr<Graph>& subgraph : graph.node(id).subgraphs) {
+      try {
+        lower_all(*subgraph, options);
+      } catch (const Error& error) {
+        rethrow_in(graph.node(id).origin.text, error);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Program emit(Graph& graph, const ProgramOptions& options,
+             const std::shared_ptr<WeightStore>& weights) {
+  Program program = Emitter(graph, options, weights).run();
   program.replayable = find_replayable(program.steps);
   find_banded_steps(program);
   plan_memory(program);
@@ -237,10 +257,12 @@ Program compile_graph(Graph& graph, const CompileOptions& options,
   return program;
 }
 
-}  // namespace
-
-Program compile(Graph& graph, const CompileOptions& options) {
-  return compile_graph(graph, options, std::make_shared<WeightStore>());
+Program compile(Graph& graph, const ProgramOptions& options) {
+  lower_all(graph, options);
+  const auto weights = std::make_shared<WeightStore>();
+  Program program = emit(graph, options, weights);
+  weights->finish();
+  return program;
 }
 
 }  // namespace tiercel

@@ -10,7 +10,7 @@
 namespace tiercel {
 
 /// The backends must outlive the Program.
-struct CompileOptions {
+struct ProgramOptions {
   OptimizationLevel optimization;
   /// Runs whatever the device does not.
   Backend* host;
@@ -25,7 +25,11 @@ struct CompileOptions {
   Backend& backend(Place place) const { return place == Place::kHost ? *host : *device; }
 };
 
-/// Leaves `graph` as it is after all rewrites.
-Program compile(Graph& graph, const CompileOptions& options);
+/// Leaves `graph` lowered: as it is after all rewrites.
+Program compile(Graph& graph, const ProgramOptions& options);
+
+/// The rest of that, for a graph that is lowered already. `weights` may hold what it needs.
+Program emit(Graph& graph, const ProgramOptions& options,
+             const std::shared_ptr<WeightStore>& weights);
 
 }  // namespace tiercel

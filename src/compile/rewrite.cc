@@ -20,7 +20,7 @@ void tidy(Graph& graph) {
 }
 
 /// Gives each node the element type and the layout that its back end computes in.
-void lower(Graph& graph, const CompileOptions& options, bool keeps_caches_narrow) {
+void lower(Graph& graph, const ProgramOptions& options, bool keeps_caches_narrow) {
   const auto backend_of = [&](const Node& node) -> Backend& {
     const bool is_offered = options.device != nullptr && options.device->supports(graph, node);
     return is_offered ? *options.device : *options.host;
@@ -67,7 +67,7 @@ void tune_layers_for_device(Graph& graph) {
   fold_constants(graph);
 }
 
-void optimize_for_host(Graph& graph, const CompileOptions& options) {
+void optimize_for_host(Graph& graph, const ProgramOptions& options) {
   read_weights_as_stored(graph);
   compute_in_integers(graph);
   tidy(graph);
@@ -92,7 +92,7 @@ void optimize_for_host(Graph& graph, const CompileOptions& options) {
   activate_channel_norms(graph);
 }
 
-void optimize_for_device(Graph& graph, const CompileOptions& options) {
+void optimize_for_device(Graph& graph, const ProgramOptions& options) {
   const auto is_offered = [&](const Node& node) { return options.device->supports(graph, node); };
   tidy(graph);
   rewrite_quantized(graph);
@@ -112,7 +112,7 @@ void optimize_for_device(Graph& graph, const CompileOptions& options) {
 
 }  // namespace
 
-void rewrite(Graph& graph, const CompileOptions& options) {
+void rewrite(Graph& graph, const ProgramOptions& options) {
   if (options.optimization >= OptimizationLevel::kAll) {
     (options.device != nullptr ? optimize_for_device : optimize_for_host)(graph, options);
     return;

@@ -6,6 +6,6 @@
 namespace tiercel {
 
 /// Folds, fuses and lowers the graph for its back ends, as far as the options allow.
-void rewrite(Graph& graph, const CompileOptions& options);
+void rewrite(Graph& graph, const ProgramOptions& options);
 
 }  // namespace tiercel

@@ -14,11 +14,12 @@ const float* store_floats(const KernelRequest& request, std::vector<ValueId> sou
 }
 
 const float* store_bias(const KernelRequest& request, ValueId bias) {
-  std::vector<float> values = to_vector<float>(*request.graph.constant(bias));
+  const Tensor& values = *request.graph.constant(bias);
   // A whole vector more, since a group of channels may start anywhere.
-  values.resize(values.size() + request.kernels.lanes);
-  return store_floats(request, {bias}, "bias", std::ssize(values),
-                      [&](float* target) { std::copy(values.begin(), values.end(), target); });
+  const int64_t spare = request.kernels.lanes;
+  return store_floats(request, {bias}, "bias", std::ssize(values) + spare, [&](float* target) {
+    std::fill_n(std::ranges::copy(to_vector<float>(values), target).out, spare, 0.0F);
+  });
 }
 
 }  // namespace tiercel

@@ -1,6 +1,7 @@
 #include "cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "cpu/fixed_indices.h"
 #include "cpu/kernels.h"
@@ -73,6 +74,9 @@ class CpuBackend final : public Backend {
 std::string choose_instruction_set(std::string_view limit) {
   constexpr auto kBestFirst =
       std::to_array<std::string_view>({"avx512", "avx2", "sse4", "neon", "generic", kPortable});
+  if (const char* from_environment = std::getenv("TIERCEL_ISA"); from_environment != nullptr) {
+    limit = limit.empty() ? from_environment : limit;
+  }
   const auto* allowed =
       limit.empty() ? kBestFirst.begin() : std::find(kBestFirst.begin(), kBestFirst.end(), limit);
   require(allowed != kBestFirst.end(), "expected one of the instruction sets {}; found '{}'",

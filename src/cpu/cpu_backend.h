@@ -12,8 +12,8 @@ namespace tiercel {
 /// Stands in place of an instruction set for using only portable kernels.
 inline constexpr std::string_view kPortable = "portable";
 
-/// The best instruction set that this processor has and that is no better than `limit`, which may
-/// be empty. Throws for a name that is none.
+/// The best instruction set that this processor has and that is no better than `limit`, or if that
+/// is empty, than the environment variable TIERCEL_ISA. Throws for a name that is none.
 std::string choose_instruction_set(std::string_view limit);
 
 /// Takes a result of `choose_instruction_set`.

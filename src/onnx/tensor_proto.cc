@@ -173,10 +173,10 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   require(!location.empty() && location.is_relative() && *location.begin() != ".." &&
               entry->second.find('\0') == std::string_view::npos,
           "expected external data under the model's folder, found the path '{}'", entry->second);
-  std::shared_ptr<const MappedFile>& file = files_[location];
-  if (!file) {
-    file = std::make_shared<const MappedFile>(data_folder_ / location);
+  if (!files_.contains(location)) {
+    files_.emplace(location, std::make_shared<const MappedFile>(data_folder_ / location));
   }
+  const std::shared_ptr<const MappedFile>& file = files_.at(location);
   const std::string_view bytes = file->bytes();
   const uint64_t offset = external_number(proto, "offset").value_or(0);
   // A length of 0 stands for one that is not given.
@@ -190,9 +190,7 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
 
 void TensorReader::release_pages() const {
   for (const auto& [location, file] : files_) {
-    if (file) {
-      file->release_pages();
-    }
+    file->release_pages();
   }
 }
 

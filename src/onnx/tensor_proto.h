@@ -21,6 +21,11 @@ class TensorReader {
   /// tensor becomes a dense one.
   Tensor read(const TensorProto& proto);
 
+  using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
+
+  /// The files of external data that have been read, by their locations.
+  const Files& files() const { return files_; }
+
   /// As `MappedFile` does, for each file of external data that has been read.
   void release_pages() const;
 
@@ -30,7 +35,7 @@ class TensorReader {
 
   std::shared_ptr<const void> owner_;
   std::filesystem::path data_folder_;
-  std::map<std::filesystem::path, std::shared_ptr<const MappedFile>> files_;
+  Files files_;
 };
 
 std::string encode_tensor_proto(const Tensor& tensor);

@@ -2,6 +2,7 @@
 
 #include "ops/control_flow.h"
 #include "ops/op_def.h"
+#include "ops/recipe.h"
 
 namespace tiercel {
 
@@ -21,8 +22,10 @@ const std::vector<ValueId>& Builder::add_node(Node node, size_t output_count) {
   node.op = node.definition->name;
   node.origin = origin_;
   if (node.definition->prepare != nullptr && !node.attributes.has(kPrepared)) {
+    Prepared recipe = std::make_shared<Recipe>(Recipe{{}, std::string(node.op), node.attributes});
     Prepared table = node.definition->prepare(node.attributes);
     node.attributes.set(kPrepared, std::move(table));
+    node.attributes.set(kRecipe, std::move(recipe));
   }
   const NodeId id = graph_.add_node(std::move(node), output_count);
   infer_node(graph_, id);

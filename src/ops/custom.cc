@@ -1,6 +1,7 @@
 #include "ops/custom.h"
 
 #include "ops/op_def.h"
+#include "ops/recipe.h"
 
 namespace tiercel {
 namespace {
@@ -141,7 +142,8 @@ Attributes custom_attributes(const CustomOperator& custom, const Attributes& att
         },
         entry.second);
   }
-  return {{std::string(kPrepared), Prepared(std::move(call))}};
+  const Prepared recipe = std::make_shared<Recipe>(Recipe{custom.domain, custom.name, attributes});
+  return {{std::string(kPrepared), Prepared(std::move(call))}, {std::string(kRecipe), recipe}};
 }
 
 std::span<const OpDef> custom_ops() { return kOps; }

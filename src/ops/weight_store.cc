@@ -12,6 +12,9 @@
 namespace tiercel {
 namespace {
 
+/// How far beyond a blob a kernel may prefetch.
+constexpr int64_t kMostPrefetched = int64_t{256} << 10;
+
 /// Both ends are rounded down to a page, so that neighbouring blocks get neighbouring pages. It is
 /// only a hint, and may fail.
 void advise(std::byte* block, int64_t bytes, int advice) {
@@ -26,44 +29,77 @@ void advise(std::byte* block, int64_t bytes, int advice) {
 
 const std::byte* WeightStore::get(const Key& key, int64_t bytes,
                                   FunctionRef<void(std::byte*)> fill) {
-  const std::byte*& blob = blobs_[key];
-  if (blob == nullptr) {
+  Blob& blob = blobs_[key];
+  if (blob.bytes != bytes) {
+    prepare_sources();
     std::byte* block = allocate(bytes);
     fill(block);
-    blob = block;
+    blob = {block, bytes};
   }
-  return blob;
+  return blob.data;
 }
 
 const std::byte* WeightStore::get(const Key& key, int64_t bytes, FunctionRef<void(std::byte*)> fill,
                                   Memory& memory) {
-  const std::byte*& blob = blobs_[{key.graph, key.sources, key.packing + ", uploaded"}];
-  if (blob == nullptr) {
+  Blob& blob = blobs_[{key.graph, key.sources, key.packing + ", uploaded"}];
+  if (blob.data == nullptr) {
+    prepare_sources();
     Buffer staged;
     fill(staged.reserve(bytes));
     std::byte* block = chunks_.emplace_back(memory).reserve(bytes);
     memory.upload(block, staged.data(), bytes);
-    blob = block;
+    blob.data = block;
   }
-  return blob;
+  return blob.data;
 }
 
 const std::byte* WeightStore::copy_of(const Graph& graph, ValueId constant, Memory& memory) {
   const bool on_host = &memory == &host_memory();
-  const std::byte*& blob = blobs_[{&graph, {constant}, on_host ? "plain" : "uploaded"}];
-  if (blob == nullptr) {
-    const Tensor& tensor = *graph.constant(constant);
+  const Tensor& tensor = *graph.constant(constant);
+  const int64_t bytes = byte_count(tensor.dtype(), tensor.shape());
+  const bool can_save = on_host && tensor.dtype() != DType::kString;
+  Blob& blob = blobs_[{&graph, {constant}, on_host ? "plain" : "uploaded"}];
+  if (can_save ? blob.bytes != bytes : blob.data == nullptr) {
+    prepare_sources();
     if (tensor.dtype() == DType::kString) {
       strings_.push_back(tensor);
     }
-    const int64_t bytes = byte_count(tensor.dtype(), tensor.shape());
     std::byte* block = on_host ? allocate(bytes) : chunks_.emplace_back(memory).reserve(bytes);
     if (bytes > 0) {
       memory.upload(block, TensorAccess::elements(tensor), bytes);
     }
-    blob = block;
+    blob = {block, can_save ? bytes : -1};
   }
-  return blob;
+  return blob.data;
+}
+
+void WeightStore::for_each_blob(
+    FunctionRef<void(const Key&, std::span<const std::byte>)> visit) const {
+  for (const auto& [key, blob] : blobs_) {
+    if (blob.bytes > 0) {
+      visit(key, {blob.data, static_cast<size_t>(blob.bytes)});
+    }
+  }
+}
+
+void WeightStore::add_saved(const Key& key, std::span<const std::byte> blob,
+                            std::shared_ptr<const void> owner) {
+  blobs_[key] = {blob.data(), std::ssize(blob)};
+  saved_owner_ = std::move(owner);
+}
+
+void WeightStore::prepare_sources() {
+  if (before_making_) {
+    std::exchange(before_making_, nullptr)();
+  }
+}
+
+// A prefetch from an address without a page walks the page tables each time, which in a virtual
+// machine takes longer than the arithmetic between two of them. The system's page of zeros is free.
+void WeightStore::finish() {
+  if (free_ != nullptr) {
+    advise(free_, std::min(free_bytes_, kMostPrefetched), MADV_POPULATE_READ);
+  }
 }
 
 // Blobs are cut from chunks that grow with the model, so that a small model stays small. The rest
@@ -79,8 +115,9 @@ std::byte* WeightStore::allocate(int64_t bytes) {
   const int64_t padded = round_up(std::max<int64_t>(bytes, 1), kAlignment);
   total_bytes_ += padded;
   const bool is_large = total_bytes_ >= kLargeModel;
-  if (padded > free_bytes_) {
-    free_bytes_ = std::max(padded, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
+  if (const int64_t needed = padded + std::min(padded, kMostPrefetched); needed > free_bytes_) {
+    finish();
+    free_bytes_ = std::max(needed, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
     free_ = chunks_.emplace_back().reserve(free_bytes_);
     if (is_large) {
       advise(free_, free_bytes_, MADV_NOHUGEPAGE);

@@ -1,7 +1,10 @@
 // Owns a program's constants, in the forms in which kernels read them.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <memory>
+#include <span>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -36,10 +39,33 @@ class WeightStore {
   /// An aligned copy of a constant in `memory`.
   const std::byte* copy_of(const Graph& graph, ValueId constant, Memory& memory);
 
+  /// To be called after the last blob is made.
+  void finish();
+
+  /// Visits the host's blobs, which a later process may give to `add_saved`.
+  void for_each_blob(FunctionRef<void(const Key&, std::span<const std::byte>)> visit) const;
+  void add_saved(const Key& key, std::span<const std::byte> blob,
+                 std::shared_ptr<const void> owner);
+
+  /// Of the host's blobs that had to be made.
+  int64_t made_bytes() const { return total_bytes_; }
+
+  /// Has `action` called before the next blob is made, if one is, to compute its sources.
+  void before_making(std::function<void()> action) { before_making_ = std::move(action); }
+
  private:
+  struct Blob {
+    const std::byte* data = nullptr;
+    /// -1 for one that cannot be saved: it lies on a device, or refers to strings.
+    int64_t bytes = -1;
+  };
+
+  void prepare_sources();
   std::byte* allocate(int64_t bytes);
 
-  std::map<Key, const std::byte*> blobs_;
+  std::map<Key, Blob> blobs_;
+  std::shared_ptr<const void> saved_owner_;
+  std::function<void()> before_making_;
   std::vector<Buffer> chunks_;
   /// Constant strings, to which the plain blobs refer.
   std::vector<Tensor> strings_;

@@ -36,4 +36,19 @@ struct SizeAssumptions {
 /// assumption is added to `made` before the graph relies on it.
 void assume_usual_sizes(Graph& graph, SizeAssumptions& made);
 
+/// Calls `build` with assumptions to make. The model may work only for sizes that differ although
+/// it names them alike, so if that fails after making some, it is called again with null.
+template <class Build>
+auto assuming_if_possible(const Build& build) {
+  SizeAssumptions assumptions;
+  try {
+    return build(&assumptions);
+  } catch (const Error&) {
+    if (assumptions.empty()) {
+      throw;
+    }
+  }
+  return build(nullptr);
+}
+
 }  // namespace tiercel

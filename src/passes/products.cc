@@ -248,12 +248,19 @@ bool clear_moves_round_products(Graph& graph) {
   return graph.node_count() > old_nodes;
 }
 
-Tensor join_weights(const Graph& graph, const Node& concat, Buffer& buffer) {
+Tensor room_to_join(const Graph& graph, const Node& concat, Buffer& buffer) {
   const Type& type = graph.type(concat.outputs[0]);
   const Sizes shape = to_sizes(*type.shape);
-  const int64_t rows = concat.attributes.get<int64_t>("axis") == 0 ? 1 : shape[0];
   const int64_t size = byte_count(type.dtype, shape);
-  std::byte* target = buffer.reserve(size);
+  const auto* room = reinterpret_cast<const char*>(buffer.reserve(size));
+  return TensorAccess::view_unaligned(type.dtype, {room, static_cast<size_t>(size)},
+                                      to_shape(shape), nullptr);
+}
+
+void join_weights(const Graph& graph, const Node& concat, Buffer& buffer) {
+  const Dim height = (*graph.type(concat.outputs[0]).shape)[0];
+  const int64_t rows = concat.attributes.get<int64_t>("axis") == 0 ? 1 : height.number();
+  std::byte* target = buffer.data();
   for (int64_t row = 0; row < rows; ++row) {
     for (const ValueId input : concat.inputs) {
       const Tensor& part = *graph.constant(input);
@@ -262,9 +269,6 @@ Tensor join_weights(const Graph& graph, const Node& concat, Buffer& buffer) {
       target += bytes;
     }
   }
-  return TensorAccess::view_unaligned(
-      type.dtype, {reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(size)},
-      to_shape(shape), nullptr);
 }
 
 }  // namespace tiercel

@@ -25,7 +25,8 @@ bool clear_moves_round_products(Graph& graph);
 /// packed, so that no more than one product's weights are in memory twice.
 inline constexpr std::string_view kJoinsWeights = "tiercel.joins_weights";
 
-/// The result is a view of `buffer`.
-Tensor join_weights(const Graph& graph, const Node& concat, Buffer& buffer);
+/// A view of `buffer` with the type of such a Concat's result, which `join_weights` then fills.
+Tensor room_to_join(const Graph& graph, const Node& concat, Buffer& buffer);
+void join_weights(const Graph& graph, const Node& concat, Buffer& buffer);
 
 }  // namespace tiercel

@@ -1,0 +1,25 @@
+// tiercel compile: writes a folder that opens at once.
+#include "tiercel/compile.h"
+
+#include "commands.h"
+#include "json.h"
+#include "text.h"
+
+namespace tiercel::cli {
+
+ExitCode compile(const Options& options) {
+  const Model model{std::filesystem::path(options.model)};
+  const SessionOptions& session = options.session;
+  tiercel::compile(model, options.output,
+                   {options.target, parse_shapes(model, options.shapes), session.instruction_set,
+                    session.custom_operators});
+  const std::string_view device = options.target == DeviceKind::kCpu ? "cpu" : "cuda";
+  if (options.json) {
+    print_json({{"folder", options.output}, {"device", device}});
+  } else {
+    print_line("compiled {} for {} into {}", options.model, device, options.output);
+  }
+  return ExitCode::kSuccess;
+}
+
+}  // namespace tiercel::cli

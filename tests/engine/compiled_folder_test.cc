@@ -1,0 +1,83 @@
+// What only C++ can do with a compiled folder. The rest is in test_compiled_folders.py.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "folder/byte_stream.h"
+#include "folder/digest.h"
+#include "support/model_text.h"
+#include "support/tensors.h"
+
+namespace tiercel::testing {
+namespace {
+
+namespace fs = std::filesystem;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+
+CustomOperator adding(float amount) {
+  return {"", "Relu",
+          [](const NodeAttributes&, std::span<const TensorType> in) { return std::vector{in[0]}; },
+          [amount](const NodeAttributes& given, std::span<const Tensor> in, std::span<Tensor> out) {
+            out[0].mutable_span<float>()[0] =
+                in[0].span<float>()[0] + amount * std::get<float>(given.at("times"));
+          }};
+}
+
+class CompiledFolder : public ::testing::Test {
+ protected:
+  void TearDown() override { fs::remove_all(folder_); }
+
+  Session open(std::vector<CustomOperator> custom_operators = {}) {
+    const auto keep = [this](const LogMessage& message) { warnings_.emplace_back(message.text); };
+    return Session(folder_, {.log_sink = keep, .custom_operators = std::move(custom_operators)});
+  }
+
+  std::vector<double> run(const Session& session) {
+    return values_of(session.run({{"x", floats({1}, {-1})}})[0]);
+  }
+
+  const fs::path folder_ = fs::temp_directory_path() / fmt::format("tiercel-folder-{}", getpid());
+  std::vector<std::string> warnings_;
+};
+
+TEST_F(CompiledFolder, CallsTheCustomOperatorsOfTheSessionThatOpensIt) {
+  const Model model(onnx_from_text("input x float32[1]  y = Relu(x) times=2.0  return y"));
+  compile(model, folder_, {.custom_operators = {adding(1)}});
+  EXPECT_THAT(run(open({adding(10)})), ElementsAre(19));
+  EXPECT_THAT(warnings_, IsEmpty());
+  EXPECT_THAT(run(open()), ElementsAre(0));
+  compile(model, folder_);
+  EXPECT_THAT(run(open({adding(10)})), ElementsAre(19));
+  const auto about_operators = HasSubstr("other custom operators");
+  EXPECT_THAT(warnings_, ElementsAre(about_operators, about_operators));
+}
+
+TEST_F(CompiledFolder, ChecksOffsetsEvenIfTheDigestFits) {
+  compile(
+      Model(onnx_from_text("input x float32[1]  const k float32[1] {3}  y = Pow(k, x) return y")),
+      folder_);
+  const std::vector<double> expected = run(open());
+  // The file ends with the offset and the size of the last packed weights.
+  const fs::path path = folder_ / "tiercel.cache/program";
+  std::string rest(MappedFile(path).bytes().substr(8));
+  rest[rest.size() - 10] = 1;
+  ByteWriter head;
+  head.number(digest(rest));
+  write_file(path, {head.bytes(), rest});
+  EXPECT_EQ(run(open()), expected);
+  EXPECT_THAT(warnings_, ElementsAre(HasSubstr("which has only")));
+}
+
+TEST_F(CompiledFolder, GivesTheOutputShapesThatFollowFromFixedInputs) {
+  const Model model(onnx_from_text("input x float32[N,2]  y = Concat(x, x) axis=0  return y"));
+  compile(model, folder_, {.shapes = {{"x", {3, 2}}}});
+  EXPECT_TRUE(is_compiled_folder(folder_));
+  EXPECT_FALSE(is_compiled_folder(folder_ / "tiercel.cache"));
+  EXPECT_EQ(to_string(Session(model).computed_outputs()[0].type), "float32[?, 2]");
+  EXPECT_EQ(to_string(open().computed_outputs()[0].type), "float32[6, 2]");
+}
+
+}  // namespace
+}  // namespace tiercel::testing
