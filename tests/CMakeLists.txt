@@ -18,6 +18,7 @@ target_compile_definitions(picture_tests
 target_link_libraries(picture_tests
   PRIVATE tiercel::picture GTest::gmock_main hwy::hwy JPEG::JPEG PNG::PNG)
 
+add_subdirectory(dlr)
 if(has_cuda)
   add_subdirectory(mock_cuda)
   add_subdirectory(cudnn)

@@ -1,0 +1,16 @@
+# libdlr: DLR's C API over the engine, and an executor for TVM's graphs. The engine does not export
+# its helpers, so those that this needs are compiled in again.
+file(GLOB_RECURSE dlr_sources CONFIGURE_DEPENDS *.cc)
+set(base ${PROJECT_SOURCE_DIR}/src/base)
+add_library(tiercel_dlr
+  ${dlr_sources} ${base}/error.cc ${base}/file.cc ${base}/processor.cc ${base}/thread_pool.cc)
+add_library(tiercel::dlr ALIAS tiercel_dlr)
+# Nothing reads that macro, and without it a compiler cache serves shared and static builds alike.
+set_target_properties(tiercel_dlr PROPERTIES OUTPUT_NAME dlr DEFINE_SYMBOL "")
+target_include_directories(tiercel_dlr PUBLIC include PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(tiercel_dlr SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
+target_link_libraries(tiercel_dlr
+  PRIVATE tiercel fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+# The time goes into the engine or into the model's own kernels.
+target_compile_options(tiercel_dlr PRIVATE $<$<CONFIG:Release>:-O1>)
+target_precompile_headers(tiercel_dlr PRIVATE <base/error.h> <tiercel/tensor.h> <filesystem>)
