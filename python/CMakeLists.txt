@@ -12,8 +12,10 @@ set(package_folder "${CMAKE_BINARY_DIR}/python/tiercel")
 nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   arrays.cc
   binding.cc
+  compile.cc
   diff.cc
   dlpack.cc
+  dlr.cc
   interpreter.cc
   module.cc
   picture.cc
@@ -21,17 +23,18 @@ nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   profiler.cc
   text.cc
   values.cc)
-target_link_libraries(tiercel_python PRIVATE tiercel::picture)
+target_link_libraries(tiercel_python PRIVATE tiercel::dlr tiercel::picture)
 set_target_properties(tiercel_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package_folder}")
 
 # Links rather than copies, so that an edit to the Python files needs no build.
-file(GLOB package_files CONFIGURE_DEPENDS tiercel/*.py tiercel/*.pyi tiercel/py.typed)
-file(MAKE_DIRECTORY "${package_folder}")
-foreach(file IN LISTS package_files)
-  cmake_path(GET file FILENAME name)
-  file(CREATE_LINK "${file}" "${package_folder}/${name}" SYMBOLIC)
+file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tiercel
+  tiercel/*.py tiercel/*.pyi tiercel/py.typed)
+foreach(name IN LISTS package_files)
+  cmake_path(GET name PARENT_PATH subpackage)
+  file(MAKE_DIRECTORY "${package_folder}/${subpackage}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tiercel/${name}" "${package_folder}/${name}" SYMBOLIC)
 endforeach()
 
 # pyproject.toml adds the Python files to the wheel.

@@ -263,8 +263,10 @@ NB_MODULE(_core, module) {
   bind_options(module);
   bind_session(module);
   bind_binding(module);
+  bind_compile(module);
   bind_diff(module);
   bind_dlpack(module);
+  bind_dlr(module);
   bind_profiler(module);
   bind_pictures(module);
 }

@@ -2,6 +2,7 @@
 
 from tiercel import _core
 from tiercel._binding import IOBinding
+from tiercel._compile import compile
 from tiercel._description import ModelMetadata, NodeArg, Step, TypeInfo
 from tiercel._diff import DiffReport, NodeFinding, NodeInfo, ValueFinding, diff
 from tiercel._errors import (
@@ -51,6 +52,7 @@ __all__ = [
     "TypeInfo",
     "UnsupportedError",
     "ValueFinding",
+    "compile",
     "diff",
     "disable_telemetry_events",
     "fill_tensor",

@@ -39,7 +39,7 @@ class InferenceSession:
         providers: Sequence[Provider] | None = None,
         provider_options: Sequence[ProviderOptions] | None = None,
     ) -> None:
-        """Loads a file, which must not change while the session lives, or a model's bytes."""
+        """Loads a model's bytes, a compiled folder, or a file that stays as it is from now on."""
         options = to_engine_options(sess_options)
         self._providers = ProviderChoice(
             providers, provider_options, allows_fallback=allows_fallback(sess_options)
