@@ -15,7 +15,7 @@ from bench.arguments import positive_integer
 from bench.cases import BUILT_IN, BenchError, find_folder, read_case
 from bench.chart import Heading, write_chart
 from bench.check import Case
-from bench.engines import ENGINES, EXACT_PEER
+from bench.engines import ENGINES, EXACT_PEER, module_of
 from bench.flops import count_flops
 from bench.measure import ROOT, Peak, compete, measure_peak
 from bench.networks import NETWORKS
@@ -61,6 +61,7 @@ def make_parser() -> argparse.ArgumentParser:
         "With none: the built-in networks and, except with --startup, the conversion",
     )
     add("--startup", action="store_true", help="measure load, first result and peak memory")
+    add("--cached", action="store_true", help="with --startup, also from each engine's own cache")
     add("--batch", type=positive_integer, default=1, help="of the built-in networks")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), help="those to compare")
     add("--threads", nargs="+", type=positive_integer, default=counts, help="thread counts")
@@ -86,6 +87,8 @@ def read_cases(arguments: argparse.Namespace) -> dict[str, Case]:
     names = [name for name in arguments.models if name not in (pictures.NAME, overhead.NAME)]
     if arguments.startup and (others := [name for name in arguments.models if name not in names]):
         raise BenchError(f"expected only models with --startup; found '{others[0]}'")
+    if arguments.cached and not arguments.startup:
+        raise BenchError("expected --startup with --cached; found it alone")
     if arguments.chart and not (names and arguments.chart.parent.is_dir()):
         raise BenchError(f"expected a model, and an existing folder, for '{arguments.chart}'")
     models, missing = suite.expand(names, arguments.trained, arguments.exported)
@@ -151,7 +154,11 @@ def measure_startup(cases: Mapping[str, Case], arguments: argparse.Namespace) ->
     rows = []
     for model, case in cases.items():
         for threads, turns, rounds in contests(model, case, arguments):
-            rows += startup.make_rows(model, threads, startup.collect_starts(turns, rounds))
+            if arguments.cached and not case.series:
+                starts = startup.collect_cached_starts(turns, rounds, arguments.cache)
+            else:
+                starts = startup.collect_starts(turns, rounds)
+            rows += startup.make_rows(model, threads, starts)
     title = "How much sooner Tiercel gives its first result than the faster peer"
     table = startup.format_table(rows)
     return Findings(title, rows, report.find_speedups(rows), table, startup.LEGEND, {})
@@ -199,7 +206,7 @@ def run(arguments: argparse.Namespace) -> int:
         named = ", ".join(f"{peer} {version}" for peer, version in peers.items())
         heading = Heading(findings.title, f"Peers: {named}. Batch {arguments.batch}.")
         write_chart(arguments.chart, findings.speedups, heading)
-    return 1 if any(row.failure and row.engine == OURS for row in findings.rows) else 0
+    return 1 if any(row.failure and module_of(row.engine) == OURS for row in findings.rows) else 0
 
 
 def main(words: list[str] | None = None) -> int:

@@ -17,22 +17,38 @@ Loader = Callable[[Path, Feed, int], Run]
 
 # Without VNNI, ONNX Runtime's products of bytes saturate unless it is told to take a slower way.
 EXACT_PEER = "onnxruntime-exact"
+# Follows the name of an engine that starts from a cache of its own.
+CACHED = "-cached"
 
 
-def open_session(engine: str, model: Path, threads: int) -> Any:
+def module_of(engine: str) -> str:
+    return engine.partition("-")[0]
+
+
+def session_options(engine: str, threads: int) -> Any:
     """For Tiercel and ONNX Runtime, which have one interface."""
-    module = importlib.import_module("onnxruntime" if engine == EXACT_PEER else engine)
+    module = importlib.import_module(module_of(engine))
     options = module.SessionOptions()
     options.intra_op_num_threads = threads
     options.inter_op_num_threads = 1
-    options.graph_optimization_level = module.GraphOptimizationLevel.ORT_ENABLE_ALL
+    levels = module.GraphOptimizationLevel
+    is_optimized = engine == f"onnxruntime{CACHED}"
+    options.graph_optimization_level = (
+        levels.ORT_DISABLE_ALL if is_optimized else levels.ORT_ENABLE_ALL
+    )
     options.log_severity_level = 3
     if engine == EXACT_PEER:
         options.add_session_config_entry("session.x64quantprecision", "1")
+    return options
+
+
+def open_session(engine: str, model: Path, threads: int) -> Any:
+    module = importlib.import_module(module_of(engine))
+    options = session_options(engine, threads)
     return module.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def open_request(network: Any, threads: int) -> Any:
+def open_request(network: Any, threads: int, **more_settings: str) -> Any:
     import openvino
 
     settings = {
@@ -45,13 +61,22 @@ def open_request(network: Any, threads: int) -> Any:
         # Without this it would use fewer threads than its rivals where cores have two each.
         "ENABLE_HYPER_THREADING": True,
     }
-    return openvino.compile_model(network, "CPU", settings).create_infer_request()
+    return openvino.compile_model(network, "CPU", settings | more_settings).create_infer_request()
 
 
-def read_network(model: Path) -> Any:
+def compile_cached(model: Path, threads: int) -> Any:
+    """Given a path, OpenVINO finds its cache without reading the model."""
+    return open_request(model, threads, CACHE_DIR=str(model.with_suffix(".cache")))
+
+
+def read_network(model: Path, fixed: Feed | None = None) -> Any:
+    """OpenVINO is faster when it compiles for fixed sizes."""
     import openvino
 
-    return openvino.Core().read_model(model)
+    network = openvino.Core().read_model(model)
+    if fixed and network.is_dynamic():
+        network.reshape({name: list(array.shape) for name, array in fixed.items()})
+    return network
 
 
 def load_session(engine: str, model: Path, feed: Feed, threads: int) -> Run:
@@ -62,13 +87,16 @@ def load_session(engine: str, model: Path, feed: Feed, threads: int) -> Run:
 
 
 def load_openvino(model: Path, feed: Feed, threads: int) -> Run:
+    return _feed_request(open_request(read_network(model, feed), threads), feed)
+
+
+def load_cached_openvino(model: Path, feed: Feed, threads: int) -> Run:
+    return _feed_request(compile_cached(model, threads), feed)
+
+
+def _feed_request(request: Any, feed: Feed) -> Run:
     import openvino
 
-    network = read_network(model)
-    # OpenVINO is faster when it compiles for fixed sizes.
-    if network.is_dynamic():
-        network.reshape({name: list(array.shape) for name, array in feed.items()})
-    request = open_request(network, threads)
     # Inputs are set once and results read in place, which is its cheapest call from Python.
     for name, array in feed.items():
         request.set_tensor(name, openvino.Tensor(array.copy()))
@@ -78,9 +106,9 @@ def load_openvino(model: Path, feed: Feed, threads: int) -> Run:
 def loaders(
     for_sessions: Callable[[str, Path, Feed, int], Run], for_openvino: Loader
 ) -> dict[str, Loader]:
-    sessions = ("tiercel", "onnxruntime", EXACT_PEER)
+    sessions = ("tiercel", "onnxruntime", EXACT_PEER, f"tiercel{CACHED}", f"onnxruntime{CACHED}")
     return {name: partial(for_sessions, name) for name in sessions} | {"openvino": for_openvino}
 
 
 ENGINES = ("tiercel", "onnxruntime", "openvino")
-LOADERS = loaders(load_session, load_openvino)
+LOADERS = loaders(load_session, load_openvino) | {f"openvino{CACHED}": load_cached_openvino}

@@ -235,6 +235,17 @@ def test_startup_is_measured_and_drawn_from_end_to_end(relu, capsys):
     assert f">{ratio:.2f}" in (relu / "chart.svg").read_text(encoding="utf-8")
 
 
+def test_a_start_from_a_folder_is_set_against_the_peers_with_and_without_their_caches(relu, capsys):
+    options = "--startup --cached --json --engines tiercel onnxruntime --threads 1 --rounds 1"
+    assert main([str(relu), "--cache", str(relu / "scratch"), *options.split()]) == 0
+    rows = {row["engine"]: row for row in json.loads(capsys.readouterr().out)["rows"]}
+    times = {engine: row["first_result_milliseconds"] for engine, row in rows.items()}
+    best = min(times["onnxruntime"], times["onnxruntime-cached"])
+    assert rows["tiercel-cached"]["speedup"] == pytest.approx(best / times["tiercel-cached"])
+    assert rows["tiercel"]["speedup"] == pytest.approx(times["onnxruntime"] / times["tiercel"])
+    assert not list((relu / "scratch").iterdir())
+
+
 def test_a_chart_has_bars_to_scale_and_names_as_plain_text(tmp_path):
     path = tmp_path / "chart.svg"
     speedups = {"<b>&amp;\0": {1: 0.5, 2: None}, "net": {1: 2.0, 2: 1.0}}
