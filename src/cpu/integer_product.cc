@@ -30,8 +30,9 @@ class IntegerProductKernel final : public Kernel {
     const WeightStore::Key key{
         &request.graph,
         {node.inputs[inputs_.weights], zero_points},
-        fmt::format("integer {} in {} groups for {}", is_conv_ ? "filters" : "matrices",
-                    node.attributes.integer("group", 1), request.kernels.name)};
+        fmt::format("integer {} in {} groups, as {} for {}", is_conv_ ? "filters" : "matrices",
+                    node.attributes.integer("group", 1), describe_panels(loops_),
+                    request.kernels.name)};
     packed_ = request.weights.get(key, matrices.packed_bytes(loops_), [&](std::byte* bytes) {
       matrices.pack(loops_, ThreadPool::serial(), zero_points != kAbsent ? &zeros : nullptr, bytes);
     });

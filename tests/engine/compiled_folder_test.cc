@@ -5,6 +5,8 @@
 #include "base/file.h"
 #include "folder/byte_stream.h"
 #include "folder/digest.h"
+#include "microkernels/integer.h"
+#include "ops/quantized/integer_weights.h"
 #include "support/model_text.h"
 #include "support/tensors.h"
 
@@ -68,6 +70,24 @@ TEST_F(CompiledFolder, ChecksOffsetsEvenIfTheDigestFits) {
   write_file(path, {head.bytes(), rest});
   EXPECT_EQ(run(open()), expected);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("which has only")));
+}
+
+// Processors with and without VNNI go by one name, but only the second measures its panels.
+TEST_F(CompiledFolder, KnowsIntegerWeightsByHowTheyWerePacked) {
+  const Microkernels& kernels = available_microkernels().front();
+  const std::optional<IntegerMicrokernels> integers = integer_microkernels(kernels);
+  if (!integers) {
+    GTEST_SKIP() << "needs integer kernels";
+  }
+  compile(Model(onnx_from_text(
+              "input x uint8[1,2]  const w int8[2,1] {1,2}  y = MatMulInteger(x, w)  return y")),
+          folder_, {.instruction_set = std::string(kernels.name)});
+  const RunLoops runs{};
+  IntegerLoops other = integers->products;
+  other.runs = other.runs != nullptr ? nullptr : &runs;
+  const std::string program(MappedFile(folder_ / "tiercel.cache/program").bytes());
+  EXPECT_THAT(program, HasSubstr(describe_panels(integers->products)));
+  EXPECT_THAT(program, ::testing::Not(HasSubstr(describe_panels(other))));
 }
 
 TEST_F(CompiledFolder, GivesTheOutputShapesThatFollowFromFixedInputs) {

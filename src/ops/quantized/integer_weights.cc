@@ -64,6 +64,11 @@ void set_zero_points(IntegerPanel& panel, const Operand* zero_points, Range line
 
 }  // namespace
 
+std::string describe_panels(const IntegerLoops& loops) {
+  return fmt::format("{} panels of {}", loops.runs != nullptr ? "measured" : "plain",
+                     loops.panel_width);
+}
+
 int64_t IntegerMatrices::panel_bytes(const IntegerLoops& loops) const {
   return checked_add(sizeof(IntegerPanel), checked_multiply(padded_rows(), loops.panel_width));
 }

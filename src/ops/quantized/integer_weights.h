@@ -28,6 +28,9 @@ struct IntegerMatrices {
             std::byte* packed) const;
 };
 
+/// Names all about `loops` that packing depends on, which differs even within an instruction set.
+std::string describe_panels(const IntegerLoops& loops);
+
 IntegerMatrices matmul_matrices(const Operand& weights);
 IntegerMatrices conv_matrices(const Attributes& attributes, const Operand& weights);
 
