@@ -1,6 +1,9 @@
 // DLR's model class, on which `tiercel.dlr` builds. Arrays are passed by their addresses.
 #include <nanobind/stl/vector.h>
 
+#include <functional>
+#include <numeric>
+
 #include "dlr_tvm.h"
 #include "interpreter.h"
 #include "parts.h"
@@ -41,6 +44,29 @@ Shape output_shape(const TVMModel& model, int index) {
   return shape;
 }
 
+/// `code` and `bits` are DLPack's.
+void set_input(TVMModel& model, const nb::str& name, Shape shape, uint8_t code, uint8_t bits,
+               uintptr_t address) {
+  DLTensor tensor{pointer_to(address),
+                  {kDLCPU, 0},
+                  static_cast<int>(shape.size()),
+                  {code, bits, 1},
+                  shape.data()};
+  model.SetInputTensor(encode(name).c_str(), &tensor);
+}
+
+/// The shape, DLPack's code and bits, and a copy of the elements.
+nb::tuple get_input(const TVMModel& model, const nb::str& name) {
+  const DLManagedTensor* lent = nullptr;
+  model.GetInputTensor(encode(name).c_str(), &lent);
+  const std::shared_ptr<DLManagedTensor> owner(const_cast<DLManagedTensor*>(lent), lent->deleter);
+  const DLTensor& tensor = owner->dl_tensor;
+  const Shape shape(tensor.shape, tensor.shape + tensor.ndim);
+  const int64_t width = (tensor.dtype.bits + 7) / 8;
+  const int64_t size = std::reduce(shape.begin(), shape.end(), width, std::multiplies());
+  return nb::make_tuple(shape, tensor.dtype.code, tensor.dtype.bits, nb::bytes(tensor.data, size));
+}
+
 template <auto kMethod>
 nb::str text_at(const TVMModel& model, int index) {
   return decode((model.*kMethod)(index));
@@ -66,17 +92,11 @@ void bind_dlr(nb::module_& module) {
       .def("input_type", &text_at<&TVMModel::GetInputType>)
       .def("output_name", &text_at<&TVMModel::GetOutputName>)
       .def("output_type", &text_at<&TVMModel::GetOutputType>)
-      .def("input_shape", [](const TVMModel& self, int index) { return self.GetInputShape(index); })
+      .def("weight_count", &TVMModel::GetNumWeights)
+      .def("weight_name", &text_at<&TVMModel::GetWeightName>)
       .def("output_shape", &output_shape)
-      .def("set_input",
-           [](TVMModel& self, int index, const Shape& shape, uintptr_t address) {
-             self.SetInput(self.GetInputName(index), shape.data(), pointer_to(address),
-                           static_cast<int>(shape.size()));
-           })
-      .def("get_input",
-           [](const TVMModel& self, int index, uintptr_t address) {
-             self.GetInput(self.GetInputName(index), pointer_to(address));
-           })
+      .def("set_input", &set_input)
+      .def("get_input", &get_input)
       .def("get_output", [](const TVMModel& self, int index,
                             uintptr_t address) { self.GetOutput(index, pointer_to(address)); })
       .def("run", [](TVMModel& self) {

@@ -84,11 +84,13 @@ void tell_shape(const Port& port, int64_t* shape) {
   }
 }
 
+Tensor on_host(const Port& port) {
+  return port.value().device() == Device{} ? port.value() : port.value().to(Device{});
+}
+
 void copy_out(const Port& port, void* data) {
-  const Tensor& value = port.value();
-  const Tensor on_host = value.device() == Device{} ? value : value.to(Device{});
-  if (on_host.size() > 0) {
-    std::memmove(given(data, "a place for the elements"), on_host.data(), on_host.byte_size());
+  if (const Tensor value = on_host(port); value.size() > 0) {
+    std::memmove(given(data, "a place for the elements"), value.data(), value.byte_size());
   }
 }
 
@@ -316,4 +318,15 @@ int SetDLRCustomAllocatorFree(DLRFreeFunctionPtr function) {
 int SetDLRCustomAllocatorMemalign(DLRMemalignFunctionPtr function) {
   custom_allocator().memalign = function;
   return 0;
+}
+
+int TiercelGetDLRDeviceType(DLRModelHandle* handle, int* dev_type) {
+  return with_model(handle, [&](Model& model) { answer(dev_type) = model.metadata.device_type(); });
+}
+
+int TiercelGetDLRInputTensor(DLRModelHandle* handle, const char* name, const void** tensor) {
+  return with_model(handle, [&](Model& model) {
+    const void*& result = answer(tensor);
+    result = lend(on_host(model.argument(given(name, "a name"))));
+  });
 }

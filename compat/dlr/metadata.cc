@@ -1,5 +1,6 @@
 #include "metadata.h"
 
+#include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
 
@@ -55,6 +56,17 @@ int Metadata::output_index(std::string_view name, int output_count) const {
     }
   }
   fail(ErrorCode::kInvalidArgument, "Couldn't find index for output node {}!", name);
+}
+
+void Metadata::check_names(const Metadata& own) const {
+  const auto& names = own.output_names_;
+  for (size_t i = 0; i < std::min(names.size(), output_names_.size()); ++i) {
+    if (output_names_[i] != names[i] && std::ranges::count(names, output_names_[i]) > 0) {
+      fail(ErrorCode::kInvalidFile,
+           "the metadata is not this model's: expected '{}' as output {}, found '{}'", *names[i], i,
+           *output_names_[i]);
+    }
+  }
 }
 
 DLDeviceType Metadata::device_type() const {

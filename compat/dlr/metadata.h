@@ -24,6 +24,9 @@ class Metadata {
   const std::string& output_name(int index) const;
   int output_index(std::string_view name, int output_count) const;
 
+  /// Throws if it gives one of a model's own names to another of its outputs.
+  void check_names(const Metadata& own) const;
+
   DLDeviceType device_type() const;
   /// Throws if it names another.
   void check_device_type(int given) const;

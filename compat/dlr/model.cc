@@ -126,6 +126,7 @@ std::unique_ptr<Model> load_model(const Artifact& artifact, DLDevice device) {
                                         : load_onnx_model(artifact.model_path, device, threads);
   // An ONNX file that comes alone is its own metadata.
   if (is_tvm || metadata.is_present() || is_compiled_folder(artifact.model_path)) {
+    metadata.check_names(model->metadata);
     model->metadata = std::move(metadata);
   }
   return model;

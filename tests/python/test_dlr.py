@@ -59,16 +59,18 @@ def test_a_program_for_dlr_gets_the_bits_of_the_onnx_file_from_compiled_resnet50
 
 def test_the_same_program_runs_a_tvm_artifact():
     reference = write_classifier(Path("model"), build_kernels("kernels.so"))
+    Path("model/code").mkdir()
+    Path("model/code/config.json").write_text("{}")
     run_client(reference(PICTURE), 1e-4)
 
 
-def test_the_header_is_c():
-    header = Path(__file__).parents[2] / "compat/dlr/include/dlr.h"
+@pytest.mark.parametrize(("name", "language"), [("dlr.h", "c99"), ("dlr_tvm.h", "c++17")])
+def test_the_headers_suit_older_languages(name, language):
+    header = Path(__file__).parents[2] / "compat/dlr/include" / name
     program = f'#include "{header}"\nint main(void) {{ return DLRGetLastError() == 0; }}'
-    flags = ["-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", "-x", "c", "-"]
-    done = subprocess.run(
-        ["cc", *flags], input=program, text=True, capture_output=True, check=False
-    )
+    flags = [f"-std={language}", "-pedantic", "-Wall", "-Werror", "-fsyntax-only"]
+    command = ["cc", *flags, "-x", language[:-2], "-"]
+    done = subprocess.run(command, input=program, text=True, capture_output=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -105,7 +107,7 @@ def test_python_says_what_is_wrong():
         (lambda: model.run({"k": np.ones(1)}), ValueError, "expected int64, found float64"),
         (lambda: model.run([1, 2]), ValueError, "an array or a dict"),
         (lambda: model.run({}), dlr.DLRError, "input 'x' has no value"),
-        (lambda: model.get_input("x"), ValueError, "has not been set"),
+        (lambda: model.get_input("x"), dlr.DLRError, "input 'x' has no value"),
         (lambda: model.run(np.ones(3)), dlr.dlr_model.DLRError, r"\[-1, 2\], found \[3\]"),
         (lambda: model.get_output_name(0), dlr.DLRError, "^No metadata file was found!$"),
     ]:
@@ -118,6 +120,15 @@ def test_what_the_api_cannot_pass_is_refused_by_name(declared):
     write_model(f"({declared} words) => ({declared} y) {{ y = Identity(words) }}")
     with pytest.raises(dlr.DLRError, match="input 'words'"):
         dlr.DLRModel("model.onnx")
+
+
+def test_metadata_may_rename_outputs_but_not_mix_them_up():
+    write_model(PAIR)
+    Path("a.meta").write_text('{"Model": {"Outputs": [{"name": "first"}, {"name": "m"}]}}')
+    assert dlr.DLRModel(".").get_output_names() == ["first", "m"]
+    Path("a.meta").write_text('{"Model": {"Outputs": [{"name": "m"}, {"name": "y"}]}}')
+    with pytest.raises(dlr.DLRError, match="expected 'y' as output 0, found 'm'"):
+        dlr.DLRModel(".")
 
 
 def test_sizes_are_the_computed_ones_whatever_the_file_notes():

@@ -48,6 +48,25 @@ def test_weights_can_be_listed_read_and_set(tmp_path, library):
     np.testing.assert_allclose(model.run(1), reference(PICTURE, -bias), rtol=1e-4)
 
 
+def test_python_reads_and_sets_weights_too(tmp_path, library):
+    reference = write_classifier(tmp_path / "tvm", library)
+    model = dlr.DLRModel(tmp_path / "tvm")
+    assert (model.weight_names, model.output_shapes) == (["p0", "p1"], [[1], [1, 1000]])
+    bias = -model.get_input("p1")
+    [_, scores] = model.run({"input_tensor": PICTURE, "p1": bias.astype(np.float64)})
+    np.testing.assert_allclose(scores, reference(PICTURE, bias), rtol=1e-4)
+    with pytest.raises(dlr.DLRError, match="expected float32, found int8"):
+        model.run({"p1": np.zeros(1000, np.int8)})
+
+
+def test_a_replaced_library_is_loaded_while_the_old_one_is_in_use(folder):
+    old = dlr.DLRModel(folder)
+    [_, expected] = old.run(PICTURE)
+    build_kernels(folder / "new", "-Dexpf=exp2f").rename(folder / "compiled.so")
+    assert not np.allclose(dlr.DLRModel(folder).run(PICTURE)[1], expected)
+    assert np.array_equal(old.run(PICTURE)[1], expected)
+
+
 def test_parts_may_come_from_several_paths_or_from_memory(folder, tmp_path):
     [_, expected] = dlr.DLRModel(folder).run(PICTURE)
     library = (folder / "compiled.so").rename(tmp_path / "elsewhere.so")
@@ -64,6 +83,7 @@ def test_parts_may_come_from_several_paths_or_from_memory(folder, tmp_path):
     model.set_input("input_tensor", PICTURE)
     assert np.array_equal(model.run(1), expected)
     assert model.ask(ctypes.c_char_p, "GetDLROutputName", 0) == b"ArgMax:0"
+    assert model.ask(ctypes.c_int, "TiercelGetDLRDeviceType") == 1
 
 
 def test_an_input_stays_although_its_storage_is_used_again_or_is_an_output(tmp_path, library):

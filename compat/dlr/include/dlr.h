@@ -112,6 +112,11 @@ DLR_DLL int SetDLRCustomAllocatorMalloc(DLRMallocFunctionPtr function);
 DLR_DLL int SetDLRCustomAllocatorFree(DLRFreeFunctionPtr function);
 DLR_DLL int SetDLRCustomAllocatorMemalign(DLRMemalignFunctionPtr function);
 
+/* DLR itself lacks these two. The first is GetDLRDeviceType for a loaded model's metadata, and the
+ * second is GetDLROutputManagedTensorPtr for an input or a weight. */
+DLR_DLL int TiercelGetDLRDeviceType(DLRModelHandle* handle, int* dev_type);
+DLR_DLL int TiercelGetDLRInputTensor(DLRModelHandle* handle, const char* name, const void** tensor);
+
 #ifdef __cplusplus
 }
 #endif

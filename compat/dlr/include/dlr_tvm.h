@@ -21,19 +21,12 @@ class TVMModel {
     for (const std::string& file : files) {
       path += (path.empty() ? "" : ":") + file;
     }
-    device_type_ = GetDLRDeviceType(path.c_str());
-    device_type_error_ = device_type_ < 0 ? DLRGetLastError() : "";
     Check(CreateDLRModel(&handle_, path.c_str(), device.device_type, device.device_id));
   }
 
   TVMModel(const std::vector<DLRModelElem>& elements, const DLDevice& device) {
     Check(CreateDLRModelFromModelElem(&handle_, elements.data(), elements.size(),
                                       device.device_type, device.device_id));
-    for (const DLRModelElem& element : elements) {
-      if (element.type == NEO_METADATA && element.path != nullptr) {
-        device_type_ = GetDLRDeviceType(element.path);
-      }
-    }
   }
 
   TVMModel(const TVMModel&) = delete;
@@ -99,10 +92,7 @@ class TVMModel {
   int GetOutputIndex(const char* name) const { return Ask<int>(GetDLROutputIndex, name); }
 
   DLDeviceType GetDeviceTypeFromMetadata() const {
-    if (device_type_ < 0) {
-      throw dmlc::Error(device_type_error_);
-    }
-    return static_cast<DLDeviceType>(device_type_);
+    return static_cast<DLDeviceType>(Ask<int>(TiercelGetDLRDeviceType));
   }
 
   void SetInput(const char* name, const int64_t* shape, const void* data, int dim) {
@@ -134,6 +124,10 @@ class TVMModel {
         static_cast<const DLManagedTensor*>(Ask<const void*>(GetDLROutputManagedTensorPtr, index));
   }
 
+  void GetInputTensor(const char* name, const DLManagedTensor** tensor) const {
+    *tensor = static_cast<const DLManagedTensor*>(Ask<const void*>(TiercelGetDLRInputTensor, name));
+  }
+
   const char* GetBackend() const { return Ask<const char*>(GetDLRBackend); }
   void SetNumThreads(int threads) { Check(SetDLRNumThreads(&handle_, threads)); }
   void UseCPUAffinity(bool use) { Check(UseDLRCPUAffinity(&handle_, use ? 1 : 0)); }
@@ -154,8 +148,6 @@ class TVMModel {
   }
 
   mutable DLRModelHandle handle_ = nullptr;
-  int device_type_ = -1;
-  std::string device_type_error_ = "TargetDeviceType was not found in metadata!";
   mutable std::map<int, std::vector<int64_t>> input_shapes_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/stat.h>
 
 #include <cstring>
 #include <filesystem>
@@ -35,14 +36,33 @@ void check_length(const std::string& path) {
   }
 }
 
+/// The system's loader takes a name that it has loaded already to mean the same library, although
+/// the file may have been replaced since. So the path spells out the file's identity, in steps that
+/// lead nowhere.
+std::string name_for_loader(const std::string& path) {
+  struct stat status {};
+  stat(path.c_str(), &status);
+  const std::filesystem::path whole = std::filesystem::absolute(path);
+  std::string name = whole.parent_path().native() + "/";
+  for (const uint64_t number : {uint64_t{status.st_dev}, uint64_t{status.st_ino}}) {
+    for (int bit = 0; bit < 64; ++bit) {
+      name += (number >> bit & 1) != 0 ? "./" : "/";
+    }
+  }
+  return name + whole.filename().native();
+}
+
 }  // namespace
 
 TvmLibrary::TvmLibrary(const std::string& path) : path_(path) {
   check_length(path);
-  void* handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const std::string loader_name = name_for_loader(path);
+  void* handle = dlopen(loader_name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) {
+    std::string_view reason = dlerror();
+    reason.remove_prefix(reason.starts_with(loader_name + ": ") ? loader_name.size() + 2 : 0);
     fail(ErrorCode::kInvalidFile, "cannot load '{}', which may be for another processor: {}", path,
-         dlerror());
+         reason);
   }
   handle_.reset(handle, dlclose);
   if (find("__tvm_dev_mblob") != nullptr) {

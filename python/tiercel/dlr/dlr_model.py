@@ -15,6 +15,14 @@ from tiercel._errors import Error, InvalidArgumentError
 from tiercel._faults import brief, checked_path
 
 _DEVICE_TYPES = {"cpu": 1, "gpu": 2, "opencl": 4}
+# The code and the bits of each element type.
+_DLPACK_TYPES = {
+    **{f"int{bits}": (0, bits) for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": (1, bits) for bits in (8, 16, 32, 64)},
+    **{f"float{bits}": (2, bits) for bits in (16, 32, 64)},
+    "bfloat16": (4, 16),
+    "bool": (1, 1),
+}
 
 
 class DLRError(Error):
@@ -43,11 +51,22 @@ class DLRModel:
             )
         self._model = _core.DlrModel(os.fsencode(path), device_type, dev_id or 0)
         self._lock = threading.Lock()
-        inputs = range(self._model.input_count())
-        self._input_names = [self._model.input_name(index) for index in inputs]
-        self._input_dtypes = [self._model.input_type(index) for index in inputs]
-        outputs = range(self._model.output_count())
-        self._output_dtypes = [self._model.output_type(index) for index in outputs]
+        self.model_path = path
+        self.backend = "tvm"
+        self.version = self._model.version()
+        self.num_inputs = self._model.input_count()
+        self.num_weights = self._model.weight_count()
+        self.num_outputs = self._model.output_count()
+        self.input_names = [*map(self._model.input_name, range(self.num_inputs))]
+        self.input_dtypes = [*map(self._model.input_type, range(self.num_inputs))]
+        self.weight_names = [*map(self._model.weight_name, range(self.num_weights))]
+        self.output_dtypes = [*map(self._model.output_type, range(self.num_outputs))]
+
+    @property
+    def output_shapes(self) -> list[list[int]]:
+        """With -1 for a size that only a run can tell."""
+        with self._lock:
+            return [*map(self._model.output_shape, range(self.num_outputs))]
 
     def run(self, input_values: Mapping[str, ArrayLike] | NDArray[Any]) -> list[NDArray[Any]]:
         """Takes arrays by name, or one for the first input. A float32 input converts any type."""
@@ -57,39 +76,38 @@ class DLRModel:
             raise InvalidArgumentError(
                 f"input_values: expected an array or a dict of them, found {brief(input_values)}"
             )
-        arrays = [self._prepare(name, value) for name, value in input_values.items()]
+        arrays = {name: self._prepare(name, value) for name, value in input_values.items()}
         with self._lock:
-            for index, array in arrays:
-                self._model.set_input(index, list(array.shape), array.ctypes.data)
+            for name, array in arrays.items():
+                code, bits = _DLPACK_TYPES[array.dtype.name]
+                self._model.set_input(name, list(array.shape), code, bits, array.ctypes.data)
             self._model.run()
-            return [self._get_output(index) for index in range(len(self._output_dtypes))]
+            return [*map(self._get_output, range(self.num_outputs))]
 
     def get_input(self, name: str, shape: Sequence[int] | None = None) -> NDArray[Any]:
-        """A copy of what the input holds now."""
-        index = self._input_index(name)
+        """A copy of what an input or a weight holds now."""
+        self._check_name(name)
         with self._lock:
-            sizes = self._model.input_shape(index)
-            if -1 in sizes:
-                raise InvalidArgumentError(f"input '{name}' has not been set")
-            array = np.empty(sizes, number_type(self._input_dtypes[index]).dtype)
-            self._model.get_input(index, array.ctypes.data)
-        return array if shape is None else array.reshape(shape)
+            sizes, code, bits, elements = self._model.get_input(name)
+        [dtype] = (known for known, form in _DLPACK_TYPES.items() if form == (code, bits))
+        array = np.frombuffer(bytearray(elements), number_type(dtype).dtype)
+        return array.reshape(sizes if shape is None else shape)
 
     def get_input_names(self) -> list[str]:
-        return list(self._input_names)
+        return list(self.input_names)
 
     def get_output_names(self) -> list[str]:
         """Empty unless the metadata names them all."""
         try:
-            return [self._model.output_name(index) for index in range(len(self._output_dtypes))]
+            return [self._model.output_name(index) for index in range(self.num_outputs)]
         except DLRError:
             return []
 
     def get_input_dtypes(self) -> list[str]:
-        return list(self._input_dtypes)
+        return list(self.input_dtypes)
 
     def get_output_dtypes(self) -> list[str]:
-        return list(self._output_dtypes)
+        return list(self.output_dtypes)
 
     def get_input_name(self, index: int) -> str:
         return self._model.input_name(index)
@@ -108,26 +126,30 @@ class DLRModel:
 
     def get_version(self) -> str:
         """That of DLR's API. Tiercel's own is `tiercel.__version__`."""
-        return self._model.version()
+        return self.version
 
-    def _input_index(self, name: str) -> int:
-        if name not in self._input_names:
-            known = " or ".join(map(repr, self._input_names))
+    def _check_name(self, name: str) -> None:
+        if name not in self.input_names and name not in self.weight_names:
+            known = " or ".join(map(repr, self.input_names))
             raise InvalidArgumentError(f"{name} is not a valid input name: expected {known}")
-        return self._input_names.index(name)
 
-    def _prepare(self, name: str, value: ArrayLike) -> tuple[int, NDArray[Any]]:
-        index = self._input_index(name)
-        expected = self._input_dtypes[index]
+    def _prepare(self, name: str, value: ArrayLike) -> NDArray[Any]:
+        """A weight's type is left to the library to check, but float64 is taken for float32."""
+        self._check_name(name)
         array = np.asarray(value)
-        if expected not in ("float32", array.dtype.name):
+        found = array.dtype.name
+        if name in self.input_names:
+            expected = self.input_dtypes[self.input_names.index(name)]
+        else:
+            expected = found if found in _DLPACK_TYPES and found != "float64" else "float32"
+        if expected not in ("float32", found):
             raise InvalidArgumentError(
-                f"input '{name}' has the wrong type: expected {expected}, found {array.dtype}"
+                f"input '{name}' has the wrong type: expected {expected}, found {found}"
             )
-        return index, np.asarray(array, number_type(expected).dtype, order="C")
+        return np.asarray(array, number_type(expected).dtype, order="C")
 
     def _get_output(self, index: int) -> NDArray[Any]:
-        dtype = number_type(self._output_dtypes[index]).dtype
+        dtype = number_type(self.output_dtypes[index]).dtype
         array = np.empty(self._model.output_shape(index), dtype)
         self._model.get_output(index, array.ctypes.data)
         return array
