@@ -31,7 +31,7 @@ struct Options {
   std::vector<std::string> texts;   ///< Each is [NAME=]TEXT.
   std::vector<std::string> shapes;  ///< Each is NAME=1x3x224x224.
   PictureFlags picture;
-  DeviceKind target = DeviceKind::kCpu;
+  std::optional<DeviceKind> target;
   std::string labels;
   std::string output;
   int runs = 0;  ///< 0 lets the clock decide.

@@ -13,11 +13,10 @@ ExitCode compile(const Options& options) {
   tiercel::compile(model, options.output,
                    {options.target, parse_shapes(model, options.shapes), session.instruction_set,
                     session.custom_operators});
-  const std::string_view device = options.target == DeviceKind::kCpu ? "cpu" : "cuda";
   if (options.json) {
-    print_json({{"folder", options.output}, {"device", device}});
+    print_json({{"folder", options.output}});
   } else {
-    print_line("compiled {} for {} into {}", options.model, device, options.output);
+    print_line("compiled {} into {}", options.model, options.output);
   }
   return ExitCode::kSuccess;
 }

@@ -218,7 +218,7 @@ void define_compile(CLI::App& command, Options& options) {
   add_shapes(command, options);
   add_choice<DeviceKind>(command, "--device", options.target,
                          {{"cpu", DeviceKind::kCpu}, {"cuda", DeviceKind::kCuda}},
-                         "Where it will run (default: cpu)")
+                         "Where it will run (default: cpu, or as a compiled MODEL)")
       ->group(kEngineGroup);
   add_instruction_set(command, options.session);
   describe(command, "tiercel compile model.onnx -o compiled --shape images=1x3x640x640");

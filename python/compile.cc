@@ -1,6 +1,7 @@
 // Compiling a model into a folder.
 #include "tiercel/compile.h"
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
@@ -14,12 +15,15 @@ namespace {
 
 namespace nb = nanobind;
 
-void compile_folder(const nb::bytes& source, bool is_path, const nb::bytes& folder, bool for_gpu,
+void compile_folder(const nb::bytes& source, bool is_path, const nb::bytes& folder,
+                    std::optional<bool> for_gpu,
                     const std::vector<std::pair<nb::str, Shape>>& shapes,
                     const nb::str& instruction_set) {
-  CompileOptions options{.device = for_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
-                         .instruction_set = encode(instruction_set),
+  CompileOptions options{.instruction_set = encode(instruction_set),
                          .custom_operators = {image_decoder()}};
+  if (for_gpu) {
+    options.device = *for_gpu ? DeviceKind::kCuda : DeviceKind::kCpu;
+  }
   for (const auto& [name, shape] : shapes) {
     options.shapes[encode(name)] = shape;
   }
@@ -33,6 +37,9 @@ void compile_folder(const nb::bytes& source, bool is_path, const nb::bytes& fold
 
 }  // namespace
 
-void bind_compile(nb::module_& module) { module.def("compile", &compile_folder); }
+void bind_compile(nb::module_& module) {
+  module.def("compile", &compile_folder, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(),
+             nb::arg(), nb::arg());
+}
 
 }  // namespace tiercel::python

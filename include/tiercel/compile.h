@@ -4,6 +4,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,8 +16,9 @@
 namespace tiercel {
 
 struct CompileOptions {
-  /// Sessions for any other kind refuse the folder. Compiling for a GPU needs none.
-  DeviceKind device = DeviceKind::kCpu;
+  /// Sessions for any other kind refuse the folder. Compiling for a GPU needs none. The default is
+  /// the CPU, or for a model from a compiled folder, that folder's.
+  std::optional<DeviceKind> device = {};
   /// Fixes the shapes of inputs, by name. Runs must then keep to them.
   std::map<std::string, Shape> shapes = {};
   /// As in SessionOptions. A Session with another set compiles the folder's model anew.

@@ -14,15 +14,16 @@ def compile(
     model: str | os.PathLike[str] | bytes,
     folder: str | os.PathLike[str],
     *,
-    device: Literal["cpu", "cuda"] = "cpu",
+    device: Literal["cpu", "cuda"] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     instruction_set: str = "",
 ) -> None:
     """Writes `folder`, whole or not at all. Whatever takes a model's path takes it too.
 
+    `device` is by default the CPU, or that of a `model` that is a compiled folder itself.
     `shapes` fixes those of inputs, by name. `instruction_set` is the best one to pack weights for.
     """
-    if device not in ("cpu", "cuda"):
+    if device not in ("cpu", "cuda", None):
         raise InvalidArgumentError(f"device: expected 'cpu' or 'cuda', found {brief(device)}")
     if not isinstance(instruction_set, str):
         raise InvalidArgumentError(
@@ -32,7 +33,8 @@ def compile(
     target = os.fsencode(checked_path(folder))
     is_path = not isinstance(model, bytes)
     fixed = _checked_shapes({} if shapes is None else shapes)
-    _core.compile(source, is_path, target, device == "cuda", fixed, instruction_set)
+    for_gpu = None if device is None else device == "cuda"
+    _core.compile(source, is_path, target, for_gpu, fixed, instruction_set)
 
 
 def _checked_shapes(shapes: Mapping[str, Sequence[int]]) -> list[tuple[str, list[int]]]:

@@ -25,11 +25,12 @@ class FolderWriter {
         instruction_set_(choose_instruction_set(options.instruction_set)),
         inputs_(model.inputs()),
         tensors_(source_.tensor_reader()) {
-    manifest_.device = options.device;
     manifest_.input_shapes.resize(inputs_.size());
     if (source_.manifest) {
       manifest_.input_shapes = source_.manifest->input_shapes;
+      manifest_.device = source_.manifest->device;
     }
+    manifest_.device = options.device.value_or(manifest_.device);
     for (const auto& [name, shape] : options.shapes) {
       const size_t index = find_name(inputs_, name, "input");
       fix_shape(inputs_[index], shape);
@@ -39,7 +40,7 @@ class FolderWriter {
 
   void compile_model() {
     try {
-      if (options_.device == DeviceKind::kCpu) {
+      if (manifest_.device == DeviceKind::kCpu) {
         assuming_if_possible([&](SizeAssumptions* assumptions) { compile_for_host(assumptions); });
       } else {
         // What suits a GPU depends on the one at hand, so this only checks the model.
@@ -65,7 +66,7 @@ class FolderWriter {
                   source_.cache_purpose(inputs_, instruction_set_, options_.custom_operators),
                   sources_, lowered_, *weights_);
     }
-    write_metadata(folder, options_.device, inputs_, computed_outputs());
+    write_metadata(folder, manifest_.device, inputs_, computed_outputs());
     write_manifest(folder, manifest_);
   }
 
@@ -120,9 +121,9 @@ void compile(const Model& model, const fs::path& folder, const CompileOptions& o
       rethrow_in(fmt::format("folder '{}'", folder.native()), error);
     }
     staged.commit();
-  } catch (const std::system_error& error) {
-    fail(ErrorCode::kIo, "cannot write the folder '{}': {}", folder.native(),
-         error.code().message());
+  } catch (const fs::filesystem_error& error) {
+    fail(ErrorCode::kIo, "cannot write the folder '{}': '{}': {}", folder.native(),
+         error.path1().native(), error.code().message());
   }
 }
 

@@ -69,7 +69,7 @@ CachePurpose Model::State::cache_purpose(const std::vector<ValueInfo>& graph_inp
 }
 
 TensorReader Model::State::tensor_reader() const {
-  return {file ? std::shared_ptr<const void>(file) : copy, data_folder};
+  return {file ? std::shared_ptr<const void>(file) : copy, data_folder, data_files};
 }
 
 Graph Model::State::import(const std::vector<ValueInfo>& graph_inputs,
@@ -101,6 +101,11 @@ Model::Model(const std::filesystem::path& path) {
   state->parse();
   if (state->manifest) {
     state->fix_input_shapes();
+    for (const std::string& name : state->manifest->data_files) {
+      if (std::error_code ignored; std::filesystem::is_regular_file(path / name, ignored)) {
+        state->data_files.emplace(name, std::make_shared<const MappedFile>(path / name));
+      }
+    }
   }
   state_ = std::move(state);
 }

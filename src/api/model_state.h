@@ -27,6 +27,8 @@ struct Model::State {
   std::filesystem::path data_folder;
   /// Set if `data_folder` is a compiled folder, and this is its model.
   std::optional<Manifest> manifest;
+  /// Such a folder may be replaced while the Model lives, so its external data is mapped at once.
+  TensorReader::Files data_files;
 
   ModelProto proto;
   std::vector<ValueInfo> inputs;

@@ -95,8 +95,10 @@ std::shared_ptr<Executable> Session::State::open_cache() {
   }
   try {
     const Measurement compiling(recorder, kCompilePhase);
+    TensorReader::Files mapped = source.data_files;
+    mapped.emplace(kModelFile, source.file);
     auto cache = std::make_shared<const Cache>(
-        source.data_folder, source.file,
+        source.data_folder, mapped,
         source.cache_purpose(model.inputs(), options.instruction_set, options.custom_operators));
     const auto weights = std::make_shared<WeightStore>();
     const LoweredModel lowered = cache->load(options.custom_operators, *weights);

@@ -181,6 +181,9 @@ void fix_shape(ValueInfo& input, const Shape& shape) {
 }
 
 TypeInfo with_computed_shape(TypeInfo declared, const Type& computed) {
+  if (declared.kind == ValueKind::kNone && computed.is_tensor()) {
+    declared = {ValueKind::kTensor, computed.dtype};
+  }
   if (declared.kind != ValueKind::kTensor) {
     return declared;
   }

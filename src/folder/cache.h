@@ -51,8 +51,8 @@ void write_cache(const std::filesystem::path& folder, const CachePurpose& purpos
 /// no use.
 class Cache {
  public:
-  /// `model` is the folder's model file.
-  Cache(const std::filesystem::path& folder, std::shared_ptr<const MappedFile> model,
+  /// `mapped` has those of the folder's files that the model was read from.
+  Cache(const std::filesystem::path& folder, const TensorReader::Files& mapped,
         const CachePurpose& purpose);
 
   /// Gives the graph, and puts the packed weights into `weights` without reading them.
@@ -71,7 +71,7 @@ class Cache {
   };
 
   void open_file(const std::filesystem::path& folder, ByteReader& in,
-                 std::shared_ptr<const MappedFile> mapping);
+                 const TensorReader::Files& mapped);
   Elements read_elements(ByteReader& in) const;
 
   /// As an Extent numbers them.

@@ -22,7 +22,7 @@ void check_purpose(ByteReader& in, const CachePurpose& purpose) {
 
 }  // namespace
 
-Cache::Cache(const fs::path& folder, std::shared_ptr<const MappedFile> model,
+Cache::Cache(const fs::path& folder, const TensorReader::Files& mapped,
              const CachePurpose& purpose) {
   const auto program = std::make_shared<const MappedFile>(folder / kCacheFolder / kProgramFile);
   files_.push_back({std::string(kProgramFile), program});
@@ -30,21 +30,21 @@ Cache::Cache(const fs::path& folder, std::shared_ptr<const MappedFile> model,
   const auto recorded = program->bytes().size() > sizeof(uint64_t) ? in.number<uint64_t>() : 0;
   require(recorded == digest(in.rest()), "'{}/{}' is damaged", kCacheFolder, kProgramFile);
   check_purpose(in, purpose);
-  open_file(folder, in, nullptr);
+  open_file(folder, in, mapped);
   // No time stamp tells of a failing disk, and these are the bytes that results are made from.
   files_.back().needs_check = true;
   for (size_t count = in.count(); count > 0; --count) {
-    open_file(folder, in, std::exchange(model, nullptr));
+    open_file(folder, in, mapped);
   }
   small_constants_ = in.text();
   graph_and_weights_ = in.rest();
 }
 
-void Cache::open_file(const fs::path& folder, ByteReader& in,
-                      std::shared_ptr<const MappedFile> mapping) {
+void Cache::open_file(const fs::path& folder, ByteReader& in, const TensorReader::Files& mapped) {
   File& file = files_.emplace_back();
   file.name = in.text();
-  file.mapping = mapping ? std::move(mapping) : std::make_shared<MappedFile>(folder / file.name);
+  file.mapping = mapped.contains(file.name) ? mapped.at(file.name)
+                                            : std::make_shared<MappedFile>(folder / file.name);
   const auto size = in.number<size_t>();
   require(file.mapping->bytes().size() == size, "expected {} bytes in '{}', found {}", size,
           file.name, file.mapping->bytes().size());
@@ -86,7 +86,7 @@ void Cache::check_contents(ThreadPool& pool) const {
     const File& file = files_[i];
     if (file.needs_check) {
       require(digest(file.mapping->bytes(), pool) == file.digest,
-              "'{}' has changed since it was compiled", file.name);
+              "'{}' has changed since it was compiled: it is damaged, or was replaced", file.name);
     }
     if (i != Extent::kInWeights) {
       file.mapping->release_pages();

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "folder/manifest.h"
 
 namespace tiercel {
@@ -59,13 +60,28 @@ bool check_target(const fs::path& target) {
           "expected a new, empty or compiled folder, found {} at '{}'",
           is_folder ? "one with other files" : "a file", target.native());
   if (access(target.c_str(), W_OK) != 0) {
-    throw std::system_error(errno, std::generic_category());
+    throw fs::filesystem_error("", target, std::error_code(errno, std::generic_category()));
   }
+  std::error_code ignored;
+  require(!fs::equivalent(target, ".", ignored),
+          "cannot replace the current folder '{}': compile from outside it", target.native());
   return true;
 }
 
+/// Compiling again is how a damaged folder is mended. Then all that is in doubt is kept.
+std::vector<std::string> data_files_of(const fs::path& folder) {
+  try {
+    return read_manifest(folder).data_files;
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::kInvalidFile) {
+      throw;
+    }
+    return {};
+  }
+}
+
 void link_added_files(const fs::path& old_folder, const fs::path& new_folder) {
-  const std::vector<std::string> data_files = read_manifest(old_folder).data_files;
+  const std::vector<std::string> data_files = data_files_of(old_folder);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(old_folder)) {
     const fs::path name = entry.path().lexically_relative(old_folder);
     if (is_reserved_name(name) || std::ranges::count(data_files, name.native()) > 0) {
@@ -73,8 +89,12 @@ void link_added_files(const fs::path& old_folder, const fs::path& new_folder) {
     }
     if (fs::is_directory(entry.symlink_status())) {
       fs::create_directory(new_folder / name, entry);
-    } else {
+    } else if (!fs::exists(new_folder / name)) {
       fs::create_hard_link(entry, new_folder / name);
+    } else {
+      require(MappedFile(entry).bytes() == MappedFile(new_folder / name).bytes(),
+              "the model's external data would overwrite '{}': move that away first",
+              entry.path().native());
     }
   }
 }

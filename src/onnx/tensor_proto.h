@@ -13,15 +13,17 @@ namespace tiercel {
 
 class TensorReader {
  public:
-  /// `owner` keeps the protos' bytes alive. External data is refused if `data_folder` is empty.
-  TensorReader(std::shared_ptr<const void> owner, std::filesystem::path data_folder)
-      : owner_(std::move(owner)), data_folder_(std::move(data_folder)) {}
+  using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
+
+  /// `owner` keeps the protos' bytes alive. External data that is not among `files` is looked for
+  /// in `data_folder`, and refused if that is empty.
+  TensorReader(std::shared_ptr<const void> owner, std::filesystem::path data_folder,
+               Files files = {})
+      : owner_(std::move(owner)), data_folder_(std::move(data_folder)), files_(std::move(files)) {}
 
   /// Raw and external data are not copied, so the tensor may be an unaligned view. A sparse
   /// tensor becomes a dense one.
   Tensor read(const TensorProto& proto);
-
-  using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
 
   /// The files of external data that have been read, by their locations.
   const Files& files() const { return files_; }

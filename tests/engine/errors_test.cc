@@ -29,7 +29,7 @@ TEST(BadFile, IsNamedWithWhatItLooksLike) {
   EXPECT_TRUE(fails_with(Code::kNoSuchFile, {"absent.onnx", "No such file"},
                          [&] { const Model model(folder.path() / "absent.onnx"); }));
   EXPECT_TRUE(
-      fails_with(Code::kIo, {"regular file", "folder"}, [&] { const Model model(folder.path()); }));
+      fails_with(Code::kIo, {"ONNX file", "a folder"}, [&] { const Model model(folder.path()); }));
   EXPECT_TRUE(fails_with(Code::kInvalidFile, {"bad.onnx", "expected an ONNX model", "no bytes"},
                          opening("")));
   EXPECT_TRUE(fails_with(Code::kInvalidFile, {"ONNX", "\\x89PNG"}, opening("\x89PNG\r\n\x1a\n")));

@@ -65,7 +65,7 @@ def flip(path, position):
 
 def test_every_subcommand_takes_the_folder():
     written = report("compile", write_model(), "-o", "a/b/", "--shape", "x=3x64")
-    assert written == {"folder": "a/b/", "device": "cpu"}
+    assert written == {"folder": "a/b/"}
     assert report("inspect", "a/b")["inputs"][0]["shape"] == [3, 64]
     done = command.tiercel("run", "a/b/", command.write_array("x.npy", X), "-o", "y.npy")
     assert done.stderr == ""
@@ -181,6 +181,7 @@ def test_a_format_file_that_makes_no_sense_is_refused(change, code, words):
 
 def test_a_folder_for_another_device_is_refused():
     command.tiercel("compile", write_model(), "-o", FOLDER, "--device", "cuda")
+    command.tiercel("compile", FOLDER, "-o", FOLDER)
     assert '"gpu"' in (FOLDER / "compiled.meta").read_text()
     assert_refused("bench", FOLDER, code=BAD_ARGUMENT, words=["for 'cuda'", "for 'cpu'"])
 
@@ -208,6 +209,29 @@ def test_replacing_keeps_what_the_user_added_and_what_is_open():
     assert not (FOLDER / "old.bin").exists()
     assert_same_bits(run(FOLDER), run("new.onnx"))
     assert_same_bits(still_open.run(None, {"x": X}), expected)
+
+
+def test_an_open_session_keeps_the_external_data_that_it_was_opened_with():
+    external = {"save_as_external_data": True, "location": "w.bin"}
+    tiercel.compile(write_model(**external), FOLDER)
+    expected, session = run("source.onnx"), tiercel.InferenceSession(FOLDER)
+    Path("w.bin").unlink()
+    tiercel.compile(write_model(seed=2, **external), FOLDER)
+    np.testing.assert_allclose(session.run(["y", "p"], {"x": X})[0], expected[0], atol=1e-4)
+
+
+def test_compiling_again_mends_a_folder_but_overwrites_no_added_file(monkeypatch):
+    source = write_model(save_as_external_data=True, location="w.bin")
+    tiercel.compile(source, FOLDER)
+    (FOLDER / "tiercel.format").write_text("{")
+    tiercel.compile(source, FOLDER)
+    assert_same_bits(run(FOLDER), run(source))
+    tiercel.compile(write_model("plain.onnx"), FOLDER)
+    (FOLDER / "w.bin").write_text("mine")
+    assert_refused("compile", source, "-o", FOLDER, code=BAD_ARGUMENT, words=["compiled/w.bin"])
+    monkeypatch.chdir(FOLDER)
+    assert_refused("compile", ".", "-o", ".", code=BAD_ARGUMENT, words=["current folder"])
+    assert Path("w.bin").read_text() == "mine"
 
 
 def test_nothing_else_is_overwritten_and_a_failure_leaves_no_trace():
