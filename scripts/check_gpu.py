@@ -94,6 +94,8 @@ STAGES: dict[str, Callable[[], list[Job]]] = {
     "sanitizer": sanitizer_jobs,
 }
 NEED_HARDWARE = ("benchmark", "sanitizer")
+# Those that the Python module is compiled with.
+HEADERS = ("include", "compat/dlr/include")
 
 
 def build_module() -> None:
@@ -105,8 +107,8 @@ def build_module() -> None:
     if not nanobind.is_dir():
         sys.exit(f"expected {module}, which `make check-gpu` builds")
     print(f"Compiling {module.name}", flush=True)
-    includes = [sysconfig.get_path("include"), ROOT / "include", nanobind / "include"]
-    includes.append(nanobind / "ext/robin_map/include")
+    includes = [sysconfig.get_path("include"), *(ROOT / name for name in HEADERS)]
+    includes += [BUILD / "include", nanobind / "include", nanobind / "ext/robin_map/include"]
     compiler = [os.environ.get("CXX", "g++"), "-std=c++20", "-O2", "-DNDEBUG", "-fPIC"]
     compiler += ["-fvisibility=hidden", "-fno-strict-aliasing", *(f"-I{path}" for path in includes)]
 
@@ -118,7 +120,7 @@ def build_module() -> None:
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         sources = [nanobind / "src/nb_combined.cpp", *ROOT.glob("python/*.cc")]
         objects = list(pool.map(compile_source, sources))
-    libraries = [f"-L{BUILD / 'lib'}", "-ltiercel_picture", "-ltiercel"]
+    libraries = [f"-L{BUILD / 'lib'}", "-ldlr", "-ltiercel_picture", "-ltiercel"]
     draft = module.with_suffix(".draft")
     subprocess.run([*compiler, "-shared", *objects, *libraries, "-o", draft], check=True)
     draft.rename(module)

@@ -15,13 +15,14 @@ from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 
-from check_gpu import BUILD, COMMAND, ROOT
+from check_gpu import BUILD, COMMAND, HEADERS, ROOT
 
 TOP = Path("tiercel-gpu")
 CHECKOUT = TOP / "tiercel"
 BUILD_COPY = CHECKOUT / BUILD.relative_to(ROOT)
 SHARED = ROOT.parent / "shared"
-SOURCES = ("bench", "examples", "include", "python", "scripts", "tests/python", "pyproject.toml")
+SOURCES = ("bench", "examples", "python", "scripts", "tests/python", "pyproject.toml", *HEADERS)
+DLPACK = Path("/usr/include/dlpack")
 # The tests name these models, so they are the last to be left out.
 FIRST_MODELS = ("squeezenet_fp32", "squeezenet_fp16", "candy_224", "yolox_nano")
 # Every machine has the first few, and NVIDIA's are too large to take along.
@@ -49,8 +50,9 @@ def essentials() -> Iterator[Entry]:
         yield from files_under(ROOT / name, CHECKOUT / name)
     yield from files_under(BUILD / "python/tiercel", BUILD_COPY / "python/tiercel")
     yield from files_under(Path(str(resources.files("nanobind"))), BUILD_COPY / "nanobind")
+    yield from files_under(DLPACK, BUILD_COPY / "include/dlpack")
     yield COMMAND, BUILD_COPY / COMMAND.relative_to(BUILD)
-    libraries = sorted(BUILD.glob("lib/libtiercel*.so"))
+    libraries = [*sorted(BUILD.glob("lib/libtiercel*.so")), BUILD / "lib/libdlr.so"]
     for library in (*libraries, *sorted(dependencies_of([COMMAND, *libraries]))):
         yield library, BUILD_COPY / "lib" / library.name
     yield from files_under(SHARED / "pitfalls.py", TOP / "shared/pitfalls.py")

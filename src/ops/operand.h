@@ -20,6 +20,7 @@ struct Operand {
   void* data = nullptr;
   /// Elements from one run of the last axis to the next, if the tensor lies within a wider one.
   /// 0 means dense, which is all that a kernel sees unless it declares that it takes a pitch.
+  /// A linked cache gives it another meaning: see ops/cache.h.
   int64_t pitch = 0;
   /// Where a late output's memory comes from. Null for an output whose memory was planned.
   Buffer* growable = nullptr;
