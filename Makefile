@@ -3,6 +3,8 @@
 PYTHON ?= python3
 CLANG_FORMAT ?= clang-format-14
 RUN_CLANG_TIDY ?= run-clang-tidy-22
+# Of the same version as clang-tidy.
+CLANG ?= clang++-22
 # ON makes it an error that the CUDA library cannot be built, and OFF saves the time of building it.
 WITH_CUDA ?= AUTO
 
@@ -10,7 +12,7 @@ BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev l
   nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev \
   libxxhash-dev libdlpack-dev
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
-LINT_PACKAGES := clang-format-14 clang-tidy-22
+LINT_PACKAGES := clang-format-14 clang-22 clang-tidy-22
 CROSS_PACKAGES := g++-aarch64-linux-gnu qemu-user
 ARM_PACKAGES := $(filter %-dev,$(BUILD_PACKAGES)) libgtest-dev libgmock-dev libc6-dev libstdc++6 \
   libpython3-dev python3
@@ -31,6 +33,11 @@ ARM_PYTHON := "$(CURDIR)/$(ARM_ROOT)/usr/bin/emulated-python"
 ARM_TESTS := $(addprefix tests/python/test_,cpu_*.py bands.py winograd.py ops_attention.py \
   ops_quantized.py ops_recurrent.py ops_windows.py quantized_rewrites.py shared.py) \
   -k 'not candy_720'
+LINT_HEADERS := algorithm any array atomic bit chrono cmath cstring deque filesystem functional \
+  future limits map memory mutex numeric optional set span string thread tuple unordered_map \
+  unordered_set variant vector
+LINT_FLAGS := -Wno-unknown-warning-option -include-pch $(CURDIR)/build/lint/standard.pch \
+  -Xclang -fno-validate-pch
 CXX_FOLDERS := include src cli compat python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
@@ -93,7 +100,8 @@ bench:
 	@$(PIP_INSTALL) --upgrade --no-deps openvino opencv-python-headless >&2
 	@$(WITH_MODULE) .venv/bin/python -m bench $(ARGS)
 
-# Clang cannot read GCC's precompiled headers, and without them it also finds missing includes.
+# Clang cannot read GCC's precompiled headers, and without them it also finds missing includes. It
+# gets one of its own for the standard library, whose parsing would take a third of the time.
 lint: .venv/test.installed lint-tools
 	cmake --preset release -B build/lint -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON $(EVERYTHING)
 	@$(CLANG_FORMAT) --dry-run --Werror $(CXX_FILES)
@@ -101,7 +109,10 @@ lint: .venv/test.installed lint-tools
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/python scripts/check_layers.py
-	$(RUN_CLANG_TIDY) -quiet -p build/lint -extra-arg=-Wno-unknown-warning-option '\.(cc|cu)$$'
+	printf '#include <%s>\n' $(LINT_HEADERS) > build/lint/standard.h
+	$(CLANG) -std=c++20 -O2 -fPIC -fpch-instantiate-templates -x c++-header build/lint/standard.h \
+	  -o build/lint/standard.pch
+	$(RUN_CLANG_TIDY) -quiet -p build/lint $(addprefix -extra-arg=,$(LINT_FLAGS)) '\.(cc|cu)$$'
 
 format: lint-tools
 	@$(CLANG_FORMAT) -i $(CXX_FILES)
