@@ -104,9 +104,10 @@ const DLManagedTensor* lend(const Tensor& tensor) {
     DLManagedTensor managed;
   };
   // Unlike the output's own handle, this one keeps its shape and memory if a run resizes that.
-  auto loan = std::make_unique<Loan>(Loan{tensor.reshaped(tensor.shape())});
+  const Tensor pinned = tensor.reshaped(tensor.shape());
   const auto end = [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); };
-  loan->managed = {describe(loan->tensor), loan.get(), end};
+  auto loan = std::make_unique<Loan>(Loan{pinned, {describe(pinned), nullptr, end}});
+  loan->managed.manager_ctx = loan.get();
   return &loan.release()->managed;
 }
 

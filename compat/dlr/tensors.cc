@@ -55,7 +55,7 @@ std::shared_ptr<void> allocate_block(size_t bytes) {
   if (start == nullptr) {
     fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate {} bytes", bytes);
   }
-  const std::shared_ptr<void> block(start, is_custom ? own_free : std::free);
+  std::shared_ptr<void> block(start, is_custom ? own_free : std::free);
   return {block, std::align(kTensorAlignment, bytes, start, room)};
 }
 
