@@ -1,6 +1,8 @@
 #include "onnx/subgraphs.h"
 
+#include <algorithm>
 #include <limits>
+#include <unordered_map>
 
 #include "ops/activation.h"
 #include "ops/control_flow.h"
@@ -153,25 +155,70 @@ ValueId as_declared(Builder& builder, ValueId scalar, const ValueInfo& declared)
   return has_axis ? builder.add("Unsqueeze", {scalar, builder.integers({0})}) : scalar;
 }
 
+/// For each of the first `count` inputs of a Loop's body, whether it is a carried value that the
+/// body plainly hands on. TensorFlow's exports pass their weights so.
+std::vector<bool> find_invariants(const GraphProto& body, size_t count) {
+  std::unordered_map<std::string_view, size_t> sources;
+  for (size_t i = kFirstCarried; i < count; ++i) {
+    sources[body.inputs[i].name] = i;
+  }
+  for (const NodeProto& node : body.nodes) {
+    const bool copies = qualified_name(node) == "Identity" && node.inputs.size() == 1;
+    const size_t source = copies ? sources[node.inputs[0]] : 0;
+    for (const std::string_view output : node.outputs) {
+      sources[output] = source;
+    }
+  }
+  std::vector<bool> invariant(count);
+  for (size_t i = kFirstCarried; i < std::min(count, body.outputs.size() + 1); ++i) {
+    invariant[i] =
+        sources[body.outputs[i - 1].name] == i && body.inputs[i].type.kind != ValueKind::kOptional;
+  }
+  // A Loop needs a result of its own.
+  if (std::ranges::count(invariant, true) + 1 >= std::ssize(body.outputs)) {
+    invariant.assign(count, false);
+  }
+  return invariant;
+}
+
+/// The body reads invariant values from outside, so that constants among them stay constants.
 Outputs import_loop(Builder& builder, OnnxNode& node, const NodeSite& site) {
   const std::vector<ValueInfo>& declared = site.graph("body").inputs;
   LoopPlan plan{node.origin, node.input(0), node.input(1)};
   const size_t count = std::max(node.inputs.size(), kFirstCarried);
   require(declared.size() >= count, "expected a body with {} inputs, found {}", count,
           declared.size());
+  const std::vector<bool> invariant = find_invariants(site.graph("body"), count);
   for (size_t i = kFirstCarried; i < count; ++i) {
     const ValueId initial = input(node, i);
     const bool wraps =
         declared[i].type.kind == ValueKind::kOptional && !is_optional(builder.graph(), initial);
-    plan.carried.push_back(wraps ? builder.add("Optional", {initial}) : initial);
+    if (!invariant[i]) {
+      plan.carried.push_back(wraps ? builder.add("Optional", {initial}) : initial);
+    }
   }
-  note_declared_shapes(site.graph("body"), 1 + plan.carried.size(), plan.attributes);
-  return add_loop(builder, site.scope, site.loop_retries, plan, [&](const LoopBody& body) {
+  note_declared_shapes(site.graph("body"), count - 1, plan.attributes);
+  const auto fill = [&](const LoopBody& body) {
     std::vector<ValueId> inputs{as_declared(body.builder, body.iteration, declared[0]),
                                 as_declared(body.builder, body.condition, declared[1])};
-    inputs.insert(inputs.end(), body.carried.begin(), body.carried.end());
-    return site.inline_within(body.scope, "body", inputs);
-  });
+    for (size_t i = kFirstCarried, next = 0; i < count; ++i) {
+      inputs.push_back(invariant[i] ? body.scope.capture(node.inputs[i]) : body.carried[next++]);
+    }
+    Outputs results = site.inline_within(body.scope, "body", inputs);
+    for (size_t i = count - 1; i >= kFirstCarried; --i) {
+      if (invariant[i]) {
+        results.erase(results.begin() + static_cast<ptrdiff_t>(i - 1));
+      }
+    }
+    return results;
+  };
+  Outputs outputs = add_loop(builder, site.scope, site.loop_retries, plan, fill);
+  for (size_t i = kFirstCarried; i < count; ++i) {
+    if (invariant[i]) {
+      outputs.insert(outputs.begin() + static_cast<ptrdiff_t>(i - kFirstCarried), node.inputs[i]);
+    }
+  }
+  return outputs;
 }
 
 }  // namespace

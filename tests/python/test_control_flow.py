@@ -5,7 +5,9 @@ import itertools
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import parser
 
+import tiercel
 from one_node import check, check_error, check_model, check_model_error
 
 X = np.random.default_rng(0).standard_normal((3, 4, 2), np.float32)
@@ -190,6 +192,27 @@ def test_loop_hands_on_unchanged_values(trips):
     feeds = {"x": X, "n": np.int64(trips), "t": texts, "q": [X[0, 0]]}
     total = X.sum(0) if trips else np.float32(0)
     check_model(model, feeds, [X, total, texts, [X[0, 0]], X[:trips]])
+
+
+def test_weights_that_a_loop_hands_on_are_packed_once():
+    text = """<ir_version: 8, opset_import: ["": 18]> g (float[1, 2] x, int64 n)
+        => (float[2, 2] v, float[1, 2] y) <float[2, 2] w = {0, 1, 2, 0}> {
+        v, y = Loop<body = step (int64 i, bool c, weights, state) => (c, same, next) {
+            same = Identity(weights)
+            next = MatMul(state, weights) }>(n, "", w, x) }"""
+    session = tiercel.InferenceSession(parser.parse_model(text).SerializeToString())
+    v, y = session.run(None, {"x": [[1, 10]], "n": 3})
+    assert (v.tolist(), y.tolist()) == ([[0, 1], [2, 0]], [[40, 2]])
+    assert "packed_gemm" in [step.kernel for step in session.get_steps()]
+
+
+@pytest.mark.parametrize(
+    ("results", "order"), [("q, p", [1, 0]), ("p, q", [0, 1]), ("p, p", [0, 0])]
+)
+def test_loop_tells_values_that_change_places_from_those_that_stay(results, order):
+    model = f"""g (float[2] x, float[2] y, int64 n) => (a, b) {{
+        a, b = Loop<body = step (int64 i, bool c, p, q) => (c, {results}) {{}}>(n, "", x, y) }}"""
+    check_model(model, {"x": X[0, 0], "y": X[0, 1], "n": np.int64(3)}, list(X[0, order]))
 
 
 def test_stacks_of_no_iteration_have_the_declared_shape():
