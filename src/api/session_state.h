@@ -70,7 +70,7 @@ struct Session::State {
   /// A program for other runs.
   struct Variant {
     std::vector<size_t> overridden;
-    /// Inputs that are declared as scalars, but whose one element comes with axes. They are
+    /// Inputs that are declared as scalars, but come with axes. They are
     /// numbered among the inputs of the program.
     std::vector<size_t> unranked;
     std::vector<std::string> intermediates;

@@ -68,9 +68,9 @@ class InputCheck {
              to_string(value.tensor().device()));
     } else if (path == nullptr) {
       // The shapes of tensors in containers go unchecked: models often declare that of only one.
-      // Programs written for ONNX Runtime often give a scalar as a list of one.
-      const bool is_scalar = type.shape && type.shape->empty() && value.tensor().size() == 1;
-      if (type.shape && !is_scalar && !fits(*type.shape, value.tensor().shape())) {
+      // Programs for ONNX Runtime give a scalar as a list of one, and models that mean any shape
+      // declare an empty one.
+      if (type.shape && !type.shape->empty() && !fits(*type.shape, value.tensor().shape())) {
         refuse(path, "shape", to_string(type), describe(value));
       }
     }
