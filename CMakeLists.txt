@@ -44,6 +44,7 @@ find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(compat/dlr)
+add_subdirectory(compat/onnxruntime)
 add_subdirectory(cli)
 if(TIERCEL_BUILD_PYTHON)
   find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
