@@ -37,8 +37,16 @@ foreach(name IN LISTS package_files)
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/tiercel/${name}" "${package_folder}/${name}" SYMBOLIC)
 endforeach()
 
+# Packages such as onnxruntime-genai look for the C library where Microsoft's package has it.
+set(capi _drop_in/onnxruntime/capi)
+add_dependencies(tiercel_python tiercel_onnxruntime)
+file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libonnxruntime.so.1"
+  "${package_folder}/${capi}/libonnxruntime.so.1" SYMBOLIC)
+
 # pyproject.toml adds the Python files to the wheel.
 if(SKBUILD)
   set_target_properties(tiercel_python PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS tiercel_python LIBRARY DESTINATION tiercel)
+  set_target_properties(tiercel_onnxruntime PROPERTIES INSTALL_RPATH $ORIGIN/../../..)
+  install(TARGETS tiercel_onnxruntime LIBRARY DESTINATION tiercel/${capi} NAMELINK_SKIP)
 endif()

@@ -64,7 +64,11 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("tiercel._errors").attr(exception_name(error));
-    PyErr_SetObject(type.ptr(), decode_for_display(error.what()).ptr());
+    const nb::object exception = type(decode_for_display(error.what()));
+    if (error.code() == ErrorCode::kInvalidFile) {
+      exception.attr("_is_in_the_bytes") = true;
+    }
+    PyErr_SetObject(type.ptr(), exception.ptr());
   }
 }
 
@@ -82,7 +86,8 @@ void bind_types(nb::module_& module) {
       .value("SPARSE_TENSOR", ValueKind::kSparseTensor);
   nb::class_<Dimension>(module, "Dimension")
       .def_ro("size", &Dimension::size)
-      .def_prop_ro("name", [](const Dimension& axis) { return decode(axis.name); });
+      .def_prop_ro("name", [](const Dimension& axis) { return decode(axis.name); })
+      .def_prop_ro("denotation", [](const Dimension& axis) { return decode(axis.denotation); });
   nb::class_<TypeInfo>(module, "TypeInfo")
       .def_ro("kind", &TypeInfo::kind)
       .def_ro("shape", &TypeInfo::shape)
@@ -141,10 +146,13 @@ Session load_path(const nb::bytes& path, const SessionOptions& options) {
   return Session(file, options);
 }
 
-Session load_bytes(const nb::bytes& model, const SessionOptions& options) {
+Session load_bytes(const nb::bytes& model, const nb::bytes& data_folder,
+                   const SessionOptions& options) {
   const auto bytes = std::as_bytes(std::span(model.c_str(), model.size()));
+  const std::string folder(data_folder.c_str(), data_folder.size());
   const Unlocked unlocked;
-  return Session(bytes, options);
+  // Only a Session that loads the model itself can profile that.
+  return folder.empty() ? Session(bytes, options) : Session(Model(bytes, folder), options);
 }
 
 /// The keys are the fields of `tiercel.ModelMetadata`.
@@ -239,6 +247,7 @@ void bind_session(nb::module_& module) {
       .def_static("from_bytes", &load_bytes)
       .def("inputs", &Session::inputs)
       .def("outputs", &Session::outputs)
+      .def("computed_outputs", &Session::computed_outputs)
       .def("overridable_inputs",
            [](const Session& session) { return session.model().overridable_inputs(); })
       .def("metadata", &metadata_of)

@@ -60,7 +60,8 @@ class ResultConverter {
     source_ = keys;
     keys_ = to_scalars(keys);
     blank_ = nb::dict();
-    for (const nb::handle key : keys_) {
+    // Programs for onnxruntime count on this order when they list a dict's values.
+    for (const nb::handle key : nb::module_::import_("builtins").attr("sorted")(keys_)) {
       blank_[key] = nb::none();
     }
   }

@@ -37,6 +37,11 @@ assert scores.size > 0 and numpy.isfinite(scores).all()
 print(f"tiercel {tiercel.__version__} runs from {tiercel.__file__}")
 PYTHON
 
+venv/bin/python -m tiercel.as_onnxruntime -c 'import onnxruntime; print(onnxruntime.get_build_info())' |
+  grep Tiercel
+venv/bin/python -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1]).OrtGetApiBase' \
+  "$(venv/bin/python -m tiercel.as_onnxruntime --library)"
+
 # Only the CUDA library speaks of the driver, so both have found it and what it needs.
 if [[ ${WITH_CUDA:-} == ON ]]; then
   export CUDA_VISIBLE_DEVICES=-1

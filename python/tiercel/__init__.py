@@ -5,6 +5,7 @@ from tiercel._binding import IOBinding
 from tiercel._compile import compile
 from tiercel._description import ModelMetadata, NodeArg, Step, TypeInfo
 from tiercel._diff import DiffReport, NodeFinding, NodeInfo, ValueFinding, diff
+from tiercel._drop_in import replace_onnxruntime
 from tiercel._errors import (
     CancelledError,
     DeviceError,
@@ -58,6 +59,7 @@ __all__ = [
     "fill_tensor",
     "get_available_providers",
     "get_device",
+    "replace_onnxruntime",
     "to_pictures",
 ]
 

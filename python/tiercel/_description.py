@@ -1,6 +1,6 @@
 """Describes a model's inputs, outputs and metadata in onnxruntime's notation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from tiercel import _core
 
@@ -33,14 +33,14 @@ class TypeInfo:
 
 @dataclass(frozen=True)
 class NodeArg:
-    """An input or an output, as the model declares it."""
+    """An input or an output of a model."""
 
     name: str
     type: str
     """Such as "tensor(float)" or "seq(tensor(int64))"."""
-    shape: list[int | str | None]
+    shape: list[int | str | None] = field(hash=False)
     """A free size is its symbolic name, or None. Empty for a scalar or an unknown rank."""
-    type_info: TypeInfo
+    type_info: TypeInfo = field(hash=False)
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,22 @@ def describe(value: _core.ValueInfo) -> NodeArg:
     info = _type_info(value.type)
     shaped = info.element if info.kind == "optional" and info.element else info
     return NodeArg(value.name, type_name(info), list(shaped.shape or []), info)
+
+
+def describe_outputs(session: _core.Session) -> list[NodeArg]:
+    """The file's own notes, with the sizes that follow from the inputs filled in."""
+    outputs = []
+    for declared, computed in zip(session.outputs(), session.computed_outputs(), strict=True):
+        noted, known = describe(declared), describe(computed)
+        if known.type_info.shape is None:
+            outputs.append(noted if noted.type_info.kind != "undefined" else known)
+            continue
+        shape = known.shape
+        if len(noted.shape) == len(shape):
+            pairs = zip(shape, noted.shape, strict=True)
+            shape = [size if isinstance(size, int) else note for size, note in pairs]
+        outputs.append(replace(known, shape=shape, type_info=replace(known.type_info, shape=shape)))
+    return outputs
 
 
 def _type_info(declared: _core.TypeInfo) -> TypeInfo:

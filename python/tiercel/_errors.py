@@ -24,6 +24,8 @@ class InvalidModelError(Error):
     """The model is damaged, is not ONNX, or has a graph that makes no sense."""
 
     __module__ = "tiercel"
+    # Whether the file could not even be read as ONNX.
+    _is_in_the_bytes = False
 
 
 class UnsupportedError(Error):

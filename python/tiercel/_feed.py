@@ -38,6 +38,8 @@ class InputTable:
             if name not in self._inputs:
                 raise self._unknown(name)
             declared, prepare = self._inputs[name]
+            if value is None and name not in self._required:
+                continue
             if type(value) is OrtValue:
                 prepared: object = value._read()
             elif type(value) is not np.ndarray and _picture_tensors.are_in_memory(value):
@@ -59,6 +61,8 @@ class InputTable:
 
     def keep(self, name: str, value: object) -> _core.Value:
         """A Value that keeps its arrays alive. Flat elements take the input's own shape."""
+        if value is None and name in self._inputs and name not in self._required:
+            raise InvalidArgumentError(f"input {name!r}: expected a value to bind, found None")
         [(declared, prepared)] = self.prepare({name: value}, self._stream)
         kept = _core.Value.of_input(declared, prepared)
         if isinstance(value, OrtValue) or kept.kind is not ValueKind.TENSOR or len(kept.shape) != 1:

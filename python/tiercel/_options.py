@@ -1,5 +1,6 @@
 """onnxruntime's options for sessions and runs, and their translation to the engine's."""
 
+import os
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -9,6 +10,7 @@ from tiercel._faults import LARGEST_ADDRESS, LARGEST_C_INT, checked_integer
 from tiercel._profiler import Profiler
 
 _DISABLE_FALLBACK = "session.disable_cpu_ep_fallback"
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 
 
 class GraphOptimizationLevel(IntEnum):
@@ -29,7 +31,7 @@ class ExecutionMode(IntEnum):
 
 
 # With slots, a misspelt option is an error instead of a new attribute that nothing reads.
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, weakref_slot=True, kw_only=True, eq=False)
 class SessionOptions:
     """Settings that a session reads once, when it is made."""
 
@@ -59,7 +61,9 @@ class SessionOptions:
     def add_session_config_entry(self, key: str, value: str) -> None:
         """With "session.disable_cpu_ep_fallback" at "1", any fallback to the CPU is an error.
 
-        Other entries would tune onnxruntime's internals, and are only recorded.
+        "session.model_external_initializers_file_folder_path" names the folder with the external
+        data of a model that is given as bytes. Other entries would tune onnxruntime's internals,
+        and are only recorded.
         """
         if key == _DISABLE_FALLBACK and value not in ("0", "1"):
             raise InvalidArgumentError(f"{key}: expected '0' or '1', found {value!r}")
@@ -111,6 +115,10 @@ def _entry(entries: dict[str, str], key: str) -> str:
 
 def allows_fallback(options: SessionOptions | None) -> bool:
     return options is None or options._entries.get(_DISABLE_FALLBACK) != "1"
+
+
+def data_folder(options: SessionOptions | None) -> bytes:
+    return os.fsencode(options._entries.get(_DATA_FOLDER, "") if options else "")
 
 
 def to_flag_and_stream(

@@ -230,6 +230,10 @@ class OrtValue:
         place = "" if self.device_name() == "cpu" else f" on {self._value.device}"
         return f"<OrtValue {self.data_type()}{self.shape() if self.is_tensor() else ''}{place}>"
 
+    def _get_c_value(self) -> Self:
+        """Private in onnxruntime too, but PyTorch reaches DLPack through it."""
+        return self
+
     def _type(self) -> TypeInfo:
         if self.is_tensor():
             return TypeInfo("tensor", self._value.dtype, None, None)

@@ -4,6 +4,7 @@ import os
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from tiercel import _core, _picture_tensors
 from tiercel._binding import IOBinding
-from tiercel._description import ModelMetadata, NodeArg, Step, describe
+from tiercel._description import ModelMetadata, NodeArg, Step, describe, describe_outputs
 from tiercel._errors import InvalidArgumentError
 from tiercel._faults import brief, checked_path
 from tiercel._feed import InputTable
@@ -19,6 +20,7 @@ from tiercel._options import (
     RunOptions,
     SessionOptions,
     allows_fallback,
+    data_folder,
     to_engine_options,
     to_flag_and_stream,
 )
@@ -41,22 +43,23 @@ class InferenceSession:
     ) -> None:
         """Loads a model's bytes, a compiled folder, or a file that stays as it is from now on."""
         options = to_engine_options(sess_options)
-        self._providers = ProviderChoice(
+        self._choice = ProviderChoice(
             providers, provider_options, allows_fallback=allows_fallback(sess_options)
         )
         self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
         # Private in onnxruntime too, but some libraries read it.
         self._model_path: str | None = None
         if isinstance(path_or_bytes, bytes):
-            load = partial(_core.Session.from_bytes, path_or_bytes)
+            load = partial(_core.Session.from_bytes, path_or_bytes, data_folder(sess_options))
         else:
             self._model_path = checked_path(path_or_bytes)
             load = partial(_core.Session.from_path, os.fsencode(self._model_path))
-        self._session = self._providers.load(load, options)
-        self._stream = self._providers.gpu.user_compute_stream if self._providers.gpu else 0
+        self._session = self._choice.load(load, options)
+        self._stream = self._choice.gpu.user_compute_stream if self._choice.gpu else 0
         self._profiling.begin()
         self._input_table = InputTable(self._session, self._stream)
-        self._output_types = {value.name: value.type_info for value in self.get_outputs()}
+        self._output_args = describe_outputs(self._session)
+        self._output_types = {value.name: value.type_info for value in self._output_args}
         # It starts threads only when there is work for them, and they end with the session.
         self._executor = ThreadPoolExecutor(thread_name_prefix="tiercel")
 
@@ -162,7 +165,7 @@ class InferenceSession:
 
     def get_outputs(self) -> list[NodeArg]:
         """The outputs, in the order in which `run` returns them if none is named."""
-        return [describe(value) for value in self._session.outputs()]
+        return [replace(value, shape=list(value.shape)) for value in self._output_args]
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default, and that a run may supply."""
@@ -174,11 +177,11 @@ class InferenceSession:
 
     def get_providers(self) -> list[str]:
         """The providers in use. The CPU follows a GPU if it may compute what that cannot."""
-        return list(self._providers.options_in_use())
+        return list(self._choice.options_in_use())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
         """For each provider in use, the options that have an effect."""
-        return self._providers.options_in_use()
+        return self._choice.options_in_use()
 
     def end_profiling(self) -> str:
         """Writes the trace of `enable_profiling` and gives its name. Empty if there is none."""
