@@ -27,6 +27,8 @@ test_settings = PYTHONPATH="$(CURDIR)/$(1)/python" TIERCEL_COMMAND="$(CURDIR)/$(
   TIERCEL_CUDA_LIBRARY="$$(find "$(CURDIR)/$(1)/lib" -name libtiercel_cuda_mock.so)"
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 8 --dist worksteal
 PYTEST := .venv/bin/python -m pytest $(PYTEST_WORKERS)
+CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
+ORT_CPP := build/onnxruntime-cpp
 ARM_ROOT := build/arm-root
 ARM_PYTHON := "$(CURDIR)/$(ARM_ROOT)/usr/bin/emulated-python"
 # Emulation is slow, so this is the kernels and the models, less the one that takes minutes.
@@ -41,16 +43,20 @@ LINT_FLAGS := -Wno-unknown-warning-option -include-pch $(CURDIR)/build/lint/stan
 CXX_FOLDERS := include src cli compat python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo cuda test test-arm check-gpu gpu-bundle bench lint format sanitize operator-table \
-  gpu-binaries configure build-packages test-packages cross-packages lint-tools
+.PHONY: help demo cuda libonnxruntime test test-arm test-drop-in check-gpu gpu-bundle bench \
+  bench-drop-in lint format sanitize operator-table drop-in-clients gpu-binaries configure \
+  build-packages test-packages cross-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
 .NOTPARALLEL:
 
 help:
 	@echo 'make demo      Build the command and classify a sample picture'
 	@echo 'make cuda      Build the command and the CUDA library, which needs nvcc 13 and cuDNN 9'
+	@echo "make libonnxruntime  Build the library that takes the place of ONNX Runtime's"
 	@echo 'make test      Build everything and run the C++ and Python tests'
 	@echo 'make test-arm  Cross-compile for 64-bit Arm and test under qemu; ARGS names other Python tests'
+	@echo 'make test-drop-in  Run unmodified programs for ONNX Runtime on it and on Tiercel'
+	@echo 'make bench-drop-in Time them on both'
 	@echo 'make check-gpu Test and time on a GPU; ARGS=--help lists the stages'
 	@echo 'make gpu-bundle  Pack what check-gpu needs, for a machine without network or build'
 	@echo 'make bench     Compare with ONNX Runtime, OpenVINO and OpenCV; ARGS=--help lists the options'
@@ -70,6 +76,10 @@ cuda: build-packages
 	cmake --preset release -DTIERCEL_BUILD_CUDA=ON
 	cmake --build $(BUILD) --target tiercel_cli tiercel_cuda
 
+libonnxruntime: build-packages
+	cmake --preset release
+	cmake --build $(BUILD) --target tiercel_onnxruntime
+
 test: configure
 	cmake --build $(BUILD)
 	ctest --preset release --parallel $$(nproc)
@@ -84,6 +94,14 @@ test-arm: cross-packages $(ARM_ROOT)/installed
 	chmod +x build/arm/emulated-tiercel
 	PYTHONPATH="$(CURDIR)/build/arm/python" TIERCEL_COMMAND="$(CURDIR)/build/arm/emulated-tiercel" \
 	  $(ARM_PYTHON) -m pytest $(PYTEST_WORKERS) $(or $(ARGS),$(ARM_TESTS))
+
+test-drop-in: $(ORT_CPP)/installed build/dotnet/installed drop-in-clients
+	cmake --build $(BUILD) --target onnxruntime_client_tests
+	PATH="$(CURDIR)/build/dotnet/lib/dotnet:$$PATH" $(call test_settings,$(BUILD)) \
+	  .venv/bin/python -m pytest tests/python/test_drop_in_*.py tests/drop_in
+
+bench-drop-in: drop-in-clients
+	@$(WITH_MODULE) .venv/bin/python -m bench.clients $(ARGS)
 
 check-gpu: gpu-binaries
 	.venv/bin/python scripts/check_gpu.py $(ARGS)
@@ -140,6 +158,11 @@ gpu-binaries: WITH_CUDA := ON
 gpu-binaries: configure
 	cmake --build $(BUILD) --target tiercel_cli tiercel_python tiercel_cuda tiercel_cuda_mock
 
+# Silero's package is wanted for its model alone, and would bring PyTorch.
+drop-in-clients: .venv/clients.installed configure
+	cmake --build $(BUILD) --target tiercel_cli tiercel_python tiercel_onnxruntime
+	$(PIP_INSTALL) --no-deps silero-vad
+
 configure: .venv/test.installed
 	cmake --preset release $(EVERYTHING)
 
@@ -161,6 +184,15 @@ lint-tools: .venv/lint.installed
 
 .venv/%.installed: requirements/%.txt | .venv/bin/pip test-packages
 	$(PIP_INSTALL) --requirement $<
+	@touch $@
+
+# Microsoft's headers and library, and .NET. `make test` uses the first if it is there.
+$(ORT_CPP)/installed:
+	$(CONDA_CREATE) --prefix "$(CURDIR)/$(@D)" 'onnxruntime-cpp=1.24.2=*cpu*'
+	@touch $@
+
+build/dotnet/installed:
+	$(CONDA_CREATE) --prefix "$(CURDIR)/$(@D)" dotnet-sdk=10
 	@touch $@
 
 # The host's pip fetches the wheels for Arm.

@@ -19,6 +19,7 @@ target_link_libraries(picture_tests
   PRIVATE tiercel::picture GTest::gmock_main hwy::hwy JPEG::JPEG PNG::PNG)
 
 add_subdirectory(dlr)
+add_subdirectory(onnxruntime)
 if(has_cuda)
   add_subdirectory(mock_cuda)
   add_subdirectory(cudnn)

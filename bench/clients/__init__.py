@@ -1,0 +1,1 @@
+"""Runs packages that were written for ONNX Runtime, unmodified, on it and on Tiercel."""
