@@ -44,7 +44,7 @@ enum class OrtErrorCode {
 };
 
 /// The numbers of tiercel::DType, but for the last three: see `to_dtype`.
-enum class ONNXTensorElementDataType { kUint2 = 24, kInt2 = 25, kFloat8E8M0 = 26 };
+enum class ONNXTensorElementDataType { kUndefined = 0, kUint2 = 24, kInt2 = 25, kFloat8E8M0 = 26 };
 
 enum class ONNXType { kUnknown, kTensor, kSequence, kMap, kOpaque, kSparseTensor, kOptional };
 enum class OrtLoggingLevel { kVerbose, kInfo, kWarning, kError, kFatal };

@@ -10,14 +10,14 @@ const ValueInfo* find_named(const std::vector<ValueInfo>& values, std::string_vi
   return found != values.end() ? &*found : nullptr;
 }
 
-const TypeInfo& contained(const TypeInfo& type) {
+TypeInfo contained(const TypeInfo& type) {
   return type.kind == ValueKind::kOptional && type.element ? *type.element : type;
 }
 
 /// How ONNX Runtime begins its message, if the value is not of the declared type and shape.
 std::optional<std::string> misfit(std::string_view role, const ValueInfo& declared,
                                   const Value& value) {
-  const TypeInfo& type = contained(declared.type);
+  const TypeInfo type = contained(declared.type);
   if (value.kind() != ValueKind::kTensor || type.kind != ValueKind::kTensor ||
       value.tensor().dtype() != type.dtype) {
     return fmt::format("Unexpected {} data type", role);

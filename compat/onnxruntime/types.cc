@@ -28,7 +28,7 @@ void hand_out_element(const TypeInfo& container, OrtTypeInfo** out) {
 }  // namespace
 
 DType to_dtype(ElementType type) {
-  require(type >= ElementType{} && type <= ElementType::kFloat8E8M0,
+  require(type >= ElementType::kUndefined && type <= ElementType::kFloat8E8M0,
           "expected an element type from 0 to 26, found {}", static_cast<int>(type));
   const auto* found = std::ranges::find(kRenumbered, type, &std::pair<ElementType, DType>::first);
   return found != kRenumbered.end() ? found->second : static_cast<DType>(type);

@@ -106,8 +106,8 @@ void GetTypeInfo(const OrtValue* value, OrtTypeInfo** out) {
   } else if (kind == ValueKind::kTensor) {
     hand_out(out, type_of(value->value.tensor()));
   } else {
-    TypeInfo type = shapeless_type_of(value->value);
-    hand_out(out, !type.element && value->declared ? *value->declared : std::move(type));
+    const TypeInfo type = shapeless_type_of(value->value);
+    hand_out(out, !type.element && value->declared ? *value->declared : type);
   }
 }
 
