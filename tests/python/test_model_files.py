@@ -226,13 +226,11 @@ def test_a_float32_result_that_is_declared_float64_is_widened():
     check_model_error("g (float[2, 3] x) => (int64[] y) { y = Neg(x) }", {"x": X}, "declared as")
 
 
-def test_a_scalar_may_be_given_with_axes():
+def test_an_input_that_is_declared_as_a_scalar_takes_any_shape():
     session = make_session(parse_model("g (float x) => (float y) { y = Neg(x) }"))
-    for shape in [(), (1,), (1, 1), ()]:
+    for shape in [(), (1,), (1, 1), (3, 2), ()]:
         (y,) = session.run(None, {"x": np.ones(shape, np.float32)})
         np.testing.assert_array_equal(y, -np.ones(shape, np.float32), strict=True)
-    with pytest.raises(tiercel.InvalidArgumentError, match="wrong shape"):
-        session.run(None, {"x": X})
 
 
 @pytest.mark.parametrize(("producer", "expected"), [("pytorch", X), ("", X[:, None])])
