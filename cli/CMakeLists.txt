@@ -1,5 +1,3 @@
-find_package(CLI11 REQUIRED)
-
 add_executable(tiercel_cli
   bench.cc
   compare.cc

@@ -20,6 +20,7 @@ cd "$scratch"
 
 venv/bin/tiercel run model.onnx sample.png --labels labels.txt
 venv/bin/python - << 'PYTHON'
+import ctypes
 from importlib import metadata, resources
 
 import numpy
@@ -28,6 +29,8 @@ import tiercel
 assert tiercel.__version__ == metadata.version("tiercel")
 assert (resources.files("tiercel") / "py.typed").is_file()
 assert (resources.files("tiercel") / "_core.pyi").is_file()
+dlr = ctypes.CDLL(str(resources.files("tiercel") / "dlr/libdlr.so"))
+assert dlr.CreateDLRModel(ctypes.byref(ctypes.c_void_p()), b"model.onnx", 1, 0) == 0
 
 session = tiercel.InferenceSession("model.onnx")
 [picture] = session.get_inputs()

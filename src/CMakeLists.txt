@@ -78,7 +78,7 @@ set_property(SOURCE microkernels/elementwise.cc microkernels/rescale.cc
 
 add_library(tiercel $<TARGET_OBJECTS:tiercel_engine>)
 add_library(tiercel::tiercel ALIAS tiercel)
-target_include_directories(tiercel PUBLIC ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(tiercel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tiercel PRIVATE ${engine_libraries})
 target_compile_features(tiercel PUBLIC cxx_std_20)
 

@@ -36,6 +36,11 @@ include(GoogleTest)
 gtest_discover_tests(engine_tests DISCOVERY_TIMEOUT 60)
 gtest_discover_tests(picture_tests DISCOVERY_TIMEOUT 60)
 
+if(BUILD_SHARED_LIBS AND NOT CMAKE_CROSSCOMPILING AND CMAKE_BUILD_TYPE STREQUAL Release)
+  add_test(NAME Install.ServesCMakeAndPkgConfig
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR})
+endif()
+
 # Builds examples/<program>.cc, runs it in examples/<folder> with the remaining arguments, and
 # matches what it prints.
 function(add_example name program library folder expected)
