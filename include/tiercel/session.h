@@ -38,7 +38,7 @@ struct LogMessage {
 
 struct SessionOptions {
   /// Threads for one run, the caller's included. 0 means as many as CPU affinity and the
-  /// container's quota allow. Results do not depend on it.
+  /// container's quota allow, in a pool that all such Sessions share. Results do not depend on it.
   int threads = 0;
   /// If it cannot be used, making the Session throws: another never stands in for it.
   Device device = {};

@@ -76,7 +76,8 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
       recorder(ProfilerAccess::recorder(options.profiler)),
       backend(make_cpu_backend(options.instruction_set)),
       gpu(make_gpu_backend(options)),
-      pool(options.threads) {
+      pool(requested.threads == 0 ? ThreadPool::shared(options.threads)
+                                  : std::make_shared<ThreadPool>(options.threads)) {
   for (const std::string& warning : version_warnings(model.metadata())) {
     log(LogLevel::kWarning, [&] { return warning; });
   }
@@ -189,7 +190,7 @@ Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputReque
            model.inputs()[i].name, to_string(model.inputs()[i].type));
     }
   }
-  RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
+  RunContext context{*pool, run_options.cancelled ? &run_options.cancelled : nullptr};
   require(gpu || run_options.stream == nullptr,
           "a stream needs a Session for a GPU, found one for the CPU");
   context.caller_stream = run_options.stream;

@@ -125,7 +125,7 @@ void Session::State::check_cache() {
     return;
   }
   try {
-    cache_->check_contents(pool);
+    cache_->check_contents(*pool);
   } catch (const Error& error) {
     warn_of_cache(error.what());
     plain_ = compile_plain();

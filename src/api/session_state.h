@@ -41,7 +41,7 @@ struct Session::State {
 
   /// As Executable's, for a receipt that `run` gave.
   bool run_again(Receipt receipt, const RunOptions& run_options) {
-    RunContext context{pool, run_options.cancelled ? &run_options.cancelled : nullptr};
+    RunContext context{*pool, run_options.cancelled ? &run_options.cancelled : nullptr};
     return receipt != Receipt::kNone && run_options.stream == nullptr &&
            plain_->run_again(receipt, context);
   }
@@ -64,7 +64,7 @@ struct Session::State {
   const std::shared_ptr<Backend> backend;
   /// Null for the CPU.
   const std::shared_ptr<Backend> gpu;
-  ThreadPool pool;
+  const std::shared_ptr<ThreadPool> pool;
 
  private:
   /// A program for other runs.

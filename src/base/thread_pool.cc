@@ -1,7 +1,11 @@
 #include "base/thread_pool.h"
 
+#include <pthread.h>
+
 #include <chrono>
+#include <map>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 
 namespace tiercel {
@@ -73,21 +77,89 @@ void relax(int& spins) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads) {
-  if (threads > 1) {
-    Pace::own() = {};  // Other work lies ahead.
+/// The pools that have workers. It is never destroyed, since a caller's global Session may be last.
+struct ThreadPool::Registry {
+  std::mutex mutex;
+  std::unordered_set<ThreadPool*> pools;
+  std::map<int, std::weak_ptr<ThreadPool>> shared;
+
+  static Registry& get() {
+    static Registry* const registry = [] {
+      pthread_atfork([] { get().mutex.lock(); }, [] { get().mutex.unlock(); },
+                     [] {
+                       for (ThreadPool* pool : get().pools) {
+                         pool->forget_workers();
+                       }
+                       get().mutex.unlock();
+                     });
+      return new Registry;
+    }();
+    return *registry;
   }
+};
+
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  if (threads == 1) {
+    return;
+  }
+  Pace::own() = {};  // Other work lies ahead.
   try {
-    for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back([this, thread] { serve(thread); });
-    }
-  } catch (const std::system_error& error) {
+    start_workers();
+    const std::lock_guard lock(Registry::get().mutex);
+    Registry::get().pools.insert(this);
+  } catch (...) {
     stop();
-    fail(ErrorCode::kOutOfMemory, "cannot start {} threads: {}", threads, error.what());
+    throw;
   }
 }
 
-ThreadPool::~ThreadPool() { stop(); }
+ThreadPool::~ThreadPool() {
+  if (size() > 1) {
+    const std::lock_guard lock(Registry::get().mutex);
+    Registry::get().pools.erase(this);
+  }
+  stop();
+}
+
+std::shared_ptr<ThreadPool> ThreadPool::shared(int threads) {
+  Pace::own() = {};
+  Registry& registry = Registry::get();
+  std::unique_lock lock(registry.mutex);
+  std::shared_ptr<ThreadPool> pool = registry.shared[threads].lock();
+  if (!pool) {
+    // Making a pool takes the lock too. Two that are made at once are not shared, which is
+    // harmless.
+    lock.unlock();
+    pool = std::make_shared<ThreadPool>(threads);
+    const std::lock_guard again(registry.mutex);
+    registry.shared[threads] = pool;
+  }
+  return pool;
+}
+
+void ThreadPool::start_workers() {
+  try {
+    for (int thread = static_cast<int>(workers_.size()) + 1; thread < size(); ++thread) {
+      workers_.emplace_back([this, thread] { serve(thread); });
+    }
+  } catch (const std::system_error& error) {
+    fail(ErrorCode::kOutOfMemory, "cannot start {} threads: {}", size(), error.what());
+  }
+}
+
+// The threads that held these are gone, so nothing may be joined or unlocked, only made anew.
+void ThreadPool::forget_workers() {
+  for (std::thread& worker : workers_) {
+    std::construct_at(&worker);
+  }
+  workers_.clear();
+  std::construct_at(&failure_mutex_);
+  failure_ = nullptr;
+  lacks_workers_ = true;
+  busy_ = false;
+  job_ = 0;
+  joined_ = 0;
+}
 
 void ThreadPool::stop() {
   stopping_ = true;
@@ -104,11 +176,18 @@ ThreadPool& ThreadPool::serial() {
 }
 
 void ThreadPool::run(int64_t count, Task task) {
-  if (count <= 1 || workers_.empty() || busy_.exchange(true, std::memory_order_acquire)) {
+  if (count <= 1 || size() == 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int64_t index = 0; index < count; ++index) {
       task(index, 0);
     }
     return;
+  }
+  if (std::exchange(lacks_workers_, false)) {
+    try {
+      start_workers();
+    } catch (const std::exception&) {
+      // The shares of those that are missing fall to the others.
+    }
   }
   for (int thread = 0; thread < size(); ++thread) {
     const Range share = split_evenly(count, size(), thread);
@@ -139,7 +218,7 @@ void ThreadPool::run_ranges(int64_t count, int64_t cost, FunctionRef<void(Range,
   if (count <= 0) {
     return;
   }
-  if (count == 1 || workers_.empty()) {
+  if (count == 1 || size() == 1) {
     task({0, count}, 0);
     return;
   }

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -18,7 +19,7 @@ class ThreadPool {
   /// `thread` is below `size()`, and no two running tasks of one call have the same.
   using Task = FunctionRef<void(int64_t index, int thread)>;
 
-  /// `threads` counts the caller, so 1 starts none.
+  /// `threads` counts the caller, so 1 starts none. The pool goes on working after a fork.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -26,6 +27,9 @@ class ThreadPool {
 
   /// A pool that runs everything on the calling thread.
   static ThreadPool& serial();
+
+  /// The process's pool of that size, which lasts while someone holds it.
+  static std::shared_ptr<ThreadPool> shared(int threads);
 
   int size() const { return static_cast<int>(shares_.size()); }
 
@@ -44,6 +48,10 @@ class ThreadPool {
     int64_t end = 0;
   };
 
+  struct Registry;
+
+  void start_workers();
+  void forget_workers();
   void serve(int thread);
   uint32_t await_job(uint32_t last_seen);
   void work(int thread);
@@ -51,6 +59,8 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
+  /// Set in the child of a fork, which has none of the parent's threads. `busy_` guards it.
+  bool lacks_workers_ = false;
   std::atomic<bool> busy_{false};
   std::atomic<bool> stopping_{false};
   const Task* task_ = nullptr;
