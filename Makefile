@@ -43,7 +43,7 @@ LINT_FLAGS := -Wno-unknown-warning-option -include-pch $(CURDIR)/build/lint/stan
 CXX_FOLDERS := include src cli compat python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo cuda libonnxruntime test test-arm test-drop-in check-gpu gpu-bundle bench \
+.PHONY: help demo cuda libonnxruntime deb test test-arm test-ray test-drop-in check-gpu gpu-bundle bench \
   bench-drop-in lint format sanitize operator-table drop-in-clients gpu-binaries configure \
   build-packages test-packages cross-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
@@ -53,8 +53,10 @@ help:
 	@echo 'make demo      Build the command and classify a sample picture'
 	@echo 'make cuda      Build the command and the CUDA library, which needs nvcc 13 and cuDNN 9'
 	@echo "make libonnxruntime  Build the library that takes the place of ONNX Runtime's"
+	@echo 'make deb       Build a Debian package of the libraries, the headers and the command'
 	@echo 'make test      Build everything and run the C++ and Python tests'
 	@echo 'make test-arm  Cross-compile for 64-bit Arm and test under qemu; ARGS names other Python tests'
+	@echo 'make test-ray  Test tiercel.batch on a local Ray that has no network'
 	@echo 'make test-drop-in  Run unmodified programs for ONNX Runtime on it and on Tiercel'
 	@echo 'make bench-drop-in Time them on both'
 	@echo 'make check-gpu Test and time on a GPU; ARGS=--help lists the stages'
@@ -80,6 +82,11 @@ libonnxruntime: build-packages
 	cmake --preset release
 	cmake --build $(BUILD) --target tiercel_onnxruntime
 
+deb: build-packages
+	@scripts/install_packages.sh dpkg-dev file
+	cmake --preset release
+	cmake --build $(BUILD) --target package
+
 test: configure
 	cmake --build $(BUILD)
 	ctest --preset release --parallel $$(nproc)
@@ -99,6 +106,11 @@ test-drop-in: $(ORT_CPP)/installed build/dotnet/installed drop-in-clients
 	cmake --build $(BUILD) --target onnxruntime_client_tests
 	PATH="$(CURDIR)/build/dotnet/lib/dotnet:$$PATH" $(call test_settings,$(BUILD)) \
 	  .venv/bin/python -m pytest tests/python/test_drop_in_*.py tests/drop_in
+
+test-ray: .venv/ray.installed configure
+	@scripts/install_packages.sh iproute2
+	cmake --build $(BUILD) --target tiercel_python
+	$(WITH_MODULE) scripts/without_network.sh .venv/bin/python -m pytest tests/ray
 
 bench-drop-in: drop-in-clients
 	@$(WITH_MODULE) .venv/bin/python -m bench.clients $(ARGS)

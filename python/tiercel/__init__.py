@@ -24,9 +24,11 @@ from tiercel._picture_tensors import PicturePlacement, fill_tensor, to_pictures
 from tiercel._profiler import Profiler
 from tiercel._providers import get_available_providers, get_device
 from tiercel._session import InferenceSession
+from tiercel.batch import BatchResult, batch
 
 __all__ = [
     "Allocator",
+    "BatchResult",
     "CancelledError",
     "DeviceError",
     "DiffReport",
@@ -53,6 +55,7 @@ __all__ = [
     "TypeInfo",
     "UnsupportedError",
     "ValueFinding",
+    "batch",
     "compile",
     "diff",
     "disable_telemetry_events",

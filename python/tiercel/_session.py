@@ -1,12 +1,14 @@
 """The session: loads a model, describes it and runs it."""
 
+import copy
 import os
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from pathlib import Path
+from typing import Any, NamedTuple, Unpack
 
 from numpy.typing import NDArray
 
@@ -29,6 +31,19 @@ from tiercel._picture_options import PictureOptions
 from tiercel._picture_tensors import PicturePlacement, Pictures
 from tiercel._profiler import SessionProfiling
 from tiercel._providers import Provider, ProviderChoice, ProviderOptions
+
+
+class Origin(NamedTuple):
+    """The arguments that make the same session in another process."""
+
+    model: Path | bytes
+    options: SessionOptions
+    providers: Sequence[Provider] | None
+    provider_options: Sequence[ProviderOptions] | None
+
+
+# What a session makes from its Origin, and so leaves out of a pickle.
+_DERIVED = ("_choice", "_executor", "_input_table", "_profiling", "_session")
 
 
 class InferenceSession:
@@ -60,8 +75,25 @@ class InferenceSession:
         self._input_table = InputTable(self._session, self._stream)
         self._output_args = describe_outputs(self._session)
         self._output_types = {value.name: value.type_info for value in self._output_args}
-        # It starts threads only when there is work for them, and they end with the session.
-        self._executor = ThreadPoolExecutor(thread_name_prefix="tiercel")
+        self._executor: tuple[int, ThreadPoolExecutor] | None = None
+        kept = copy.copy(sess_options or SessionOptions())
+        kept.profiler, kept.enable_profiling = None, False
+        model = (
+            path_or_bytes
+            if isinstance(path_or_bytes, bytes)
+            else Path(self._model_path or "").absolute()
+        )
+        self._origin = Origin(model, kept, copy.copy(providers), copy.copy(provider_options))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model's bytes, or else only its path. The copy has no profiler."""
+        if self._stream:
+            raise InvalidArgumentError("a session with a user_compute_stream cannot be pickled")
+        return {name: value for name, value in vars(self).items() if name not in _DERIVED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        InferenceSession.__init__(self, *self._origin)
 
     def run(
         self,
@@ -117,8 +149,8 @@ class InferenceSession:
         names = _checked_names(output_names)
         work = partial(self._session.run, feed, names, flag, stream)
         if callback is None:
-            return self._executor.submit(work)
-        return self._executor.submit(_run_and_report, work, callback, user_data)
+            return self._threads().submit(work)
+        return self._threads().submit(_run_and_report, work, callback, user_data)
 
     def get_steps(self) -> list[Step]:
         """What the model was compiled to, and where each step runs."""
@@ -141,7 +173,7 @@ class InferenceSession:
     ) -> Future[None]:
         """Starts the same on another thread. Leave the bound memory alone until it is done."""
         self._check_binding(iobinding)
-        return iobinding._start(self._executor, *to_flag_and_stream(run_options, self._stream))
+        return iobinding._start(self._threads(), *to_flag_and_stream(run_options, self._stream))
 
     def picture_to_tensor(
         self, name: str, pictures: Pictures, **options: Unpack[PictureOptions]
@@ -190,6 +222,12 @@ class InferenceSession:
     def get_profiling_start_time_ns(self) -> int:
         """When the trace began, in nanoseconds since 1970. 0 without `enable_profiling`."""
         return self._profiling.start_time_ns
+
+    def _threads(self) -> ThreadPoolExecutor:
+        """They end with the session. The child of a fork has none of its parent's."""
+        if self._executor is None or self._executor[0] != os.getpid():
+            self._executor = os.getpid(), ThreadPoolExecutor(thread_name_prefix="tiercel")
+        return self._executor[1]
 
     def _check_binding(self, binding: object) -> None:
         if not isinstance(binding, IOBinding):
