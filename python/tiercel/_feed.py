@@ -61,9 +61,10 @@ class InputTable:
 
     def keep(self, name: str, value: object) -> _core.Value:
         """A Value that keeps its arrays alive. Flat elements take the input's own shape."""
-        if value is None and name in self._inputs and name not in self._required:
+        feed = self.prepare({name: value}, self._stream)
+        if not feed:
             raise InvalidArgumentError(f"input {name!r}: expected a value to bind, found None")
-        [(declared, prepared)] = self.prepare({name: value}, self._stream)
+        [(declared, prepared)] = feed
         kept = _core.Value.of_input(declared, prepared)
         if isinstance(value, OrtValue) or kept.kind is not ValueKind.TENSOR or len(kept.shape) != 1:
             return kept

@@ -64,10 +64,13 @@ class InferenceSession:
         self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
         # Private in onnxruntime too, but some libraries read it.
         self._model_path: str | None = None
+        model: Path | bytes
         if isinstance(path_or_bytes, bytes):
+            model = path_or_bytes
             load = partial(_core.Session.from_bytes, path_or_bytes, data_folder(sess_options))
         else:
             self._model_path = checked_path(path_or_bytes)
+            model = Path(self._model_path).absolute()
             load = partial(_core.Session.from_path, os.fsencode(self._model_path))
         self._session = self._choice.load(load, options)
         self._stream = self._choice.gpu.user_compute_stream if self._choice.gpu else 0
@@ -78,11 +81,6 @@ class InferenceSession:
         self._executor: tuple[int, ThreadPoolExecutor] | None = None
         kept = copy.copy(sess_options or SessionOptions())
         kept.profiler, kept.enable_profiling = None, False
-        model = (
-            path_or_bytes
-            if isinstance(path_or_bytes, bytes)
-            else Path(self._model_path or "").absolute()
-        )
         self._origin = Origin(model, kept, copy.copy(providers), copy.copy(provider_options))
 
     def __getstate__(self) -> dict[str, Any]:

@@ -22,7 +22,10 @@ from tiercel.batch._writers import WRITERS
 def _stamps(files: Iterable[Path]) -> Iterator[tuple[Path, int, int]]:
     """A link to nothing is stamped too, and fails as an item."""
     for file in files:
-        status = file.stat() if file.exists() else file.lstat()
+        try:
+            status = file.stat()
+        except OSError:
+            status = file.lstat()
         yield file, status.st_size, status.st_mtime_ns
 
 

@@ -66,11 +66,10 @@ def _shaped(declared: NodeArg, cells: list[Any]) -> Any:
     if len(cells) == 1 and (depth == rank or rank == 0):
         return cells[0]
     sizes = [size if isinstance(size, int) else -1 for size in declared.shape[1:]]
-    flat = np.array(cells, object)
     if sizes.count(-1) > 1 or depth > 1:
         return cells
     try:
-        return flat.reshape(len(cells), *sizes).tolist()
+        return np.array(cells, object).reshape(len(cells), *sizes).tolist()
     except ValueError:
         return cells
 
