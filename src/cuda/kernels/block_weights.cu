@@ -183,6 +183,8 @@ struct LookUp {
       const int64_t line = slice * gather.lines_per_slice.value() + line_in_slice;
       const float number = read_packed(table, table.numbers, line * table.stride + position);
       value = scaling_at(table, line, position)(number);
+    } else if (gather.reporter.fault != nullptr && position == 0 && line_in_slice == 0) {
+      report(gather.reporter, given, gather.slices);
     }
     store_floats<1>(table.scales.dtype, gather.output, index, {value});
   }

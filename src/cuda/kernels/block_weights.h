@@ -80,6 +80,8 @@ struct BlockGather {
   Indices indices;
   void* output;
   uint32_t output_size;
+  /// Unless its `fault` is null, it gets such an index, and `slices`.
+  FaultReporter reporter;
 };
 
 void launch_block_gather(const Queue& queue, const BlockGather& gather);

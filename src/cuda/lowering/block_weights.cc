@@ -5,6 +5,7 @@
 #include "cuda/cublas/product.h"
 #include "cuda/lowering/copy.h"
 #include "ops/activation.h"
+#include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/quantized/block_matmul.h"
 
@@ -114,12 +115,11 @@ class BlockProductKernel final : public CudaKernel {
   bool allow_tf32_;
 };
 
-void queue_gather(KernelContext& context, CudaStream& stream) {
+BlockLines table_of(const KernelContext& context) {
   const Operand& data = context.input(kTable);
-  const Operand& output = context.output();
   const auto bits = static_cast<uint32_t>(context.attributes.integer("bits", 4));
   const uint32_t middle = 1U << (bits - 1);
-  const int64_t length = output.shape.back();
+  const int64_t length = context.output().shape.back();
   BlockLines table{
       .numbers = data.as<uint8_t>(),
       .bits = bits,
@@ -133,11 +133,34 @@ void queue_gather(KernelContext& context, CudaStream& stream) {
     table.packed_zeros = context.input(kZeroPoints).as<uint8_t>();
     table.zero_stride = context.input(kZeroPoints).shape.back() * bit_width(data.dtype) / bits;
   }
-  const int64_t lines = element_count(data.shape.slice(1, data.shape.size() - 1));
-  launch_block_gather(stream.queue(), {table, data.shape[0], Divisor(lines), Divisor(length),
-                                       indices_of(context.input(kIndices)), output.data,
-                                       static_cast<uint32_t>(output.size())});
+  return table;
 }
+
+class BlockGatherKernel final : public CudaKernel {
+ public:
+  explicit BlockGatherKernel(const Node& node) : site_{node.origin.text, describe_bad_index} {}
+
+  std::string_view name() const override { return "block_gather"; }
+
+ private:
+  void queue(KernelContext& context, CudaStream& stream) const override {
+    const Sizes& shape = context.input(kTable).shape;
+    const Operand& output = context.output();
+    const bool checks_indices = context.attributes.flag(kChecksIndices);
+    launch_block_gather(
+        stream.queue(),
+        {.table = table_of(context),
+         .slices = shape[0],
+         .lines_per_slice = Divisor(element_count(shape.slice(1, shape.size() - 1))),
+         .line_length = Divisor(output.shape.back()),
+         .indices = indices_of(context.input(kIndices)),
+         .output = output.data,
+         .output_size = static_cast<uint32_t>(output.size()),
+         .reporter = checks_indices ? stream.reporter(site_) : FaultReporter{}});
+  }
+
+  FaultSite site_;
+};
 
 /// Whether it picks rows of integers whose blocks run along the last axis, as an embedding does.
 bool is_lookup_of_rows(const Graph& graph, const Node& node) {
@@ -160,7 +183,7 @@ bool supports(const Graph& graph, const Node& node) {
 
 std::unique_ptr<Kernel> make(const KernelRequest& request) {
   if (request.node.op == kBlockGatherOp) {
-    return make_function_kernel("block_gather", queue_gather);
+    return std::make_unique<BlockGatherKernel>(request.node);
   }
   return std::make_unique<BlockProductKernel>(request.options.allow_tf32);
 }
