@@ -65,7 +65,7 @@ CudaStream::~CudaStream() {
 
 Queue CudaStream::queue() {
   is_busy_ = true;
-  return {current_, context().architecture, context().multiprocessors};
+  return {current_, context().multiprocessors};
 }
 
 std::byte* CudaStream::take_scratch(int64_t bytes) {

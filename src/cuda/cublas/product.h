@@ -13,6 +13,9 @@ namespace tiercel::cuda {
 /// The most products in one call. Some of cuBLASLt's kernels spend an axis of the grid on them.
 inline constexpr int64_t kMaxProducts = 65535;
 
+/// The fastest float16 kernels need rows of a multiple of this many elements.
+inline constexpr int64_t kFastRowUnit = 8;
+
 /// What is done on the side: result = relu(product + addend + bias).
 struct Fusion {
   bool addend = false;

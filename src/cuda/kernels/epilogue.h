@@ -22,7 +22,14 @@ struct Epilogue {
   const void* addend;
   Activation activation;
   void* output;
+
+  bool leaves_sums_unchanged() const {
+    return scale == nullptr && bias == nullptr && addend == nullptr && activation.is_identity();
+  }
 };
+
+/// The one activation that cuBLASLt and cuDNN are asked to do themselves.
+inline constexpr Activation kLibraryRelu{ActivationKind::kClamp, 0, kInfinity};
 
 void launch_epilogue(const Queue& queue, const Epilogue& epilogue);
 

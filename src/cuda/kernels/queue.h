@@ -10,8 +10,6 @@ namespace tiercel::cuda {
 
 struct Queue {
   cudaStream_t stream;
-  /// 90 for compute capability 9.0.
-  int architecture;
   int multiprocessors;
 };
 

@@ -59,13 +59,11 @@ BlockProduct product_of(const KernelContext& context) {
 
 /// All slabs have this many columns, so that one plan serves them. The last may repeat some.
 uint32_t slab_columns(const BlockProduct& product) {
-  // The fastest float16 kernels need rows of a multiple of this many elements.
-  constexpr int64_t kUnit = 8;
   const int64_t most =
       std::clamp<int64_t>(kSlabWeights / std::max(product.depth, 1U), 1, kSlabColumns);
   const int64_t even = ceil_div(product.columns, ceil_div(product.columns, most));
-  return static_cast<uint32_t>(
-      std::min<int64_t>(even >= kUnit ? round_up(even, kUnit) : even, product.columns));
+  return static_cast<uint32_t>(std::min<int64_t>(
+      even >= kFastRowUnit ? round_up(even, kFastRowUnit) : even, product.columns));
 }
 
 class BlockProductKernel final : public CudaKernel {

@@ -8,8 +8,6 @@
 namespace tiercel::cuda {
 namespace {
 
-constexpr Activation kRelu{ActivationKind::kClamp, 0, kInfinity};
-
 /// What a step keeps while its sizes stay the same.
 struct ConvState {
   Window window;
@@ -40,11 +38,6 @@ struct ConvState {
 
 const void* data_of(const KernelContext& context, size_t input) {
   return context.has(input) ? context.input(input).data : nullptr;
-}
-
-bool does_nothing(const Epilogue& epilogue) {
-  return epilogue.scale == nullptr && epilogue.bias == nullptr && epilogue.addend == nullptr &&
-         epilogue.activation.is_identity();
 }
 
 class ConvKernel final : public CudaKernel {
@@ -102,7 +95,7 @@ class ConvKernel final : public CudaKernel {
     const Epilogue epilogue = make_epilogue(context, stream, sums);
     if (sums != epilogue.output) {
       launch_resized_epilogue(stream.queue(), epilogue, state.layout.padded_outputs);
-    } else if (!does_nothing(epilogue)) {
+    } else if (!epilogue.leaves_sums_unchanged()) {
       launch_epilogue(stream.queue(), epilogue);
     }
   }
@@ -134,7 +127,7 @@ class ConvKernel final : public CudaKernel {
   /// one. Float16 takes one nonetheless if it has tensor cores, since that saves a rounding.
   cudnn::Fusion choose_fusion(const KernelContext& context) const {
     const auto& state = context.state<ConvState>();
-    const bool has_relu = activation_ == kRelu;
+    const bool has_relu = activation_ == kLibraryRelu;
     const bool has_addend = context.has(kConvAddend);
     const bool has_whole_runs =
         state.layout.packing.padded_inner * element_size(dtype_) % kDeviceAlignment == 0;

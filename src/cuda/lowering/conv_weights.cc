@@ -105,8 +105,7 @@ bool fits_float16(const Tensor& values) {
 
 }  // namespace
 
-FilterLayout::FilterLayout(const Sizes& shape, int64_t group_count, WindowKind kind, DType dtype)
-    : groups(group_count) {
+FilterLayout::FilterLayout(const Sizes& shape, int64_t groups, WindowKind kind, DType dtype) {
   const bool is_forward = kind == WindowKind::kForward;
   group_inputs = is_forward ? shape[1] : shape[0] / groups;
   group_outputs = is_forward ? shape[0] / groups : shape[1];

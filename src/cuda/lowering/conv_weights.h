@@ -15,9 +15,8 @@ inline WindowKind window_kind(const Node& node) {
 struct FilterLayout {
   FilterLayout() = default;
   /// `shape` is that of the weights in ONNX.
-  FilterLayout(const Sizes& shape, int64_t group_count, WindowKind kind, DType dtype);
+  FilterLayout(const Sizes& shape, int64_t groups, WindowKind kind, DType dtype);
 
-  int64_t groups = 1;
   int64_t group_inputs = 0;
   int64_t group_outputs = 0;
   /// Whether each output channel reads one input channel, and they are not all the same one.

@@ -11,11 +11,8 @@
 namespace tiercel::cuda {
 namespace {
 
-/// The fastest float16 kernels need rows of a multiple of this many elements.
-constexpr int64_t kFastRowUnit = 8;
-/// With fewer weights, they do not repay the kernel that takes the padding off again.
+/// With fewer weights, fast rows do not repay the kernel that takes the padding off again.
 constexpr int64_t kLeastPaddedWeights = int64_t{1} << 20;
-constexpr Activation kRelu{ActivationKind::kClamp, 0, kInfinity};
 
 /// Counted in matrices.
 struct BatchAxis {
@@ -179,7 +176,7 @@ class MatMulKernel final : public CudaKernel {
     plan.shape.columns += padding_;
     Fusion fusion{.addend = context.has(kMatMulAddend) && padding_ == 0, .bias = bias_ != nullptr};
     fusion.relu =
-        activation_ == kRelu && fusion.bias && fusion.addend == context.has(kMatMulAddend);
+        activation_ == kLibraryRelu && fusion.bias && fusion.addend == context.has(kMatMulAddend);
     plan.product = Product::find(stream, {plan.shape, fusion, allow_tf32_},
                                  operands_of(context, {}, take_sums(context, stream, plan)));
   }
@@ -219,7 +216,7 @@ class MatMulKernel final : public CudaKernel {
                         .addend = left_over(kMatMulAddend, done.addend),
                         .activation = done.relu ? Activation{} : activation_,
                         .output = output.data};
-    if (rest.bias != nullptr || rest.addend != nullptr || !rest.activation.is_identity()) {
+    if (!rest.leaves_sums_unchanged()) {
       launch_epilogue(stream.queue(), rest);
     }
   }
