@@ -22,7 +22,6 @@
 extern uint3 threadIdx;
 extern uint3 blockIdx;
 extern dim3 blockDim;
-extern dim3 gridDim;
 
 namespace tiercel::mock {
 
@@ -83,12 +82,6 @@ T __shfl_xor_sync(unsigned mask, T value, unsigned lane_mask) {
   return __shfl_sync(mask, value, (threadIdx.x % 32) ^ lane_mask);
 }
 
-template <class T>
-T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
-  const unsigned lane = threadIdx.x % 32;
-  return __shfl_sync(mask, value, lane >= distance ? lane - distance : lane);
-}
-
 // Threads take turns only where they wait, so each step is atomic as it is.
 template <class T>
 T atomicCAS(T* address, T expected, T desired) {
@@ -104,23 +97,14 @@ T atomicMax(T* address, T value) {
   return old;
 }
 
-template <class T>
-T atomicAdd(T* address, T value) {
-  const T old = *address;
-  *address = old + value;
-  return old;
-}
-
 inline void __nanosleep(unsigned /*nanoseconds*/) {}
 inline float __fmul_rn(float a, float b) { return a * b; }
-inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 inline double __longlong_as_double(int64_t bits) { return std::bit_cast<double>(bits); }
 inline int64_t __double_as_longlong(double value) { return std::bit_cast<int64_t>(value); }
 inline uint32_t __float_as_uint(float value) { return std::bit_cast<uint32_t>(value); }
 
 using std::isfinite;
-using std::isinf;
 using std::isnan;
 using std::max;
 using std::min;

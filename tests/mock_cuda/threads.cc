@@ -13,10 +13,8 @@
 
 uint3 threadIdx;
 uint3 blockIdx;
-// NOLINTBEGIN(bugprone-throwing-static-initialization): they are initialised when compiled.
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): it is initialised when compiled.
 constinit dim3 blockDim;
-constinit dim3 gridDim;
-// NOLINTEND(bugprone-throwing-static-initialization)
 
 namespace tiercel::mock {
 namespace {
@@ -159,7 +157,6 @@ class Block {
 }  // namespace
 
 void run_grid(dim3 grid, dim3 block, const std::function<void()>& body) {
-  gridDim = grid;
   blockDim = block;
   for (unsigned z = 0; z < grid.z; ++z) {
     for (unsigned y = 0; y < grid.y; ++y) {
