@@ -17,7 +17,7 @@ from bench.chart import Heading, write_chart
 from bench.check import Case
 from bench.engines import ENGINES, EXACT_PEER, module_of
 from bench.flops import count_flops
-from bench.measure import ROOT, Peak, compete, measure_peak
+from bench.measure import ROOT, Peak, Schedule, compete, measure_peak
 from bench.networks import NETWORKS
 from bench.report import OURS, Entry, Speedups, Timings
 from bench.worker import WRONG, Turn
@@ -130,7 +130,7 @@ def time_model(title: str, case: Case, arguments: argparse.Namespace) -> Timings
 def measure_latency(cases: Mapping[str, Case], arguments: argparse.Namespace) -> Findings:
     peaks = [measure_peak(arguments.peak)]
     timings = []
-    schedule = pictures.Schedule(arguments.rounds, arguments.milliseconds / 1000)
+    schedule = Schedule(arguments.rounds, arguments.milliseconds / 1000)
     if pictures.NAME in arguments.models:
         print(f"Timing {pictures.NAME}: threads 1, rounds {arguments.rounds}", file=sys.stderr)
         timings += pictures.time_pictures(schedule)

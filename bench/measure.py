@@ -22,6 +22,12 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    seconds: float  # Of each turn.
+
+
+@dataclass(frozen=True)
 class Peak:
     instruction_set: str
     gflops: float  # Of one core.

@@ -13,9 +13,9 @@ import onnx
 from onnx import TensorProto, helper
 
 from bench.cases import BenchError
-from bench.measure import Outcome
-from bench.pictures import Schedule
+from bench.measure import Outcome, Schedule
 from bench.report import Timings
+from bench.worker import WRONG
 
 NAME = "overhead"
 PEER = "onnxruntime"
@@ -53,7 +53,7 @@ def judge(operator: str, result: Mapping[str, Any]) -> Outcome:
     """An engine's time counts only if its output follows from its inputs."""
     expected = OPERATORS[operator][1](*np.array(result["inputs"])).tolist()
     if result["output"] != expected:
-        return f"wrong output: {result['output']} in place of {expected}"
+        return f"{WRONG}: {result['output']} in place of {expected}"
     return float(result["seconds"])
 
 

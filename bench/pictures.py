@@ -1,13 +1,13 @@
 """Times the way from a 1080p BGRA frame to a 224x224 input, beside OpenCV, on one thread."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.measure import Schedule
 from bench.report import OURS, Timings
-from bench.worker import best_time
+from bench.worker import WRONG, best_time
 
 NAME = "pictures"
 PEER = "opencv"
@@ -23,12 +23,6 @@ FITS = {
 TOLERANCE = 2
 
 Convert = Callable[[], NDArray[np.float32]]
-
-
-@dataclass(frozen=True)
-class Schedule:
-    rounds: int
-    seconds: float  # Of each turn.
 
 
 def make_frame() -> NDArray[np.uint8]:
@@ -73,7 +67,7 @@ def race(converters: Mapping[str, Convert], schedule: Schedule) -> dict[str, flo
             best[engine] = min(best[engine], best_time(convert, schedule.seconds))
     if difference <= TOLERANCE:
         return {**best}
-    return {**best, OURS: f"wrong output: {difference:g} levels from OpenCV's"}
+    return {**best, OURS: f"{WRONG}: {difference:g} levels from OpenCV's"}
 
 
 def time_pictures(schedule: Schedule) -> list[Timings]:

@@ -10,8 +10,8 @@ import onnx
 
 import tiercel
 from bench.check import Case
+from bench.report import OURS
 
-OURS = "tiercel"
 EAGER = "pytorch"
 GRAPHS = "pytorch-graphs"
 PROVIDER = "CUDAExecutionProvider"

@@ -6,8 +6,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from bench.check import Case, find_mismatch
-from bench.gpu.engines import EAGER, GRAPHS, OURS, AbsentError, Runner
+from bench.gpu.engines import EAGER, GRAPHS, AbsentError, Runner
 from bench.measure import Outcome
+from bench.report import OURS
+from bench.worker import WRONG
 
 # Enough for every engine to have tuned itself and to be replaying its graph.
 WARM_UP_RUNS = 4
@@ -20,7 +22,7 @@ TARGETS = {EAGER: 2.0, GRAPHS: 1.0}
 
 def _checked(runner: Runner, case: Case) -> Runner:
     if mismatch := find_mismatch(case, runner.read()):
-        raise ValueError(f"wrong output: {mismatch}")
+        raise ValueError(f"{WRONG}: {mismatch}")
     return runner
 
 
