@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from places import SHARED
+
 # ONNX Runtime reads this when it is imported, and pytest imports this file before any test.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -12,10 +14,9 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 @pytest.fixture(scope="session")
 def shared() -> Path:
     """The folder of trained models and pictures that may lie beside the repository."""
-    folder = Path(__file__).resolve().parents[3] / "shared"
-    if not folder.is_dir():
-        pytest.skip(f"needs the trained models and pictures in {folder}, which is absent")
-    return folder
+    if not SHARED.is_dir():
+        pytest.skip(f"needs the trained models and pictures in {SHARED}, which is absent")
+    return SHARED
 
 
 @pytest.fixture

@@ -3,14 +3,10 @@
 import ctypes
 import os
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
-
-def built(name):
-    """A file of the build that TIERCEL_COMMAND belongs to."""
-    return Path(os.environ["TIERCEL_COMMAND"]).resolve().parents[1] / name
+from places import built
 
 
 @cache

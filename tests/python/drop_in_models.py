@@ -6,9 +6,9 @@ from pathlib import Path
 import onnx
 from onnx import helper, parser
 
-from dlr_library import built
+from places import ROOT, built
 
-MICROSOFT = Path(__file__).resolve().parents[2] / "build/onnxruntime-cpp/lib"
+MICROSOFT = ROOT / "build/onnxruntime-cpp/lib"
 
 GRAPHS = {
     "mul": """(float[3, 2] X) => (float[3, 2] Y) <float[3, 2] W = {1, 2, 3, 4, 5, 6}> {

@@ -4,7 +4,6 @@ import gc
 import runpy
 import sys
 import weakref
-from pathlib import Path
 from types import SimpleNamespace
 
 import ml_dtypes
@@ -14,9 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto
 
 from bound_models import TWO_OUTPUTS, Pool, identity, load, rows
+from places import EXAMPLES
 from tiercel import InvalidArgumentError, OrtValue, UnsupportedError
-
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.fixture

@@ -19,10 +19,11 @@ import command
 import tiercel
 from command import BAD_ARGUMENT, BAD_FILE, UNSUPPORTED, assert_refused, report
 from folders import assert_same_bits, open_cached
+from places import ROOT
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 
-FORMAT_1 = Path(__file__).parents[1] / "data/format_1"
+FORMAT_1 = ROOT / "tests/data/format_1"
 FOLDER = Path("compiled")
 PROGRAM, WEIGHTS = FOLDER / "tiercel.cache/program", FOLDER / "tiercel.cache/weights"
 X = np.random.default_rng(0).standard_normal((3, 64), np.float32)

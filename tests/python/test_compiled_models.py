@@ -16,15 +16,14 @@ from conformance import EXCLUSIONS, collect_cases
 from decoders import Linked, decode, empty_pasts, make_decoder
 from folders import check_folder, open_cached
 from one_node import make_session
+from places import SHARED, TRAINED_MODELS
 from random_graphs import grow
 from tiercel import backend
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
-MODELS = sorted({path.parent for path in SHARED.glob("models/*/test_data_set_*")})
 
-
-@pytest.mark.parametrize("source", MODELS, ids=lambda folder: folder.name)
-def test_trained_model(source, tmp_path, capfd):
+@pytest.mark.parametrize("name", TRAINED_MODELS)
+def test_trained_model(name, tmp_path, capfd):
+    source = SHARED / "models" / name
     model = source / "model.onnx"
     inputs = tiercel.InferenceSession(model).get_inputs()
     feed = {

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import tiercel
+from places import DEMO, built
 
 COMMAND = Path(os.environ["TIERCEL_COMMAND"]).resolve()
-LIBRARIES = COMMAND.parents[1] / "lib"
+LIBRARIES = built("lib")
 CUDA_LIBRARY = LIBRARIES / "libtiercel_cuda.so"
-DEMO = Path(__file__).resolve().parents[2] / "examples/demo"
 
 needs_library = pytest.mark.skipif(not CUDA_LIBRARY.exists(), reason="built only with nvcc")
 

@@ -3,7 +3,6 @@
 import json
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,8 +14,8 @@ import decoders
 import tiercel
 from decoders import Linked, Unlinked, decode, empty_pasts, make_decoder, step_feed
 from one_node import make_session
+from places import EXAMPLES
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 each_form = pytest.mark.parametrize("form", decoders.ATTENTIONS)
 
 

@@ -1,7 +1,6 @@
 """`tiercel.diff`. The comparison itself is tested through the command, in test_cli_diff.py."""
 
 import runpy
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import pytest
 from onnx import numpy_helper, parser
 
 import tiercel
+from places import EXAMPLES
 
 X = np.random.default_rng(0).normal(size=(1, 8, 6, 6)).astype(np.float32)
 
@@ -62,5 +62,5 @@ def test_refusals(session: tiercel.InferenceSession, feed: Any, options: Any, wo
 
 
 def test_example(capsys: pytest.CaptureFixture[str]) -> None:
-    runpy.run_path(str(Path(__file__).resolve().parents[2] / "examples" / "diff.py"))
+    runpy.run_path(str(EXAMPLES / "diff.py"))
     assert capsys.readouterr().out == "agree\nfirst infinity: Add, at (2, 1)\n"

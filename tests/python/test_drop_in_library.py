@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from dlr_library import built
 from drop_in_models import with_library, write_models
+from places import built
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
 

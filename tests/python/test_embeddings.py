@@ -4,15 +4,14 @@ import os
 import runpy
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from bench.encoder import INPUTS, EncoderSizes, build_encoder
 from one_node import assert_same, make_session, run_onnxruntime
+from places import EXAMPLES
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "embed.py"
 WORDS = ["[PAD]", "a", "cat", "dog", "sleeps", "barks"]
 
 
@@ -75,7 +74,7 @@ def test_the_example(model, tmp_path, monkeypatch, capsys):
     (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
     sentences = ["a cat sleeps", "dog barks", "a dog"]
     monkeypatch.setattr(sys, "argv", ["embed.py", str(tmp_path), *sentences])
-    runpy.run_path(str(EXAMPLE), run_name="__main__")
+    runpy.run_path(str(EXAMPLES / "embed.py"), run_name="__main__")
 
     def embed_alone(sentence):
         ids = np.array([[vocabulary[word] for word in sentence.split()]])

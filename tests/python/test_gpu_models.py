@@ -3,7 +3,6 @@
 import os
 import runpy
 import subprocess
-from pathlib import Path
 
 import onnx
 import pytest
@@ -14,19 +13,13 @@ from bench.encoder import EncoderSizes
 from bench.gpu.workloads import PRECISIONS, make_bert, make_resnet50, write_case
 from gpu import CPU, GPU, GPU_ALONE, IS_MOCK, gpu_kernels, needs_gpu, no_complaints, run_thrice
 from one_node import assert_same, make_session
+from places import SHARED, TRAINED_MODELS
 
 pytestmark = needs_gpu
 
-SHARED = Path(__file__).resolve().parents[3] / "shared"
 # See test_shared.py: a model with quantised activations between float convolutions gives its
 # recorded outputs only in one order of summing.
-MODELS = sorted(
-    {
-        path.parent.name
-        for path in SHARED.glob("models/*/test_data_set_*")
-        if "qdq" not in path.parent.name
-    }
-)
+MODELS = [name for name in TRAINED_MODELS if "qdq" not in name]
 PITFALLS = runpy.run_path(str(SHARED / "pitfalls.py")) if SHARED.is_dir() else {"CASES": {}}
 
 # The mock is slower than the CPU, so it gets the same structures in a smaller size.

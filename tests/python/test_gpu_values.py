@@ -2,7 +2,6 @@
 
 import runpy
 import sys
-from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -23,10 +22,10 @@ from gpu_models import (
     queue_copy,
 )
 from one_node import make_session, parse_model
+from places import EXAMPLES
 from tiercel import InvalidArgumentError, OrtValue
 
 pytestmark = needs_gpu
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 
 
 @pytest.mark.parametrize(

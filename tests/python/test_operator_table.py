@@ -1,9 +1,9 @@
 """The list of supported operators, and the page made from it."""
 
 import os
-from pathlib import Path
 
 from operator_table import render, standard_operators, supported_operators
+from places import ROOT
 
 
 def test_only_training_operators_are_missing():
@@ -12,6 +12,6 @@ def test_only_training_operators_are_missing():
 
 
 def test_the_page_is_current():
-    page = Path(__file__).parents[2] / "docs" / "operator-table.md"
+    page = ROOT / "docs/operator-table.md"
     current = render(supported_operators(os.environ["TIERCEL_COMMAND"]), standard_operators())
     assert page.read_text() == current, "run 'make operator-table'"

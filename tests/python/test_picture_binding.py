@@ -4,7 +4,6 @@ import gc
 import io
 import runpy
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from PIL import Image
 
 import tiercel
 from bound_models import load, start_script
+from places import EXAMPLES
 from tiercel import InvalidArgumentError, Picture
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
 BGR_PLANES = RGB[..., ::-1].transpose(2, 0, 1)[None]
 

@@ -5,15 +5,16 @@ import os
 import shutil
 import subprocess
 from html.parser import HTMLParser
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+import command
 import tiercel
+from command import BAD_ARGUMENT, BAD_FILE, assert_refused, report
 from one_node import parse_model
+from places import DEMO
 
-DEMO = Path(__file__).resolve().parents[2] / "examples" / "demo"
 MARKUP = '</script>"=1+1'
 
 # A node's name in the file, in JSON, in the table, and as the page shows it.
@@ -25,13 +26,6 @@ NAMES = [
     ("\u5c42\u202e".encode(), "\u5c42\u202e", "\u5c42\\u202e", "\u5c42\\u202e"),
 ]
 _, IN_JSON, IN_TABLE, ON_PAGE = (list(column) for column in zip(*NAMES, strict=True))
-
-
-def profile(*arguments, code=0):
-    command = [os.environ["TIERCEL_COMMAND"], "profile", *arguments]
-    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, check=False)
-    assert done.returncode == code, done.stdout + done.stderr
-    return done.stdout if code == 0 else done.stderr
 
 
 class Page(HTMLParser):
@@ -58,7 +52,7 @@ def reports(tmp_path_factory):
     """A folder with the reports of a chain of nodes that have the awkward names."""
     folder = tmp_path_factory.mktemp("reports")
     nodes = " ".join(f"v{index + 1} = Sin(v{index})" for index in range(len(NAMES)))
-    model = parse_model(f"g (float[N,64] v0) => (float[N,64] v{len(NAMES)}) {{ {nodes} }}", None)
+    model = parse_model(f"g (float[N,64] v0) => (float[N,64] v{len(NAMES)}) {{ {nodes} }}")
     # Protobuf refuses to write a name that is not UTF-8, so each takes the place of a filler.
     fillers = ["VWXYZ"[index] * len(name[0]) for index, name in enumerate(NAMES)]
     for node, filler in zip(model.graph.node, fillers, strict=True):
@@ -68,7 +62,8 @@ def reports(tmp_path_factory):
         content = content.replace(filler.encode(), name[0])
     (folder / "model.onnx").write_bytes(content)
     files = ["--trace", folder / "trace.json", "--html", folder / "page.html"]
-    (folder / "table.txt").write_text(profile(folder / "model.onnx", "--runs", "2", *files))
+    done = command.tiercel("profile", folder / "model.onnx", "--runs", "2", *files)
+    (folder / "table.txt").write_text(done.stdout)
     return folder
 
 
@@ -78,7 +73,7 @@ def test_names_stay_text_in_the_table(reports):
 
 
 def test_names_stay_text_in_json_and_the_trace(reports):
-    steps = json.loads(profile(reports / "model.onnx", "--json"))["steps"]
+    steps = report("profile", reports / "model.onnx")["steps"]
     assert [step["nodes"] for step in steps] == [[name] for name in IN_JSON]
     events = json.loads((reports / "trace.json").read_text(encoding="ascii"))
     assert [event["name"] for event in events if event["cat"] == "Node"] == IN_JSON * 3
@@ -98,10 +93,10 @@ def test_the_page_holds_names_as_data_and_needs_no_other_file(reports):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_a_browser_draws_the_page_and_shows_names_as_text(reports, tmp_path):
     # The sandbox cannot start as root, and the sanitizers' runtime is not for the browser.
-    command = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}"]
+    browser = ["chromium", "--headless", "--no-sandbox", f"--user-data-dir={tmp_path}"]
     offline = ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
     done = subprocess.run(
-        [*command, *offline, "--dump-dom", (reports / "page.html").as_uri()],
+        [*browser, *offline, "--dump-dom", (reports / "page.html").as_uri()],
         env={name: value for name, value in os.environ.items() if name != "LD_PRELOAD"},
         capture_output=True,
         encoding="utf-8",
@@ -117,7 +112,7 @@ def test_a_browser_draws_the_page_and_shows_names_as_text(reports, tmp_path):
 
 
 def test_the_names_of_intervals_and_models_stay_text():
-    model = parse_model("g (float[1] x) => (float[1] y) { y = Neg(x) }", None)
+    model = parse_model("g (float[1] x) => (float[1] y) { y = Neg(x) }")
     model.graph.name = MARKUP + "\x1b"
     profiler = tiercel.Profiler()
     options = tiercel.SessionOptions(profiler=profiler)
@@ -130,24 +125,37 @@ def test_the_names_of_intervals_and_models_stay_text():
 
 
 def test_the_command_reports_phases_and_agrees_with_inspect_on_the_work():
-    report = json.loads(profile(DEMO / "model.onnx", DEMO / "sample.png", "--runs", "4", "--json"))
-    phases = {interval["name"]: interval["wall_ms"]["count"] for interval in report["intervals"]}
+    found = report("profile", DEMO / "model.onnx", DEMO / "sample.png", "--runs", "4")
+    phases = {interval["name"]: interval["wall_ms"]["count"] for interval in found["intervals"]}
     assert phases == {"load": 1, "compile": 1, "bind": 1, "first run": 1, "later runs": 4}
-    assert {step["wall_ms"]["count"] for step in report["steps"]} == {4}
-    command = [os.environ["TIERCEL_COMMAND"], "inspect", DEMO / "model.onnx", "--json"]
-    summary = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    products = [step for step in report["steps"] if step["op"] in ("Conv", "MatMul")]
+    assert {step["wall_ms"]["count"] for step in found["steps"]} == {4}
+    summary = report("inspect", DEMO / "model.onnx")
+    products = [step for step in found["steps"] if step["op"] in ("Conv", "MatMul")]
     assert sum(step["flops"] for step in products) == summary["flops"]
 
 
 def test_free_sizes_come_from_the_shape_option(reports):
-    report = json.loads(profile(reports / "model.onnx", "--shape", "7x64", "--json"))
-    assert report["steps"][0]["inputs"] == [{"dtype": "float32", "shape": [7, 64]}]
+    found = report("profile", reports / "model.onnx", "--shape", "7x64")
+    assert found["steps"][0]["inputs"] == [{"dtype": "float32", "shape": [7, 64]}]
 
 
 def test_a_report_that_cannot_be_written_leaves_nothing(tmp_path):
-    assert "no folder" in profile(DEMO / "model.onnx", "--html", tmp_path / "a" / "b.html", code=3)
-    assert "found the folder" in profile(DEMO / "model.onnx", "--trace", tmp_path, code=3)
+    assert_refused(
+        "profile",
+        DEMO / "model.onnx",
+        "--html",
+        tmp_path / "a" / "b.html",
+        code=BAD_FILE,
+        words=["no folder"],
+    )
+    assert_refused(
+        "profile",
+        DEMO / "model.onnx",
+        "--trace",
+        tmp_path,
+        code=BAD_FILE,
+        words=["found the folder"],
+    )
     (tmp_path / "taken").mkdir()
     with pytest.raises(tiercel.Error, match="cannot write"):
         tiercel.Profiler().save(tmp_path / "taken", "html")
@@ -156,5 +164,12 @@ def test_a_report_that_cannot_be_written_leaves_nothing(tmp_path):
 
 def test_an_input_that_is_taken_for_the_report_is_kept(tmp_path):
     (tmp_path / "cat.png").write_bytes(b"kept")
-    assert "overwritten" in profile(DEMO / "model.onnx", "--html", tmp_path / "cat.png", code=2)
+    assert_refused(
+        "profile",
+        DEMO / "model.onnx",
+        "--html",
+        tmp_path / "cat.png",
+        code=BAD_ARGUMENT,
+        words=["overwritten"],
+    )
     assert (tmp_path / "cat.png").read_bytes() == b"kept"

@@ -12,8 +12,8 @@ import pytest
 
 import tiercel
 from one_node import make_feeds, make_node_model, parse_model
+from places import EXAMPLES
 
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 NEGATE = "g (float[N] x) => (float[N] y) { y = Neg(x) }"
 LOOP = """g (int64 n, float[4] x) => (float[4] y) {
     t = Loop(n, , x) <body = b (int64 i, bool go, float[4] s) => (bool on, float[4] next) {
