@@ -12,6 +12,7 @@ must repeat itself, so test a random operator through `run` or `make_session`.
 """
 
 import os
+import re
 from functools import partial
 
 import ml_dtypes
@@ -160,6 +161,14 @@ def make_session(model, *, optimize=True, threads=1, providers=None):
 def run(model, feeds, *, optimize=True, threads=1):
     """Tiercel's outputs for one way of running the model."""
     return make_session(model, optimize=optimize, threads=threads).run(None, feeds)
+
+
+def logged_kernels(model, capfd):
+    """The operators and kernels of the compiled model, as its log lists them."""
+    tiercel.InferenceSession(
+        model.SerializeToString(), tiercel.SessionOptions(log_severity_level=0)
+    )
+    return re.findall(r"(\S+) \[(\w+)\] ->", capfd.readouterr().err)
 
 
 def run_onnxruntime(model, feeds):

@@ -16,6 +16,7 @@ from one_node import (
     check_error,
     check_model,
     check_model_error,
+    logged_kernels,
     make_feeds,
     make_node_model,
     make_session,
@@ -23,7 +24,6 @@ from one_node import (
     parse_model,
     run,
 )
-from test_quantized_rewrites import kernels
 
 f32 = np.float32
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
@@ -93,7 +93,7 @@ def test_the_weights_of_a_16_bit_model_stay_narrow(capfd, name, dtype, product):
     model = with_constants(
         f"g ({name}[3, 130] x) => ({name}[] y) {{ {product} }}", w=normal(133, 130, dtype=dtype)
     )
-    assert ("MatMul", "packed_gemm16") in kernels(model, capfd)
+    assert ("MatMul", "packed_gemm16") in logged_kernels(model, capfd)
     check_like_unoptimized(model, {"x": normal(3, 130, dtype=dtype)})
 
 
@@ -147,7 +147,7 @@ def test_a_table_that_is_also_a_layer_is_kept_once(capfd, dtype, shape, nodes):
     text = f"""g (int64[2, 3] i) => (float[] e, float[] y) {{
         wide = Cast<to = 1>(w)  t = Transpose(wide)  {nodes} }}"""
     model = with_constants(text, w=(normal(*shape) / 16).astype(dtype))
-    assert ("Gather", "tied_lookup") in kernels(model, capfd)
+    assert ("Gather", "tied_lookup") in logged_kernels(model, capfd)
     for name in INSTRUCTION_SETS:
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("TIERCEL_ISA", name)
@@ -159,7 +159,7 @@ def test_a_table_that_is_also_a_layer_is_kept_once(capfd, dtype, shape, nodes):
 def test_a_lookup_across_the_columns_of_a_layer_is_not_tied(capfd):
     text = "g (int64[2] i) => (float[] y) { e = Gather(w, i)  y = MatMul(e, w) }"
     model = with_constants(text, w=normal(130, 130) / 4)
-    assert ("Gather", "tied_lookup") not in kernels(model, capfd)
+    assert ("Gather", "tied_lookup") not in logged_kernels(model, capfd)
     check_like_unoptimized(model, {"i": np.int64([3, 129])})
 
 
@@ -178,7 +178,7 @@ def test_a_quantized_table_that_is_also_a_layer_is_kept_once(capfd, bits, zeros,
             e, w, s{tail}) }}"""
     constants = {"w": numbers, "s": scales, "rows": np.int64([1030, -1])}
     model = with_constants(text, **constants, **({"z": zero_points} if zeros else {}))
-    is_tied = ("com.microsoft.GatherBlockQuantized", "tied_lookup") in kernels(model, capfd)
+    is_tied = ("com.microsoft.GatherBlockQuantized", "tied_lookup") in logged_kernels(model, capfd)
     assert is_tied == (lookup_block == 32)
     check_like_unoptimized(model, {"i": np.int32([5, -1, 1030, 1024])})
 
@@ -234,7 +234,7 @@ def test_a_block_product_takes_in_a_bias_and_an_activation(capfd, rows, activati
         p = com.microsoft.MatMulNBits<K = 64, N = 37, block_size = 32>(x, w, s)
         q = Add(p, b)  y = {activation}(q) }}"""
     model = with_constants(text, w=numbers, s=scales, b=normal(37))
-    assert kernels(model, capfd) == [("tiercel.BlockMatMul", "block_gemm")]
+    assert logged_kernels(model, capfd) == [("tiercel.BlockMatMul", "block_gemm")]
     check_like_unoptimized(model, {"x": normal(rows, 64)})
 
 
@@ -246,5 +246,5 @@ def test_block_indices_are_sorted_away(capfd, is_even, kernel):
     inputs = [normal(2, 70), *weights.inputs(), indices]
     model = make_node_model("MatMulNBits", inputs, accuracy_level=4, **weights.attributes())
     model, feeds = make_variant(model, make_feeds(inputs), "weights")
-    assert kernels(model, capfd)[-1] == ("tiercel.BlockMatMul", kernel)
+    assert logged_kernels(model, capfd)[-1] == ("tiercel.BlockMatMul", kernel)
     check_like_unoptimized(model, feeds)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
 
+from decoder_layers import ANGLES, DECODER_RUNS, GATES, ROTATIONS, RUNS, TOKENS, make_decoder
 from gpu import check_on_gpu, needs_gpu
 from layers import Net
-from test_layer_rewrites import ANGLES, DECODER_RUNS, GATES, ROTATIONS, RUNS, TOKENS, make_decoder
 
 pytestmark = needs_gpu
 

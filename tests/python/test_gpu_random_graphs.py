@@ -9,7 +9,7 @@ import pytest
 from gpu import GPU, needs_gpu, no_complaints
 from one_node import make_session
 from random_graphs import MOTIFS, grow
-from test_random_graphs import SEEDS, SEEDS_PER_TEST, check_run, explained, graphs_of
+from random_graphs.trials import SEEDS, SEEDS_PER_TEST, check_run, explained, graphs_of
 
 pytestmark = needs_gpu
 

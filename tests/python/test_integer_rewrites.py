@@ -9,8 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from onnx import numpy_helper
 
 from instruction_sets import INSTRUCTION_SETS
-from one_node import assert_same, check_model, parse_model, run
-from test_quantized_rewrites import kernels
+from one_node import assert_same, check_model, logged_kernels, parse_model, run
 
 f32 = np.float32
 BYTES = (np.uint8, np.int8)
@@ -34,7 +33,7 @@ def check_rewrite(capfd, monkeypatch):
     """Checks a model against its own unoptimised self, and the operators that compute in it."""
 
     def check(model, feeds, operators, tolerance=0):
-        found = {op.removeprefix("tiercel.") for op, _ in kernels(model, capfd)}
+        found = {op.removeprefix("tiercel.") for op, _ in logged_kernels(model, capfd)}
         assert found - {"Transpose", "Reshape", "Squeeze", "Unsqueeze"} == set(operators.split())
         expected = run(model, feeds, optimize=False)
         for name in (*INSTRUCTION_SETS, "portable"):

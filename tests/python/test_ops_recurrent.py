@@ -6,37 +6,10 @@ import pytest
 
 from instruction_sets import check_against_portable
 from one_node import check, check_error, make_feeds, make_node_model, run, run_onnxruntime
+from recurrent_nodes import GATES, make_inputs, options
 
-GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 FUNCTIONS = {"RNN": 1, "GRU": 2, "LSTM": 3}
 CELLS = [("RNN", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1}), ("LSTM", {})]
-
-
-def make_inputs(op, sizes=(4, 3, 5, 6), directions=1, lengths=None):
-    """Every input of the operator, for sizes of (steps, batch, input, hidden)."""
-    steps, batch, width, hidden = sizes
-    rng = np.random.default_rng(0)
-
-    def normal(*shape, fan_in=1):
-        return (rng.standard_normal(shape) / np.sqrt(max(fan_in, 1))).astype(np.float32)
-
-    rows = GATES[op] * hidden
-    inputs = [
-        normal(steps, batch, width),
-        normal(directions, rows, width, fan_in=width),
-        normal(directions, rows, hidden, fan_in=2 * hidden),
-        normal(directions, 2 * rows, fan_in=4),
-        None if lengths is None else np.array(lengths, np.int32),
-        normal(directions, batch, hidden),
-    ]
-    if op == "LSTM":
-        inputs += [normal(directions, batch, hidden), normal(directions, 3 * hidden, fan_in=4)]
-    return inputs
-
-
-def options(op, hidden_size=6, **attributes):
-    count = 3 if op == "LSTM" else 2
-    return {"output_count": count, "opset": 14, "hidden_size": hidden_size} | attributes
 
 
 def peer(op, inputs, **node):

@@ -1,14 +1,12 @@
 """Which quantised weights are expanded, and what reads those that are not."""
 
-import re
-
 import ml_dtypes
 import numpy as np
 import pytest
 from onnx import numpy_helper
 
 import tiercel
-from one_node import assert_same, check, check_model, parse_model, run
+from one_node import assert_same, check, check_model, logged_kernels, parse_model, run
 
 f32 = np.float32
 BLOCK_PRODUCT = ("tiercel.BlockMatMul", "block_gemm")
@@ -30,14 +28,6 @@ def with_weights(text, dtype, shape, parameter_shape):
 
 def unoptimized(model, feeds):
     return run(model, feeds, optimize=False)
-
-
-def kernels(model, capfd):
-    """The operators and kernels of the compiled model, as its log lists them."""
-    tiercel.InferenceSession(
-        model.SerializeToString(), tiercel.SessionOptions(log_severity_level=0)
-    )
-    return re.findall(r"(\S+) \[(\w+)\] ->", capfd.readouterr().err)
 
 
 GRANULARITIES = [
@@ -66,7 +56,7 @@ def test_a_product_dequantizes_packed_weights_itself(
     model = with_weights(text, ml_dtypes.int4, (301, 275), parameter_shape)
     has_depth_axis = ("axis = 0" in attributes) == (x_shape[-1] == 301)
     fits_blocks = not attributes or has_depth_axis == ("block_size" in attributes)
-    assert kernels(model, capfd) == [BLOCK_PRODUCT if fits_blocks else TILE_PRODUCT]
+    assert logged_kernels(model, capfd) == [BLOCK_PRODUCT if fits_blocks else TILE_PRODUCT]
     # Whole numbers times powers of two sum exactly in any order.
     feeds = {"x": f32(np.random.default_rng(1).integers(-9, 9, x_shape))}
     check_model(model, feeds, unoptimized(model, feeds), rtol=0, atol=0, variants=("free",))
@@ -80,7 +70,7 @@ def test_blocks_of_each_type_that_two_layers_share(capfd, name, inputs, block, k
         w = DequantizeLinear<axis = 0, block_size = {block}>({inputs})
         y = MatMul(x, w)  u = Abs(x)  v = MatMul(u, w) }}"""
     model = with_weights(text, np.dtype(name), (145, 117), (4, 117))
-    assert kernels(model, capfd).count(kernel) == 2
+    assert logged_kernels(model, capfd).count(kernel) == 2
     feeds = {"x": f32(np.random.default_rng(1).integers(-9, 9, (3, 145)))}
     assert_same(run(model, feeds), unoptimized(model, feeds), rtol=0, atol=0)
 
@@ -107,7 +97,7 @@ def test_a_lookup_dequantizes_only_its_rows(capfd, attributes, parameter_shape, 
         w = DequantizeLinear{attributes}(q, s, z)  y = Gather(w, i) }}"""
     model = with_weights(text, np.int8, (301, 275), parameter_shape)
     blocks_span_rows = "block_size = 16" in attributes
-    assert (kernels(model, capfd)[-1][0] == "Gather") == blocks_span_rows
+    assert (logged_kernels(model, capfd)[-1][0] == "Gather") == blocks_span_rows
     check_model(model, {"i": indices}, unoptimized(model, {"i": indices}), rtol=0, atol=0)
 
 
@@ -117,7 +107,9 @@ def test_a_lookup_in_four_bits(capfd, attributes, parameter_shape, dtype):
     text = f"""g (int64[3] i) => (float[] y) {{
         w = DequantizeLinear{attributes}(q, s, z)  y = Gather(w, i) }}"""
     model = with_weights(text, dtype, (301, 275), parameter_shape)
-    is_one_step = kernels(model, capfd) == [("com.microsoft.GatherBlockQuantized", "portable")]
+    is_one_step = logged_kernels(model, capfd) == [
+        ("com.microsoft.GatherBlockQuantized", "portable")
+    ]
     assert is_one_step == ("block_size" in attributes)
     feeds = {"i": np.int64([300, -301, 7])}
     assert_same(run(model, feeds), unoptimized(model, feeds), rtol=0, atol=0)
@@ -136,7 +128,7 @@ def test_a_lookup_in_four_bits(capfd, attributes, parameter_shape, dtype):
 def test_weights_are_expanded_only_to_be_packed(capfd, node, x_shape, shape, kernel):
     text = f"""g (float{x_shape} x) => (float[] y) {{
         w = DequantizeLinear<axis = 0>(q, s, z)  y = {node}(x, w) }}"""
-    found = kernels(with_weights(text, np.uint8, shape, shape[:1]), capfd)
+    found = logged_kernels(with_weights(text, np.uint8, shape, shape[:1]), capfd)
     assert [step for step in found if step[0] != "Transpose"] == [kernel]
 
 

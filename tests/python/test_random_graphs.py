@@ -5,10 +5,6 @@ Each session meets several sets of sizes in turn. To try more seeds than these, 
     TIERCEL_SEEDS=1000:50000 pytest tests/python/test_random_graphs.py -k answer
 """
 
-import contextlib
-import functools
-import itertools
-import os
 import re
 
 import numpy as np
@@ -19,25 +15,11 @@ from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 import tiercel
 from one_node import make_session
-from random_graphs import MOTIFS, fusions, grow, motifs, movement, sizes
-
-SEEDS = range(*map(int, os.environ.get("TIERCEL_SEEDS", "0:300").split(":")))
-SEEDS_PER_TEST = 50
-GRAPHS_PER_MOTIF = 12
-GRAPHS_PER_MISS = 6
+from random_graphs import MOTIFS, fusions, grow, movement, sizes
+from random_graphs.trials import SEEDS, SEEDS_PER_TEST, check_run, explained, graphs_of
 
 # The last run returns to the first sizes, and finds what the others left behind.
 RUNS = (0, 1, 2, 0)
-
-
-@contextlib.contextmanager
-def explained(note):
-    """Adds a text, or the one that a function makes, to any failure."""
-    try:
-        yield
-    except (AssertionError, tiercel.Error) as error:
-        error.add_note(note() if callable(note) else note)
-        raise
 
 
 def open_sessions(model, seed):
@@ -50,19 +32,6 @@ def open_sessions(model, seed):
             patch.setenv("TIERCEL_ISA", instruction_set)
             session = make_session(model, optimize=optimize, threads=1 + (seed % 16 == 0))
         yield f"{instruction_set}, optimize={optimize}", session
-
-
-def check_run(graph, run, found):
-    for value, actual in zip(graph.outputs, found, strict=True):
-        expected = value.arrays[run]
-        message = f"output {value.name} in run {run}, with the sizes {graph.sizes[run]}"
-        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), message
-        if value.precision > 0:
-            tolerance = value.precision * max(value.peak, 1)
-            if not (abs(actual - expected) <= tolerance).all():
-                np.testing.assert_allclose(actual, expected, 0, tolerance, err_msg=message)
-        elif not np.array_equal(actual, expected):
-            np.testing.assert_array_equal(actual, expected, message)
 
 
 def check_tiercel(graph, model, seed):
@@ -114,25 +83,6 @@ def test_rewrites_keep_the_answer(first):
     seeds = range(first, min(first + SEEDS_PER_TEST, SEEDS.stop))
     witnessed = sum(check_graph(grow(seed), seed) for seed in seeds)
     assert witnessed >= len(seeds) // 2
-
-
-def find_graphs(motif, count, miss=None):
-    """Graphs of just this motif, with just this near miss if one is named, and their seeds."""
-    grown = ((seed, grow(seed, motif, miss)) for seed in range(100 * count))
-    fitting = ((seed, g) for seed, g in grown if g.scope.nodes and (not miss or g.misses))
-    found = list(itertools.islice(fitting, count))
-    assert len(found) == count, f"too few valid graphs have the near miss {miss}"
-    return found
-
-
-@functools.cache
-def graphs_of(motif):
-    graphs = find_graphs(motif, GRAPHS_PER_MOTIF)
-    # The motifs that hold others would offer every near miss again.
-    if motif not in (motifs.branches, motifs.loop):
-        for miss in sorted({miss for _, graph in graphs for miss in graph.offered_misses}):
-            graphs += find_graphs(motif, GRAPHS_PER_MISS, miss)
-    return graphs
 
 
 @pytest.mark.parametrize("motif", MOTIFS, ids=lambda motif: motif.__name__)

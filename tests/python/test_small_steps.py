@@ -18,7 +18,7 @@ from one_node import (
     run,
     run_onnxruntime,
 )
-from test_ops_recurrent import make_inputs, options
+from recurrent_nodes import make_inputs, options
 
 
 def floats(*shape):
