@@ -9,6 +9,7 @@ import contextlib
 import ctypes
 import functools
 import os
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def _why_no_gpu():
     return ""
 
 
-IS_MOCK = "mock" in os.path.basename(os.environ.get("TIERCEL_CUDA_LIBRARY", ""))  # noqa: PTH119
+IS_MOCK = "mock" in Path(os.environ.get("TIERCEL_CUDA_LIBRARY", "")).name
 # Where a library is named, a GPU that fails is a failure and no reason to skip.
 _MISSING = "" if os.environ.get("TIERCEL_CUDA_LIBRARY") else _why_no_gpu()
 needs_gpu = pytest.mark.skipif(bool(_MISSING), reason=f"needs a GPU or its mock: {_MISSING}")

@@ -7,21 +7,17 @@ import sys
 from contextlib import contextmanager
 
 import numpy as np
-from onnx import numpy_helper
 
 import tiercel
 from gpu import GPU_ALONE, mock_count, mock_library
-from one_node import parse_model
+from one_node import with_constants
 
 WIDTH = 256
 X = np.arange(4 * WIDTH, dtype=np.float32).reshape(4, WIDTH)
 
 
 def _with_weights(text):
-    model = parse_model(text)
-    weights = 2 * np.eye(WIDTH, dtype=np.float32)
-    model.graph.initializer.append(numpy_helper.from_array(weights, "w"))
-    return model.SerializeToString()
+    return with_constants(text, w=2 * np.eye(WIDTH, dtype=np.float32)).SerializeToString()
 
 
 # A product that doubles its input exactly.

@@ -4,14 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from arrays import normal
 from one_node import VARIANTS, check_error, check_model, make_feeds, make_node_model
 
 RANKED = tuple(variant for variant in VARIANTS if variant != "unranked")
-
-
-def normal(*shape):
-    """Numbers that depend on nothing but the shape."""
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
 def several(count, *shape):

@@ -132,6 +132,21 @@ def parse_model(text, opset=None):
     return _make_model(graph, opsets | {"": opset or NEWEST_OPSETS[""]})
 
 
+def with_constants(model, /, **constants):
+    """Adds initializers to a ModelProto, or to text that `parse_model` takes. Gives the model."""
+    model = parse_model(model) if isinstance(model, str) else model
+    model.graph.initializer.extend(
+        numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()
+    )
+    return model
+
+
+def with_used_constants(model, /, **constants):
+    """As `with_constants`, but leaves out those that no node of the main graph reads."""
+    used = {name for node in model.graph.node for name in node.input}
+    return with_constants(model, **{name: constants[name] for name in constants if name in used})
+
+
 def type_of(value):
     """The TypeProto of a value. An empty list is taken for a sequence of float32 tensors."""
     if isinstance(value, list):
@@ -171,15 +186,23 @@ def logged_kernels(model, capfd):
     return re.findall(r"(\S+) \[(\w+)\] ->", capfd.readouterr().err)
 
 
-def run_onnxruntime(model, feeds):
-    """ONNX Runtime's outputs. It has no kernel for many types, and for many opsets before 7."""
+def plain_onnxruntime_options():
+    """For the graph as it is written, on one thread and without a log."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
+    return options
+
+
+def run_onnxruntime(model, feeds):
+    """ONNX Runtime's outputs. It has no kernel for many types, and for many opsets before 7."""
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(model.SerializeToString(), plain_onnxruntime_options())
+    return session.run(None, feeds)
 
 
 def run_reference(model, feeds):

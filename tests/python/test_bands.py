@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from instruction_sets import INSTRUCTION_SETS
+from instruction_sets import INSTRUCTION_SETS, run_portable
 from one_node import assert_same, make_session, run
 
 # Enough pixels that a picture of 16 channels leaves any level 2 cache.
@@ -78,9 +78,7 @@ def test_the_result_may_join_the_input_of_the_stack(join):
     tail = [helper.make_node(join, ["c3", "y0"], ["y"], **axis)]
     model, between = make_stack(layers, random, tail=tail)
     feeds, expected = check_stack(model, between[:-1], [(2, 5, HEIGHT, WIDTH)], random)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TIERCEL_ISA", "portable")
-        assert_same(expected, run(model, feeds))
+    assert_same(expected, run_portable(model, feeds))
 
 
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool"])
@@ -112,9 +110,7 @@ def test_the_first_transpose_and_a_channel_shuffle_take_part(channels):
     ]
     model, between = make_stack([(21, 1, {})], random, channels, tail)
     feeds, expected = check_stack(model, [*between, "shuffled"], [(2, channels, 301, 67)], random)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TIERCEL_ISA", "portable")
-        assert_same(expected, run(model, feeds))
+    assert_same(expected, run_portable(model, feeds))
 
 
 def test_a_picture_that_is_too_small_names_the_layer():

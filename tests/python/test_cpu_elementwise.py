@@ -2,10 +2,22 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
-from instruction_sets import INSTRUCTION_SETS, check_against_portable
-from one_node import assert_same, make_feeds, make_node_model, make_session, parse_model, run
+from arrays import seeded_normal
+from instruction_sets import (
+    INSTRUCTION_SETS,
+    check_against_portable,
+    run_portable,
+)
+from one_node import (
+    assert_same,
+    make_feeds,
+    make_node_model,
+    make_session,
+    parse_model,
+    run,
+    with_used_constants,
+)
 
 NUMBERS = {
     "zero": 0,
@@ -22,23 +34,13 @@ NUMBERS = {
 SPECIAL = np.float32([0, -0.0, np.nan, np.inf, -np.inf, 3e38, -3e38, 1e-42, 88.8, -88.8, -104, 1])
 
 
-def normal(shape, seed=0):
-    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape), np.float32)
-
-
 def make_model(body, feeds, outputs="y", **constants):
     inputs = ", ".join(
         f"float{list(x.shape) if x.shape else ''} {name}" for name, x in feeds.items()
     )
     model = parse_model(f"g ({inputs}) => ({outputs}) {{ {body} }}")
-    used = {name for node in model.graph.node for name in node.input}
-    constants |= {name: np.float32(value) for name, value in NUMBERS.items()}
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), name)
-        for name, value in constants.items()
-        if name in used
-    )
-    return model
+    numbers = {name: np.float32(value) for name, value in NUMBERS.items()}
+    return with_used_constants(model, **constants | numbers)
 
 
 def steps_of(body, feeds, outputs="y", **constants):
@@ -77,33 +79,33 @@ def kernels_of(*arguments, **constants):
     ],
 )
 def test_chains_broadcast(body, shapes):
-    feeds = {name: normal(shapes[index], index) for index, name in enumerate("abc")}
+    feeds = {name: seeded_normal(shapes[index], seed=index) for index, name in enumerate("abc")}
     assert set(kernels_of(body, feeds)) <= {"chain", "binary"}
 
 
 def test_a_chain_is_one_step():
-    feeds = {"a": normal((4, 9)), "b": normal((9,))}
+    feeds = {"a": seeded_normal((4, 9)), "b": seeded_normal((9,))}
     assert kernels_of("p = Mul(a, b) s = Add(p, half) y = Sigmoid(s)", feeds) == ["chain"]
 
 
 def test_what_is_broadcast_is_computed_once():
-    feeds = {"a": normal((4, 9)), "b": normal((9,))}
+    feeds = {"a": seeded_normal((4, 9)), "b": seeded_normal((9,))}
     assert kernels_of("s = Relu(b) y = Mul(a, s)", feeds) == ["activation", "binary"]
 
 
 def test_a_chain_ends_at_a_portable_kernel():
     body = "p = Mul(a, a) s = Add(p, one) c = Cos(s) y = Neg(c)"
-    assert kernels_of(body, {"a": normal((4, 9))}) == ["chain", "portable", "activation"]
+    assert kernels_of(body, {"a": seeded_normal((4, 9))}) == ["chain", "portable", "activation"]
 
 
 def test_a_chain_clips_to_bounds_of_the_run():
-    feeds = {"a": normal((4, 9)), "low": np.float32(-0.5), "high": np.float32(0.25)}
+    feeds = {"a": seeded_normal((4, 9)), "low": np.float32(-0.5), "high": np.float32(0.25)}
     assert kernels_of("n = Neg(a) y = Clip(n, low, high)", feeds) == ["chain"]
 
 
 @pytest.mark.parametrize("widths", [(1, 1), (3, 5), (8, 24), (70, 33), (1500, 1)])
 def test_parts_of_a_concat_are_read_and_written_where_they_lie(widths):
-    feeds = {"a": normal((3, 67, widths[0])), "b": normal((3, 67, widths[1]))}
+    feeds = {"a": seeded_normal((3, 67, widths[0])), "b": seeded_normal((3, 67, widths[1]))}
     body = """
         p = Mul(a, a) u = Sub(p, one) v = Sigmoid(b) j = Concat<axis=-1>(u, v) y = Neg(j)
         t = Tanh(u) z = Add(t, u)"""
@@ -116,7 +118,7 @@ def test_sizes_may_change_between_runs():
     )
     session = make_session(model)
     for rows, columns, length in [(700, 3, 3), (2, 900, 1), (0, 4, 4), (5, 1, 40), (9, 5, 5)]:
-        a, b = normal((rows, columns)), normal((length,))
+        a, b = seeded_normal((rows, columns)), seeded_normal((length,))
         assert_same(session.run(None, {"a": a, "b": b}), [np.maximum(a * b + a, 0)], 0, 0)
 
 
@@ -146,8 +148,7 @@ def test_functions_are_accurate_over_the_whole_range(call, floor, instruction_se
     magnitudes = np.concatenate([np.geomspace(1e-37, 1e37, 2001), np.linspace(0, 20, 20001)])
     feeds = {"x": np.concatenate([SPECIAL, magnitudes, -magnitudes], dtype=np.float32)}
     model = make_model(f"y = {call}", feeds)
-    monkeypatch.setenv("TIERCEL_ISA", "portable")
-    expected = run(model, feeds)
+    expected = run_portable(model, feeds)
     monkeypatch.setenv("TIERCEL_ISA", instruction_set)
     assert make_session(model).get_steps()[0].kernel != "portable"
     assert_same(run(model, feeds), expected, rtol=6e-7, atol=floor)
@@ -159,8 +160,8 @@ GELU = ERF + "p = Mul(x, g) y = Mul(p, half)"
 
 
 def ops_after_product(body, outputs="y"):
-    feeds = {"a": normal((13, 5))}
-    steps = steps_of("x = MatMul(a, w) " + body, feeds, outputs, w=normal((5, 19)))
+    feeds = {"a": seeded_normal((13, 5))}
+    steps = steps_of("x = MatMul(a, w) " + body, feeds, outputs, w=seeded_normal((5, 19)))
     return [step.op for step in steps]
 
 
@@ -209,7 +210,7 @@ def test_near_misses_are_left_alone(body, outputs):
     + [((2, 21, 13, 11), 1), ((150, 3), 0), ((4, 7, 1), 1), ((2, 0, 3), 1)],
 )
 def test_softmax(shape, axis):
-    x = normal(shape) * 30
+    x = seeded_normal(shape) * 30
     x.flat[5 : 5 + 97 * 4 : 97] = [-np.inf, np.nan, np.inf, -3e38][: x.size]
     model = make_node_model("Softmax", [x], axis=axis)
     check_against_portable(model, make_feeds([x]))
@@ -222,22 +223,24 @@ def test_softmax(shape, axis):
     ["LayerNormalization{}(x, w, b)", "LayerNormalization{}(x, w)", "RMSNormalization{}(x, w)"],
 )
 def test_norms(call, row):
-    x = normal((2, 35, *row))
+    x = seeded_normal((2, 35, *row))
     x[0, 1] += 1e5
     x[0, 2] *= 1e25
     x[0, 3].flat[0] = np.nan
     body = "y = " + call.format(f"<axis={-len(row)}>")
-    assert kernels_of(body, {"x": x}, w=normal(row), b=normal(row, 1)) == ["layer_norm"]
+    assert kernels_of(body, {"x": x}, w=seeded_normal(row), b=seeded_normal(row, seed=1)) == [
+        "layer_norm"
+    ]
 
 
 def test_a_norm_with_a_scale_for_each_row_is_left_to_the_portable_kernel():
     body = "y = LayerNormalization(x, w)"
-    assert kernels_of(body, {"x": normal((6, 6))}, w=normal((6, 1))) == ["portable"]
+    assert kernels_of(body, {"x": seeded_normal((6, 6))}, w=seeded_normal((6, 1))) == ["portable"]
 
 
 def test_a_norm_is_found_in_its_formula():
     body = """
         m = ReduceMean(x, last) d = Sub(x, m) p = Pow(d, two) v = ReduceMean(p, last)
         e = Add(v, half) r = Sqrt(e) n = Div(d, r) s = Mul(n, w) y = Add(s, b)"""
-    constants = {"last": [-1], "w": normal((11,)), "b": normal((11,), 1)}
-    assert kernels_of(body, {"x": normal((5, 11))}, **constants) == ["layer_norm"]
+    constants = {"last": [-1], "w": seeded_normal((11,)), "b": seeded_normal((11,), seed=1)}
+    assert kernels_of(body, {"x": seeded_normal((5, 11))}, **constants) == ["layer_norm"]

@@ -5,16 +5,13 @@ import itertools
 import numpy as np
 import pytest
 
+from arrays import ints
 from instruction_sets import check_against_portable
 from one_node import assert_same, check, make_feeds, make_node_model, parse_model, run
 
 
 def floats(*shape):
     return np.random.default_rng(sum(shape)).standard_normal(shape, np.float32)
-
-
-def integers(*values):
-    return np.array(values, np.int64)
 
 
 def check_node(op, inputs, **attributes):
@@ -53,7 +50,7 @@ def test_runs_of_every_length(width):
     parts = [floats(5, width), floats(5, 3)]
     check("Concat", parts, np.concatenate(parts, 1), axis=1)
     x = floats(7, width + 2)
-    bounds = [integers(6, 1), integers(0, -1), integers(0, 1), integers(-2, 1)]
+    bounds = [ints(6, 1), ints(0, -1), ints(0, 1), ints(-2, 1)]
     check("Slice", [x, *bounds], x[6:0:-2, 1:-1])
 
 
@@ -99,10 +96,10 @@ def test_a_tap_without_weight_leaves_an_infinity_alone():
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_padding(mode):
     for channels, pads in (
-        (3, integers(0, 0, 2, 9, 0, 0, 1, 3)),
-        (17, integers(0, 0, -1, 1, 0, 0, 2, -2)),
-        (6, integers(0, 1, 0, 0, 0, 4, 0, 0)),
-        (4, integers(1, 1, 1, 0, 0, 0, 0, 1)),
+        (3, ints(0, 0, 2, 9, 0, 0, 1, 3)),
+        (17, ints(0, 0, -1, 1, 0, 0, 2, -2)),
+        (6, ints(0, 1, 0, 0, 0, 4, 0, 0)),
+        (4, ints(1, 1, 1, 0, 0, 0, 0, 1)),
     ):
         x = floats(2, channels, 5, 6)
         check_node("Pad", [x, pads, np.float32(7)], mode=mode)

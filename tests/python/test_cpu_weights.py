@@ -7,10 +7,14 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 from block_weights import BlockWeights
-from instruction_sets import INSTRUCTION_SETS, check_against_portable
+from instruction_sets import (
+    INSTRUCTION_SETS,
+    check_against_portable,
+    run_portable,
+    using_instruction_set,
+)
 from one_node import (
     assert_same,
     check_error,
@@ -21,8 +25,8 @@ from one_node import (
     make_node_model,
     make_session,
     make_variant,
-    parse_model,
     run,
+    with_constants,
 )
 
 f32 = np.float32
@@ -31,13 +35,6 @@ HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
 
 def normal(*shape, dtype=f32):
     return np.random.default_rng(len(shape)).normal(size=shape).astype(dtype)
-
-
-def with_constants(text, **constants):
-    model = parse_model(text)
-    for name, value in constants.items():
-        model.graph.initializer.append(numpy_helper.from_array(value, name))
-    return model
 
 
 def check_like_unoptimized(model, feeds):
@@ -149,8 +146,7 @@ def test_a_table_that_is_also_a_layer_is_kept_once(capfd, dtype, shape, nodes):
     model = with_constants(text, w=(normal(*shape) / 16).astype(dtype))
     assert ("Gather", "tied_lookup") in logged_kernels(model, capfd)
     for name in INSTRUCTION_SETS:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TIERCEL_ISA", name)
+        with using_instruction_set(name):
             check_like_unoptimized(model, {"i": np.int64([[0, -1, 191], [192, 200, 17]])})
     feeds = {"i": np.full((2, 3), 203)}
     check_model_error(model, feeds, "expected an index from -203 to 202", variants=("fixed",))
@@ -190,7 +186,7 @@ def test_a_quantized_table_that_is_also_a_layer_is_kept_once(capfd, bits, zeros,
     ("depth", "columns", "block", "zeros"),
     [(203, 331, 32, None), (90, 70, 16, "packed"), (300, 5, 128, "float"), (7, 64, 48, None)],
 )
-def test_block_products(monkeypatch, accuracy_level, bits, depth, columns, block, zeros):
+def test_block_products(accuracy_level, bits, depth, columns, block, zeros):
     weights = BlockWeights(depth, columns, bits, block, zeros)
     inputs = [normal(71, depth), *weights.inputs(), None, normal(columns)]
     attributes = weights.attributes() | {"accuracy_level": accuracy_level}
@@ -198,8 +194,7 @@ def test_block_products(monkeypatch, accuracy_level, bits, depth, columns, block
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "rows"
     model, feeds = make_variant(model, make_feeds(inputs), "weights")
     alone, shared = make_session(model), make_session(model, threads=3)
-    monkeypatch.setenv("TIERCEL_ISA", "portable")
-    expected = run(model, feeds)[0]
+    expected = run_portable(model, feeds)[0]
     for rows in (1, 2, 7, 8, 9, 71):
         part = {"x0": inputs[0][:rows]}
         assert_same(alone.run(None, part), [expected[:rows]])

@@ -3,19 +3,21 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 
 import tiercel
+from arrays import normal
 from gpu import CPU, GPU, gpu_kernels, needs_gpu, run_thrice
-from one_node import assert_same, make_session, parse_model, type_of
+from one_node import (
+    assert_same,
+    make_session,
+    parse_model,
+    type_of,
+    with_constants,
+)
 
 pytestmark = needs_gpu
 LOWEST = np.finfo(np.float32).min
 NUMBERS = {"zero": 0, "root": 0.6, "eight": 8, "never": -np.inf, "lowest": -60000}
-
-
-def normal(*shape):
-    return np.random.default_rng(shape).standard_normal(shape).astype(np.float32)
 
 
 def make_model(text, feeds, constants, outputs):
@@ -27,8 +29,7 @@ def make_model(text, feeds, constants, outputs):
             axis.dim_param = "free"
         model.graph.input.append(onnx.helper.make_value_info(name, declared))
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in outputs)
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
-    return model
+    return with_constants(model, **constants)
 
 
 def check_rewrite(text, feeds, constants=None, *, dtype=np.float32, outputs="y"):

@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from arrays import normal
 from block_weights import BlockWeights, packed
 from gpu import GPU, GPU_ALONE, check_op_on_gpu, mock_count, needs_gpu, needs_mock, run_thrice
-from microsoft_cases import normal
 from one_node import assert_same, make_feeds, make_node_model, make_session, make_variant
 
 pytestmark = needs_gpu

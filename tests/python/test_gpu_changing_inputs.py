@@ -5,12 +5,12 @@ import threading
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
 import tiercel
 from gpu import CPU, GPU, gpu_kernels, needs_gpu, no_complaints
 from gpu_models import on_gpu
-from one_node import assert_same, make_session, parse_model
+from one_node import assert_same, make_session, parse_model, with_constants
 
 pytestmark = needs_gpu
 # Often enough for a recording and a replay, then other sizes, and the first ones again.
@@ -84,11 +84,7 @@ def make_model(name, type_name):
     model = parse_model(f"g ({inputs}) => ({outputs}) {{ a = MatMul(x, w) {body} }}", opset=23)
     # Small whole numbers keep the product exact, so that both devices make the same choices.
     weights = np.random.default_rng(0).integers(-1, 2, (8, 8)).astype(TYPES[type_name])
-    constants = CONSTANTS | {"two": [2], "w": weights, "scale": weights[0]}
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), key) for key, value in constants.items()
-    )
-    return model
+    return with_constants(model, **CONSTANTS, two=[2], w=weights, scale=weights[0])
 
 
 def changing_feeds(dtype):

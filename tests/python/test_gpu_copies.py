@@ -5,28 +5,18 @@ import itertools
 import numpy as np
 import pytest
 
+from arrays import TYPE_OF_EACH_WIDTH, ints, whole_numbers
 from gpu import GPU_ALONE, check_on_gpu, check_op_on_gpu, mock_count, needs_gpu, needs_mock
 from one_node import make_feeds, make_node_model, make_session
 
 pytestmark = needs_gpu
-
-# One type of each width.
-WIDTHS = [np.uint8, np.float16, np.float32, np.int64, np.complex128]
-
-
-def data(*shape, dtype=np.float32):
-    return np.random.default_rng(sum(shape)).integers(0, 250, shape).astype(dtype)
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 def check(op, inputs, **node):
     return check_op_on_gpu(op, inputs, rtol=0, atol=0, **node)
 
 
-@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("dtype", TYPE_OF_EACH_WIDTH)
 @pytest.mark.parametrize(
     ("shape", "perm"),
     [
@@ -42,20 +32,20 @@ def check(op, inputs, **node):
     ],
 )
 def test_transposes_in_tiles_and_in_wide_words(shape, perm, dtype):
-    check("Transpose", [data(*shape, dtype=dtype)], perm=perm)
+    check("Transpose", [whole_numbers(*shape, dtype=dtype)], perm=perm)
 
 
 def test_every_order_of_small_axes():
     for perm in list(itertools.permutations(range(4)))[1:]:
-        check("Transpose", [data(2, 3, 4, 5)], perm=perm)
+        check("Transpose", [whole_numbers(2, 3, 4, 5)], perm=perm)
 
 
 @pytest.mark.parametrize("shape", [(2,) * 12, (16, 2, 2, 2, 2, 2, 2, 2, 16)])
 def test_many_axes_that_do_not_merge(shape):
-    check("Transpose", [data(*shape)], variants=("fixed", "unranked"))
+    check("Transpose", [whole_numbers(*shape)], variants=("fixed", "unranked"))
 
 
-@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("dtype", TYPE_OF_EACH_WIDTH)
 @pytest.mark.parametrize(
     ("starts", "ends", "steps"),
     [
@@ -68,14 +58,19 @@ def test_many_axes_that_do_not_merge(shape):
     ],
 )
 def test_slices(starts, ends, steps, dtype):
-    check("Slice", [data(5, 9, 48, dtype=dtype), ints(*starts), ints(*ends), None, ints(*steps)])
+    check(
+        "Slice",
+        [whole_numbers(5, 9, 48, dtype=dtype), ints(*starts), ints(*ends), None, ints(*steps)],
+    )
 
 
-@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("dtype", TYPE_OF_EACH_WIDTH)
 @pytest.mark.parametrize("lengths", [(16, 32), (16, 0, 3, 200, 1), tuple(range(70))])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_joins_and_splits_parts_of_any_alignment(axis, lengths, dtype):
-    parts = [np.moveaxis(data(length, 3, dtype=dtype), 0, axis).copy() for length in lengths]
+    parts = [
+        np.moveaxis(whole_numbers(length, 3, dtype=dtype), 0, axis).copy() for length in lengths
+    ]
     check("Concat", parts, axis=axis)
     check(
         "Split", [np.concatenate(parts, axis), ints(*lengths)], output_count=len(parts), axis=axis
@@ -84,27 +79,27 @@ def test_joins_and_splits_parts_of_any_alignment(axis, lengths, dtype):
 
 @needs_mock
 def test_many_parts_share_a_launch():
-    parts = [data(9, length) for length in range(1, 21)]
+    parts = [whole_numbers(9, length) for length in range(1, 21)]
     session = make_session(make_node_model("Concat", parts, axis=1), providers=GPU_ALONE)
     before = mock_count("LAUNCHES")
     session.run(None, make_feeds(parts))
     assert mock_count("LAUNCHES") == before + 1
 
 
-@pytest.mark.parametrize("dtype", WIDTHS)
+@pytest.mark.parametrize("dtype", TYPE_OF_EACH_WIDTH)
 def test_repeats(dtype):
-    check("Expand", [data(40, 1, dtype=dtype), ints(2, 40, 33)])
-    check("Expand", [data(3, 1, 16, dtype=dtype), ints(5, 1)])
-    check("Tile", [data(3, 2, 5, dtype=dtype), ints(2, 1, 3)])
+    check("Expand", [whole_numbers(40, 1, dtype=dtype), ints(2, 40, 33)])
+    check("Expand", [whole_numbers(3, 1, 16, dtype=dtype), ints(5, 1)])
+    check("Tile", [whole_numbers(3, 2, 5, dtype=dtype), ints(2, 1, 3)])
 
 
 @pytest.mark.parametrize("mode", ["DCR", "CRD"])
 def test_moves_between_depth_and_space(mode):
-    check("DepthToSpace", [data(2, 18, 11, 13)], blocksize=3, mode=mode)
-    check("SpaceToDepth", [data(2, 3, 22, 26)], blocksize=2)
+    check("DepthToSpace", [whole_numbers(2, 18, 11, 13)], blocksize=3, mode=mode)
+    check("SpaceToDepth", [whole_numbers(2, 3, 22, 26)], blocksize=2)
 
 
-@pytest.mark.parametrize("dtype", WIDTHS[:4])
+@pytest.mark.parametrize("dtype", TYPE_OF_EACH_WIDTH[:4])
 def test_fills_a_length_that_is_not_whole_words(dtype):
     check("ConstantOfShape", [ints(7, 41)], value=np.array([-3]).astype(dtype))
 
@@ -122,7 +117,7 @@ def test_ranges(dtype):
 @pytest.mark.parametrize("upper", [0, 1])
 @pytest.mark.parametrize("diagonal", [0, 2, -3, 2**63 - 1, -(2**63)])
 def test_triangles(diagonal, upper):
-    check("Trilu", [data(3, 7, 19, dtype=np.float16), np.int64(diagonal)], upper=upper)
+    check("Trilu", [whole_numbers(3, 7, 19, dtype=np.float16), np.int64(diagonal)], upper=upper)
 
 
 @pytest.mark.parametrize("opset", [9, 11])
@@ -138,4 +133,7 @@ def test_a_view_of_float16_is_not_widened():
         raised = Relu(x)
         flat = Reshape(raised, shape)
         y = Transpose(flat) }"""
-    assert len(check_on_gpu(model, {"x": data(8, 12, dtype=np.float16)}, variants=("fixed",))) == 2
+    assert (
+        len(check_on_gpu(model, {"x": whole_numbers(8, 12, dtype=np.float16)}, variants=("fixed",)))
+        == 2
+    )

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from gpu import (
     GPU_ALONE,
@@ -18,7 +18,14 @@ from gpu import (
     needs_mock,
     run_thrice,
 )
-from one_node import make_feeds, make_node_model, make_session, parse_model, type_of
+from one_node import (
+    make_feeds,
+    make_node_model,
+    make_session,
+    parse_model,
+    type_of,
+    with_constants,
+)
 
 pytestmark = needs_gpu
 FLOATS = [np.float32, np.float16]
@@ -37,9 +44,7 @@ def layer(x, weights, bias, activation="Relu", transposed=False):
         f"g ({name}{list(x.shape)} x) => (y) "
         f"{{ p = {product}(x, w) s = Add(p, b) y = {activation}(s) }}"
     )
-    constants = {"w": weights.T.copy() if transposed else weights, "b": bias}
-    model.graph.initializer.extend(numpy_helper.from_array(v, k) for k, v in constants.items())
-    return model
+    return with_constants(model, w=weights.T.copy() if transposed else weights, b=bias)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tiercel
+from arrays import normal
 from gpu import CPU, GPU_ALONE, check_on_gpu, needs_gpu, needs_mock, no_complaints
 from gpu_models import bytes_crossed
 from microsoft_cases import (
@@ -16,7 +17,6 @@ from microsoft_cases import (
     group_query,
     masks,
     multi_head,
-    normal,
     projecting,
     with_rotary,
 )

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
+from arrays import seeded_normal
 from gpu import CPU, GPU, check_on_gpu, gpu_kernels, needs_gpu, run_thrice
-from one_node import assert_same, make_session, parse_model
+from one_node import assert_same, make_session, parse_model, with_used_constants
 
 pytestmark = needs_gpu
 NAMES = {np.float32: "float", np.float16: "float16"}
@@ -15,34 +15,27 @@ LAYER_NORM = CENTRE + SPREAD + "n = Div(d, r) s = Mul(n, w) y = Add(s, b)"
 RMS_NORM = "d = Identity(x) " + SPREAD + "i = Reciprocal(r) n = Mul(d, i) y = Mul(w, n)"
 
 
-def normal(shape, dtype=np.float32, seed=0):
-    return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(dtype)
-
-
 def make_model(body, feeds, constants, outputs="y"):
     inputs = ", ".join(f"{NAMES[x.dtype.type]}{list(x.shape)} {name}" for name, x in feeds.items())
     model = parse_model(f"g ({inputs}) => ({outputs}) {{ {body} }}")
-    used = {name for node in model.graph.node for name in node.input}
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), name)
-        for name, value in constants.items()
-        if name in used
-    )
-    return model
+    return with_used_constants(model, **constants)
 
 
 def kernels_of(body, dtype=np.float32, *, outputs="y", length=8, **changes):
     """Checks the results. Parts that are not recognised may run anywhere."""
-    feeds = {"x": normal((3, 8, length), dtype), "z": normal((3, 8, length), dtype, 1)}
+    feeds = {
+        "x": seeded_normal((3, 8, length), dtype),
+        "z": seeded_normal((3, 8, length), dtype, 1),
+    }
     constants = {
         "last": [-1],
         "first": [1],
         "one": dtype(1),
         "two": dtype(2),
         "tiny": dtype(0.125),
-        "w": normal((length,), dtype, 2),
-        "b": normal((length,), dtype, 3),
-        "matrix": normal((length, 8), dtype) / 4,
+        "w": seeded_normal((length,), dtype, 2),
+        "b": seeded_normal((length,), dtype, 3),
+        "matrix": seeded_normal((length, 8), dtype) / 4,
     }
     model = make_model(body, feeds, constants | changes, outputs)
     expected = make_session(model, optimize=False, providers=CPU).run(None, feeds)
@@ -68,9 +61,9 @@ def test_formulas_become_one_kernel(body, kernel, dtype):
 
 
 def test_formula_over_two_axes():
-    assert kernels_of(LAYER_NORM, last=[2, 1], w=normal((8, 8)), b=normal((1, 8, 8))) == [
-        "layer_norm"
-    ]
+    assert kernels_of(
+        LAYER_NORM, last=[2, 1], w=seeded_normal((8, 8)), b=seeded_normal((1, 8, 8))
+    ) == ["layer_norm"]
 
 
 @pytest.mark.parametrize(
@@ -107,8 +100,8 @@ def test_near_misses_are_no_layer_norm(body, changes):
 @pytest.mark.parametrize(
     ("body", "options"),
     [
-        (LAYER_NORM, {"w": normal((8, 1))}),
-        (LAYER_NORM, {"b": normal((2, 1, 1, 8))}),
+        (LAYER_NORM, {"w": seeded_normal((8, 1))}),
+        (LAYER_NORM, {"b": seeded_normal((2, 1, 1, 8))}),
         (LAYER_NORM, {"outputs": "y, n"}),
         (LAYER_NORM, {"outputs": "y, d"}),
         (CENTRE + SPREAD + "n = Div(d, r) s = Add(n, b) y = Mul(s, w)", {}),
@@ -133,7 +126,11 @@ def test_residual_goes_into_the_norm(dtype, length):
 def test_residual_of_free_sizes_may_broadcast(first, second):
     model = """g (float[a, b, 8] x, float[c, d, 8] z, float[8] w) => (y) {
         s = Add(x, z) y = LayerNormalization(s, w) }"""
-    feeds = {"x": normal((*first, 8)), "z": normal((*second, 8), seed=1), "w": normal((8,))}
+    feeds = {
+        "x": seeded_normal((*first, 8)),
+        "z": seeded_normal((*second, 8), seed=1),
+        "w": seeded_normal((8,)),
+    }
     model = parse_model(model)
     session = make_session(model, providers=GPU)
     expected = make_session(model, providers=CPU).run(None, feeds)
@@ -171,9 +168,12 @@ CHANNEL_NORMS = {
 
 def picture_model(body, shape, dtype):
     channels = shape[1]
-    feeds = {"x": normal(shape, dtype), "v": np.abs(normal((channels,), dtype)) + 1}
-    constants = {"s": normal((channels,), dtype, 1), "b": normal((channels,), dtype, 2)}
-    constants["w"] = normal((channels, channels, 1, 1), dtype) / 4
+    feeds = {"x": seeded_normal(shape, dtype), "v": np.abs(seeded_normal((channels,), dtype)) + 1}
+    constants = {
+        "s": seeded_normal((channels,), dtype, 1),
+        "b": seeded_normal((channels,), dtype, 2),
+    }
+    constants["w"] = seeded_normal((channels, channels, 1, 1), dtype) / 4
     return make_model(body, feeds, constants), feeds
 
 

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tiercel
-from gpu import mock_count, mock_set, needs_gpu, needs_mock
+from gpu import mock_setting, needs_gpu, needs_mock
 from gpu_models import DOUBLE, MIXED, MIXED_FEED, X, doubling, run_script
 from tiercel import DeviceError, InferenceSession, InvalidArgumentError, UnsupportedError, backend
 
@@ -121,15 +121,11 @@ def test_a_missing_gpu_is_an_error_unless_the_cpu_may_stand_in():
 @needs_mock
 def test_memory_that_runs_out_while_loading():
     doubling()
-    memory = mock_count("MEMORY")
-    mock_set("MEMORY", 0)
-    try:
+    with mock_setting("MEMORY", 0):
         with pytest.raises(DeviceError, match="out of memory"):
             doubling(providers=[CUDA])
         with pytest.warns(UserWarning, match="out of memory"):
             assert devices_of(doubling(providers=[CUDA, CPU])) == {"cpu"}
-    finally:
-        mock_set("MEMORY", memory)
 
 
 @pytest.mark.parametrize(

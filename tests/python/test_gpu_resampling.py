@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tiercel
+from arrays import ints
 from gpu import CPU, GPU_ALONE, check_op_on_gpu, needs_gpu, run_thrice
 from one_node import assert_same, make_feeds, make_node_model, make_session, make_variant
 
@@ -23,10 +24,6 @@ MAPPINGS = [
 def data(*shape, dtype=np.float32):
     values = np.random.default_rng(sum(shape)).normal(0, 1, shape)
     return (values if np.issubdtype(dtype, np.inexact) else abs(values) * 40).astype(dtype)
-
-
-def ints(*values):
-    return np.array(values, np.int64)
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64, np.complex128])

@@ -6,21 +6,19 @@ Scales are powers of two unless a test is about rounding, so floats make no erro
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx import numpy_helper
 
 from instruction_sets import INSTRUCTION_SETS
-from one_node import assert_same, check_model, logged_kernels, parse_model, run
+from one_node import (
+    assert_same,
+    check_model,
+    logged_kernels,
+    parse_model,
+    run,
+    with_constants,
+)
 
 f32 = np.float32
 BYTES = (np.uint8, np.int8)
-
-
-def with_constants(text, **constants):
-    model = parse_model(text, 21)
-    model.graph.initializer.extend(
-        numpy_helper.from_array(np.asarray(value), name) for name, value in constants.items()
-    )
-    return model
 
 
 def random_bytes(dtype, shape, seed=0):
@@ -51,7 +49,9 @@ def between(body, dtype, shape, **constants):
         {body}
         y = QuantizeLinear(r, u, z) }}"""
     usual = {"s": f32(0.5), "t": f32(0.125), "u": f32(0.5), "z": dtype(np.iinfo(dtype).min + 77)}
-    return with_constants(text, **usual | constants), {"x": random_bytes(dtype, shape)}
+    return with_constants(parse_model(text, 21), **usual | constants), {
+        "x": random_bytes(dtype, shape)
+    }
 
 
 def weights(dtype, shape, channels):
@@ -187,7 +187,7 @@ def test_dynamically_quantized_products(
     rng = np.random.default_rng(0)
     scales, bias = f32(rng.uniform(0.002, 0.02, (2, *parameter_shape)))
     q = random_bytes(np.uint8, q_shape)
-    model = with_constants(text, q=q, wz=np.uint8(120), ws=scales, bias=bias)
+    model = with_constants(parse_model(text, 21), q=q, wz=np.uint8(120), ws=scales, bias=bias)
     feeds = {"x": f32(rng.normal(0, 1, (3, 7, 7)))}
     operators = f"DynamicQuantizeLinear Mul {product.split('<')[0]} {operators}"
     check_rewrite(model, feeds, operators, tolerance=1e-5)

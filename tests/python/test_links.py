@@ -8,7 +8,8 @@ from onnx import numpy_helper
 
 import tiercel
 from bound_models import load
-from gpu import GPU_ALONE, mock_count, needs_mock
+from gpu import GPU_ALONE, needs_mock
+from gpu_models import bytes_crossed
 from one_node import assert_same, make_session, parse_model
 from tiercel import InvalidArgumentError
 
@@ -248,7 +249,7 @@ def test_a_state_on_the_gpu_stays_there():
     first = np.zeros((500, 64), np.float32)
     stream = Stream(make_session(model, providers=GPU_ALONE), {"q": "p"}, p=first, x=first[:1] + 1)
     stream.run("y")
-    before = mock_count("UPLOADED_BYTES") + mock_count("DOWNLOADED_BYTES")
+    before = sum(bytes_crossed())
     assert_array_equal(stream.run("y", times=9), first[:1] + 1)
-    assert mock_count("UPLOADED_BYTES") + mock_count("DOWNLOADED_BYTES") - before < first.nbytes
+    assert sum(bytes_crossed()) - before < first.nbytes
     assert_array_equal(stream.run("q"), np.concatenate([first, first[:11] + 1]))

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto
 
 import tiercel
+from instruction_sets import using_instruction_set
 from layers import LOWEST, Net
 from one_node import check_model
 
@@ -50,8 +51,7 @@ class Layer:
         spoiled[0, 0, 4, 1], spoiled[1, 1, 3, 0] = np.nan, np.inf
         result = self.attend(mask)
         # The fast kernel does not read hidden keys, so it may miss a NaN among them.
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TIERCEL_ISA", "portable")
+        with using_instruction_set("portable"):
             self.net.check(result, *runs, runs[0] | {"q": spoiled})
         return self.net.check(result, *runs)
 

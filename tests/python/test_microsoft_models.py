@@ -8,7 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 
-from microsoft_cases import normal
+from arrays import normal
 from microsoft_models import (
     LAYERS,
     FourBitWriter,

@@ -5,15 +5,11 @@ import numpy as np
 import pytest
 from onnx import parser
 
+from arrays import normals
 from instruction_sets import check_against_portable
 from one_node import check, check_error, check_model, check_model_error, make_feeds, make_node_model
 
 QKV = [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7)]
-
-
-def normal(*shapes, dtype=np.float32):
-    rng = np.random.default_rng(0)
-    return [None if s is None else rng.standard_normal(s).astype(dtype) for s in shapes]
 
 
 def attend(q, k, v, bias=0.0, softcap=0.0, scale=None):
@@ -38,8 +34,8 @@ def merge_heads(x):
 @pytest.mark.parametrize("mode", range(4))
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.float16, ml_dtypes.bfloat16])
 def test_everything_at_once(mode, dtype):
-    q, k, v = normal(*QKV, dtype=dtype)
-    mask = normal((2, 1, 3, 6))[0] > -0.5
+    q, k, v = normals(*QKV, dtype=dtype)
+    mask = normals((2, 1, 3, 6))[0] > -0.5
     mask[1, 0, 1] = False
     y, stages = attend(q, k, v, hide(mask & np.tri(3, 6, 2, bool)), softcap=1.5)
     recent = [merge_heads(x) for x in (q, k[:, :, 2:], v[:, :, 2:])]
@@ -58,14 +54,14 @@ def test_everything_at_once(mode, dtype):
 @pytest.mark.parametrize("shape", [(), (6,), (3, 6), (4, 1, 6), (2, 1, 1, 6)])
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 def test_masks_broadcast(shape, dtype):
-    *inputs, mask = normal(*QKV, shape)
+    *inputs, mask = normals(*QKV, shape)
     mask = (mask * 2).astype(dtype)
     y, _ = attend(*inputs, mask, scale=-0.5)
     check("Attention", [*inputs, mask], np.float32(y), scale=-0.5)
 
 
 def test_a_short_mask_broadcasts_in_opset_23_and_is_padded_in_24():
-    q, k, v, mask = normal(*QKV, (3, 1))
+    q, k, v, mask = normals(*QKV, (3, 1))
     check("Attention", [q, k, v, mask], np.float32(attend(q, k, v)[0]), opset=23)
     y, _ = attend(q, k[:, :, :1], v[:, :, :1])
     check("Attention", [q, k, v, mask], np.float32(y), opset=24)
@@ -73,7 +69,7 @@ def test_a_short_mask_broadcasts_in_opset_23_and_is_padded_in_24():
 
 @pytest.mark.parametrize("is_causal", [0, 1])
 def test_padding_is_never_read(is_causal):
-    q, k, v = normal(*QKV)
+    q, k, v = normals(*QKV)
     y, _ = attend(q, k[:, :, :4], v[:, :, :4], hide(np.tri(3, 4)) if is_causal else 0)
     y[1] = 0
     k[:, :, 4:] = v[:, :, 4:] = np.nan
@@ -82,7 +78,7 @@ def test_padding_is_never_read(is_causal):
 
 
 def test_values_have_their_own_type():
-    q, k, v = normal(*QKV)
+    q, k, v = normals(*QKV)
     v = v.astype(np.float16)
     check("Attention", [q, k, v], [np.float32(attend(q, k, v)[0]), k, v])
 
@@ -90,7 +86,7 @@ def test_values_have_their_own_type():
 @pytest.mark.parametrize("empty", range(5))
 def test_empty_axes(empty):
     batch, queries, keys, depth, value_depth = (0 if i == empty else 2 for i in range(5))
-    q, k, v = normal(
+    q, k, v = normals(
         (batch, 2, queries, depth), (batch, 1, keys, depth), (batch, 1, keys, value_depth)
     )
     y, stages = attend(q, k, v, scale=1)
@@ -103,7 +99,7 @@ def test_empty_axes(empty):
 )
 @pytest.mark.parametrize("node", [{}, {"is_causal": 1}, {"softcap": 2.0, "output_count": 4}])
 def test_many_blocks(queries, keys, depth, node):
-    q, k, v, mask = normal(
+    q, k, v, mask = normals(
         (2, 2, queries, depth), (2, 1, keys, depth), (2, 1, keys, depth + 16), (queries, keys)
     )
     counts = np.int64([keys, keys - 11])
@@ -128,7 +124,7 @@ FLEX = """<ir_version: 10, opset_import: ["": 24, "ai.onnx.preview": 1]>
 
 
 def test_flex_attention_reads_the_outer_scope():
-    feeds = dict(zip(["q", "k", "v", "bias"], normal(*QKV, (3, 6)), strict=True))
+    feeds = dict(zip(["q", "k", "v", "bias"], normals(*QKV, (3, 6)), strict=True))
     y, _ = attend(*feeds.values())
     check_model(parser.parse_model(FLEX % "Add(s, bias)"), feeds, np.float32(2 * y))
     check_model_error(parser.parse_model(FLEX % "Cast<to=7>(s)"), feeds, "expected score_mod")
@@ -139,13 +135,13 @@ def test_flex_attention_reads_the_outer_scope():
 @pytest.mark.parametrize("positions", [None, [[4, 0, -1, 2, 2]]])
 def test_rotary_embedding_shares_positions_in_a_batch(interleaved, shape, positions):
     table = (1, 5, 17) if positions is None else (6, 17)
-    inputs = normal(shape, table, table) + ([np.int64(positions)] if positions else [])
+    inputs = normals(shape, table, table) + ([np.int64(positions)] if positions else [])
     node = {"interleaved": interleaved, "rotary_embedding_dim": 34, "num_heads": 3}
     check("RotaryEmbedding", inputs, "reference", **node)
 
 
 def test_rotary_embedding_checks_positions():
-    inputs = [*normal((1, 1, 1, 2), (3, 1), (3, 1)), np.int64([[3]])]
+    inputs = [*normals((1, 1, 1, 2), (3, 1), (3, 1)), np.int64([[3]])]
     check_error("RotaryEmbedding", inputs, "from -3 to 2, found 3")
 
 
@@ -157,9 +153,9 @@ def test_rotary_embedding_checks_positions():
 )
 def test_linear_attention_keeps_the_type_of_its_state(length, dtype, rule, decay, beta):
     widths = (20, 10, 38, 0, decay, beta)
-    inputs = normal(*[(2, length, width) if width else None for width in widths])
+    inputs = normals(*[(2, length, width) if width else None for width in widths])
     inputs = [x if x is None else (x / 4).astype(dtype) for x in inputs]
-    inputs[3] = normal((2, 2, 5, 19))[0]
+    inputs[3] = normals((2, 2, 5, 19))[0]
     node = {"q_num_heads": 4, "kv_num_heads": 2, "update_rule": rule, "output_count": 2}
     check("LinearAttention", inputs, "reference", **node)
 
@@ -167,7 +163,7 @@ def test_linear_attention_keeps_the_type_of_its_state(length, dtype, rule, decay
 @pytest.mark.parametrize("length", [0, 1, 3, 41])
 @pytest.mark.parametrize("has_past", [False, True])
 def test_causal_conv(length, has_past):
-    x, w, bias, past = normal((2, 3, length), (3, 1, 4), (3,), (2, 3, 3))
+    x, w, bias, past = normals((2, 3, length), (3, 1, 4), (3,), (2, 3, 3))
     joined = np.concatenate([past * has_past, x], 2)
     y = sum(w[:, :, tap] * joined[..., tap : tap + length] for tap in range(4)) + bias[:, None]
     expected = [y / (1 + np.exp(-y)), joined[..., length:]]
@@ -205,10 +201,10 @@ LINEAR = [(1, 3, 4)] * 3
     ],
 )
 def test_bad_input(op, shapes, node, message):
-    check_error(op, normal(*shapes), message, **node)
+    check_error(op, normals(*shapes), message, **node)
 
 
 @pytest.mark.parametrize("count", [-1, 7])
 def test_attention_checks_its_counts_of_keys(count):
-    inputs = [*normal(*QKV, None, None, None), np.int64([1, count])]
+    inputs = [*normals(*QKV, None, None, None), np.int64([1, count])]
     check_error("Attention", inputs, f"from 0 to 6, found {count}")

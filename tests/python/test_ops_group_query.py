@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from arrays import normal
 from microsoft_cases import (
     DEPTH,
     FEATURES,
@@ -12,7 +13,6 @@ from microsoft_cases import (
     Case,
     angle_tables,
     group_query,
-    normal,
     packed,
     several,
     with_rotary,

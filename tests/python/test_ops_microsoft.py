@@ -3,7 +3,6 @@
 import numpy as np
 import onnx
 import pytest
-from onnx import numpy_helper
 from onnxruntime import quantization
 
 from one_node import (
@@ -16,6 +15,7 @@ from one_node import (
     parse_model,
     run,
     run_onnxruntime,
+    with_constants,
 )
 
 f32 = np.float32
@@ -188,9 +188,8 @@ class Batches(quantization.CalibrationDataReader):
 
 @pytest.mark.parametrize("form", ["QOperator", "QDQ", "dynamic"])
 def test_a_network_from_the_quantizer(rng, tmp_path, form):
-    model = parse_model(NETWORK, opset=17)
-    for name, shape in WEIGHTS.items():
-        model.graph.initializer.append(numpy_helper.from_array(normal(rng, shape)[0] / 3, name))
+    weights = {name: normal(rng, shape)[0] / 3 for name, shape in WEIGHTS.items()}
+    model = with_constants(parse_model(NETWORK, opset=17), **weights)
     feeds = {"x": normal(rng, (4, 3, 12, 12))[0]}
     path = tmp_path / "quantized.onnx"
     # With weights of 7 bits, ONNX Runtime's sums of pairs cannot saturate.

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from microsoft_cases import Case, normal, several
+from arrays import normal
+from microsoft_cases import Case, several
 from one_node import check_model, make_session
 
 SKIP_NORMS = ["SkipLayerNormalization", "SkipSimplifiedLayerNormalization"]

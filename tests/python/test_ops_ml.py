@@ -3,19 +3,12 @@
 import numpy as np
 import pytest
 
+from arrays import floats, strings
 from one_node import check, check_error
 
 ML = {"domain": "ai.onnx.ml"}
 NUMBERS = [np.float32, np.float64, np.int32, np.int64]
 KERNELS = ["LINEAR", "POLY", "RBF", "SIGMOID"]
-
-
-def f32(*values):
-    return np.array(values, np.float32)
-
-
-def strings(*values):
-    return np.array(values, object)
 
 
 def features(rows, columns, dtype=np.float32):
@@ -49,7 +42,7 @@ def test_linear_regressor(dtype, shape):
     y = (x.reshape(-1, 4) @ np.reshape(reals(12), (3, 4)).T).astype(np.float32)
     attributes = {"coefficients": reals(12), "targets": 3} | ML
     check("LinearRegressor", [x], y, **attributes)
-    logistic = 1 / (1 + np.exp(-y - f32(1, 2, 3)))
+    logistic = 1 / (1 + np.exp(-y - floats(1, 2, 3)))
     attributes |= {"intercepts": [1.0, 2.0, 3.0], "post_transform": "LOGISTIC"}
     check("LinearRegressor", [x], logistic, **attributes)
 
@@ -138,7 +131,7 @@ def test_solve(dtype, transposed):
 @pytest.mark.parametrize("shape", [(3,), (4, 3), (0, 3)])
 def test_features_are_scaled_and_normalized(dtype, shape):
     x = np.array([3, -4, 1, 0, 0, 0, -2, -1, -5, 7, 2, 2], dtype)[: np.prod(shape)].reshape(shape)
-    y = ((x - f32(1, 2, 3)) * 0.5).astype(np.float32)
+    y = ((x - floats(1, 2, 3)) * 0.5).astype(np.float32)
     check("Scaler", [x], y, offset=[1.0, 2.0, 3.0], scale=[0.5], **ML)
     check("Binarizer", [x], (x > 1).astype(dtype), threshold=1.0, **ML)
     divisors = {
@@ -165,11 +158,17 @@ def test_imputer():
 def test_columns_are_picked_and_joined():
     words = strings(["a", "b", "c"], ["d", "e", "f"])
     check("ArrayFeatureExtractor", [words, np.array([[-1], [0]])], words[:, [2, 0]], **ML)
-    check("ArrayFeatureExtractor", [f32(4, 5, 6), np.array(1)], f32([5]), **ML)
+    check("ArrayFeatureExtractor", [floats(4, 5, 6), np.array(1)], floats([5]), **ML)
     inputs = [np.array([[1, 2, 3], [4, 5, 6]]), np.array([[7], [8]])]
-    y = f32([1, 2, 7, 0], [4, 5, 8, 0])
+    y = floats([1, 2, 7, 0], [4, 5, 8, 0])
     check("FeatureVectorizer", inputs, y, inputdimensions=[2, 2], **ML)
-    check("FeatureVectorizer", [f32(1, 2), f32(3)], f32([1, 2, 3]), inputdimensions=[2, 1], **ML)
+    check(
+        "FeatureVectorizer",
+        [floats(1, 2), floats(3)],
+        floats([1, 2, 3]),
+        inputdimensions=[2, 1],
+        **ML,
+    )
 
 
 @pytest.mark.parametrize(
@@ -185,7 +184,7 @@ def test_old_encoders_map_both_ways(op, attributes):
 
 
 def test_label_encoder_matches_any_nan_and_the_last_of_equal_keys():
-    x = f32(-np.nan, np.nan, -0.0, 1, 2)
+    x = floats(-np.nan, np.nan, -0.0, 1, 2)
     keys = [1.0, np.nan, 0.0, 1.0]
     y = strings("n", "n", "z", "last", "_Unused")
     check(
@@ -203,8 +202,8 @@ def test_label_encoder_takes_tensors(key_type, value_type):
 
 
 def test_one_hot_encoder():
-    y = f32([0, 1], [0, 0], [1, 0], [0, 0])
-    check("OneHotEncoder", [f32(3.9, 7, -0.5, np.nan)], y, cats_int64s=[0, 3], **ML)
+    y = floats([0, 1], [0, 0], [1, 0], [0, 0])
+    check("OneHotEncoder", [floats(3.9, 7, -0.5, np.nan)], y, cats_int64s=[0, 3], **ML)
     check("OneHotEncoder", [strings("b", "?", "a", "")], y, cats_strings=["a", "b"], **ML)
     check("OneHotEncoder", [np.int32(3)], y[0], cats_int64s=[0, 3], zeros=0, **ML)
 
@@ -214,15 +213,20 @@ def test_one_hot_encoder():
     [
         ("OneHotEncoder", [strings("x")], {"cats_strings": ["a"], "zeros": 0}, "found 'x'"),
         ("OneHotEncoder", [strings("x")], {"cats_int64s": [1]}, "int64 like the categories"),
-        ("LabelEncoder", [f32(1)], {"keys_int64s": [1], "values_int64s": [1]}, "found float32"),
-        ("LabelEncoder", [f32(1)], {"keys_floats": [1.0], "values_int64s": [1, 2]}, "found 2"),
-        ("ArrayFeatureExtractor", [f32(1, 2), np.array([2])], {}, "from -2 to 1, found 2"),
-        ("Scaler", [f32(1, 2, 3)], {"scale": [1.0, 2.0]}, "1 or 3 entries, found 2"),
-        ("Imputer", [f32(1)], {"imputed_value_int64s": [1]}, "imputed_value_floats"),
-        ("FeatureVectorizer", [f32([1], [2]), f32(1)], {}, "to have 2 rows"),
-        ("ZipMap", [f32([1, 2])], {"classlabels_int64s": [1]}, "each of 1 labels"),
-        ("ZipMap", [f32([1, 2])], {"classlabels_int64s": [1, 1]}, "distinct"),
-        ("LinearRegressor", [f32([1, 2])], {"coefficients": [1.0] * 3, "targets": 2}, "2 vectors"),
+        ("LabelEncoder", [floats(1)], {"keys_int64s": [1], "values_int64s": [1]}, "found float32"),
+        ("LabelEncoder", [floats(1)], {"keys_floats": [1.0], "values_int64s": [1, 2]}, "found 2"),
+        ("ArrayFeatureExtractor", [floats(1, 2), np.array([2])], {}, "from -2 to 1, found 2"),
+        ("Scaler", [floats(1, 2, 3)], {"scale": [1.0, 2.0]}, "1 or 3 entries, found 2"),
+        ("Imputer", [floats(1)], {"imputed_value_int64s": [1]}, "imputed_value_floats"),
+        ("FeatureVectorizer", [floats([1], [2]), floats(1)], {}, "to have 2 rows"),
+        ("ZipMap", [floats([1, 2])], {"classlabels_int64s": [1]}, "each of 1 labels"),
+        ("ZipMap", [floats([1, 2])], {"classlabels_int64s": [1, 1]}, "distinct"),
+        (
+            "LinearRegressor",
+            [floats([1, 2])],
+            {"coefficients": [1.0] * 3, "targets": 2},
+            "2 vectors",
+        ),
         ("CastMap", [{5: 1.0}], {"map_form": "SPARSE", "max_map": 5}, "from 0 to 4, found 5"),
         ("DictVectorizer", [{5: 1.0}], {"string_vocabulary": ["a"]}, "map from string"),
     ],
@@ -233,9 +237,9 @@ def test_mismatches_are_refused(op, inputs, attributes, message):
 
 def test_zip_map():
     maps = [{"b": 1.0, "a": 2.0}, {"b": 3.0, "a": 4.0}]
-    check("ZipMap", [f32([1, 2], [3, 4])], [maps], classlabels_strings=["b", "a"], **ML)
+    check("ZipMap", [floats([1, 2], [3, 4])], [maps], classlabels_strings=["b", "a"], **ML)
     check("ZipMap", [np.array([0.1])], [[{9: 0.1}]], rtol=0, atol=0, classlabels_int64s=[9], **ML)
-    check("ZipMap", [f32(1, 2)], [[{9: 1.0, -1: 2.0}]], classlabels_int64s=[9, -1], **ML)
+    check("ZipMap", [floats(1, 2)], [[{9: 1.0, -1: 2.0}]], classlabels_int64s=[9, -1], **ML)
     check("ZipMap", [np.zeros((0, 2), np.float32)], [[]], classlabels_int64s=[9, -1], **ML)
 
 
@@ -255,7 +259,7 @@ def test_cast_map_of_floats(form, to):
 
 def test_cast_map_of_strings():
     entries = {2: "-12", 0: "3"}
-    check("CastMap", [entries], f32([3, -12]), **ML)
+    check("CastMap", [entries], floats([3, -12]), **ML)
     check("CastMap", [entries], strings(["3", "-12"]), cast_to="TO_STRING", **ML)
     sparse = {"map_form": "SPARSE", "max_map": 4, "cast_to": "TO_INT64"}
     check("CastMap", [entries], np.array([[3, 0, -12, 0]]), **sparse, **ML)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
+from arrays import normal
 from microsoft_cases import (
     BATCH,
     LENGTH,
@@ -12,7 +13,6 @@ from microsoft_cases import (
     Case,
     masks,
     multi_head,
-    normal,
     projecting,
     several,
 )

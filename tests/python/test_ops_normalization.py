@@ -4,15 +4,11 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from arrays import normals
 from one_node import check, check_error
 
 FLOATS = [np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
 EPSILON = float(np.float32(1e-5))
-
-
-def normal(*shapes, dtype=np.float32):
-    rng = np.random.default_rng(0)
-    return [rng.standard_normal(shape).astype(dtype) for shape in shapes]
 
 
 def wide(array):
@@ -27,7 +23,7 @@ def standardized(x, axes):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("shape", [(3, 37), (37,), (3, 1), (), (2, 1, 37), (2, 3, 37), (2, 1, 1)])
 def test_layer_and_rms_norm_broadcast_their_parameters(dtype, shape):
-    x, scale, bias = normal((2, 3, 37), shape, shape[-1:], dtype=dtype)
+    x, scale, bias = normals((2, 3, 37), shape, shape[-1:], dtype=dtype)
     y = standardized(x, (1, 2)) * wide(scale) + wide(bias)
     mean = wide(x).mean((1, 2), keepdims=True)
     inverse = 1 / np.sqrt(wide(x).var((1, 2), keepdims=True) + EPSILON)
@@ -40,7 +36,7 @@ def test_layer_and_rms_norm_broadcast_their_parameters(dtype, shape):
 @pytest.mark.parametrize(("offset", "factor"), [(0, 1), (1e6, 1), (0, 1e25), (1234.567, 0)])
 @pytest.mark.parametrize("length", [1, 15, 16, 531, 20000])
 def test_statistics_keep_their_digits(offset, factor, length):
-    x = np.float32(normal((5, length))[0] * factor + offset)
+    x = np.float32(normals((5, length))[0] * factor + offset)
     ones = np.ones(5, np.float32)
     y = np.float32(standardized(x, -1))
     check("LayerNormalization", [x, np.float32(1)], y, variants=["free"])
@@ -61,7 +57,7 @@ def test_rms_norm_gives_the_type_of_its_scale(first, second):
 
 
 def test_empty_inputs():
-    x, scale = normal((0, 4, 3), (4,))
+    x, scale = normals((0, 4, 3), (4,))
     check("LayerNormalization", [x, scale[:3]], [x, x[..., :1]])
     check("GroupNormalization", [x, scale, scale], x, num_groups=2)
     check("MeanVarianceNormalization", [x], x)
@@ -75,7 +71,7 @@ def test_empty_inputs():
 @pytest.mark.parametrize("shape", [(2, 6), (2, 6, 5, 7)])
 @pytest.mark.parametrize(("opset", "count"), [(18, 2), (21, 6)])
 def test_group_norm(dtype, shape, opset, count):
-    x, scale, bias = normal(shape, count, count, dtype=dtype)
+    x, scale, bias = normals(shape, count, count, dtype=dtype)
     y = standardized(x.reshape(2, 2, -1), -1).reshape(2, count, -1)
     y = (y * wide(scale)[:, None] + wide(bias)[:, None]).reshape(shape)
     check("GroupNormalization", [x, scale, bias], y.astype(dtype), num_groups=2, opset=opset)
@@ -84,7 +80,7 @@ def test_group_norm(dtype, shape, opset, count):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("p", [1, 2])
 def test_lp_norm_leaves_zeros(dtype, p):
-    (x,) = normal((3, 4, 2), dtype=dtype)
+    (x,) = normals((3, 4, 2), dtype=dtype)
     x[1] = 0
     norm = np.linalg.norm(wide(x), p, axis=1, keepdims=True)
     check("LpNormalization", [x], (wide(x) / np.where(norm, norm, 1)).astype(dtype), p=p, axis=-2)
@@ -92,7 +88,7 @@ def test_lp_norm_leaves_zeros(dtype, p):
 
 @pytest.mark.parametrize("axes", [None, [1], [-1, 0], [1, 2, 3], []])
 def test_mean_variance_norm(axes):
-    x = normal((2, 3, 4, 5))[0] + 1000
+    x = normals((2, 3, 4, 5))[0] + 1000
     over = (0, 2, 3) if axes is None else tuple(axes) or None
     y = (wide(x) - wide(x).mean(over, keepdims=True)) / wide(x).std(over, keepdims=True)
     check("MeanVarianceNormalization", [x], np.float32(y), axes=axes)
@@ -103,11 +99,11 @@ def test_mean_variance_norm(axes):
 @pytest.mark.parametrize("scales", [0, 1])
 def test_retired_mean_variance_norm(across, scales):
     node = {"across_channels": across, "normalize_variance": scales, "opset": 8}
-    check("MeanVarianceNormalization", normal((2, 3, 4, 5)), "onnxruntime", **node)
+    check("MeanVarianceNormalization", normals((2, 3, 4, 5)), "onnxruntime", **node)
 
 
 def batch_norm_inputs(shape, features, dtype=np.float32):
-    *inputs, variance = normal(shape, *[features] * 4, dtype=dtype)
+    *inputs, variance = normals(shape, *[features] * 4, dtype=dtype)
     return [*inputs, abs(variance)]
 
 
@@ -169,4 +165,4 @@ def test_batch_norm_with_three_types():
     ],
 )
 def test_bad_input(op, shapes, node, message):
-    check_error(op, normal(*shapes), message, **node)
+    check_error(op, normals(*shapes), message, **node)

@@ -3,7 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto
 
 from one_node import (
     check,
@@ -14,6 +14,7 @@ from one_node import (
     parse_model,
     run,
     run_reference,
+    with_constants,
 )
 
 f32 = np.float32
@@ -278,8 +279,7 @@ def test_quantizers_next_to_a_convolution_keep_their_axes(rng):
         r = QuantizeLinear(c, one)        z = DequantizeLinear(r, one)
         s = QuantizeLinear<output_dtype = 22>(c, one)  v = DequantizeLinear(s, one)
     }""")
-    constants = {"w": f32(integers(rng, np.int8, 4, 4, 1, 1)), "each": f32([8, 16, 32, 64])}
-    for name, value in (constants | {"one": f32([64])}).items():
-        model.graph.initializer.append(numpy_helper.from_array(value, name))
+    w = f32(integers(rng, np.int8, 4, 4, 1, 1))
+    model = with_constants(model, w=w, each=f32([8, 16, 32, 64]), one=f32([64]))
     feeds = {"x": f32(rng.integers(-3, 4, (1, 4, 4, 4)))}
     check_model(model, feeds, run_reference(model, feeds))

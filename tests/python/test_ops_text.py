@@ -3,14 +3,11 @@
 import numpy as np
 import pytest
 
+from arrays import strings
 from one_node import check, check_error, make_node_model, run
 
 MICROSOFT = {"domain": "com.microsoft"}
 TEXTS = ["The  quick, brown fox;", "", "a", "naïve Ελλάς; 東京 x,y", " ;, "]
-
-
-def strings(*values):
-    return np.array(values, object)
 
 
 def test_concat_broadcasts():

@@ -5,6 +5,7 @@ import operator
 import numpy as np
 import pytest
 
+from arrays import floats
 from one_node import check, check_error, make_node_model, run
 
 ML = {"domain": "ai.onnx.ml", "opset": 3}
@@ -19,10 +20,6 @@ MODES = {
 AGGREGATES = {"AVERAGE": None, "SUM": sum, "MIN": min, "MAX": max}
 # Features and thresholds both come from these, so that every comparison meets its boundary.
 EDGES = [-np.inf, -1, -0.0, 0, 0.1, float(np.float32(0.1)), 1, 2, 1e300, np.inf, np.nan]
-
-
-def f32(*values):
-    return np.array(values, np.float32)
 
 
 def random_trees(rng, count, modes, targets):
@@ -104,7 +101,7 @@ def test_random_forests_match_a_plain_walk(aggregate, dtype, modes):
     attributes = attributes_by_id(trees, "target_") | {"aggregate_function": aggregate}
     for rows in (0, 1, 77):
         x = random_features(rng, rows, dtype)
-        y = predict(trees, x, 3, aggregate) + f32(1, 2, 3)
+        y = predict(trees, x, 3, aggregate) + floats(1, 2, 3)
         base = {"n_targets": 3, "base_values": [1.0, 2.0, 3.0]}
         check("TreeEnsembleRegressor", [x], y, **attributes, **base, **ML)
 
@@ -143,7 +140,7 @@ def stump(prefix, ids, weights):
     }
 
 
-BOTH_LEAVES = f32([0], [1])
+BOTH_LEAVES = floats([0], [1])
 
 
 @pytest.mark.parametrize("weights", [[0.3, 0.8], [-0.3, 0.2]])
@@ -162,11 +159,11 @@ def test_one_score_stands_for_two_classes(weights, base, labels):
 def test_the_label_is_the_class_with_the_top_score():
     """ONNX Runtime gets both of these wrong."""
     labels = {"classlabels_int64s": [7, 3]}
-    scores = f32([0.9, 0.1], [0.2, 0.8])
+    scores = floats([0.9, 0.1], [0.2, 0.8])
     attributes = stump("class_", [0, 1], scores) | labels
     check("TreeEnsembleClassifier", [BOTH_LEAVES], [np.array([7, 3]), scores], **attributes, **ML)
     attributes = stump("class_", [0], [0.2, 2.0]) | labels | {"post_transform": "LOGISTIC"}
-    scores = 1 / (1 + np.exp(f32([0.2, -0.2], [2, -2])))
+    scores = 1 / (1 + np.exp(floats([0.2, -0.2], [2, -2])))
     check("TreeEnsembleClassifier", [BOTH_LEAVES], [np.array([3, 3]), scores], **attributes, **ML)
 
 
@@ -181,7 +178,7 @@ def test_post_transforms(transform, dtype):
 
 def test_one_target_is_transformed_too_and_a_vector_is_one_row():
     attributes = stump("target_", [0], [0.0, 1.0]) | {"post_transform": "LOGISTIC", "n_targets": 1}
-    check("TreeEnsembleRegressor", [f32(0, 9)], f32([0.5]), **attributes, **ML)
+    check("TreeEnsembleRegressor", [floats(0, 9)], floats([0.5]), **attributes, **ML)
 
 
 def test_the_label_alone_may_be_asked_for():
@@ -208,8 +205,8 @@ def chain(length, dtype=np.float32):
 
 
 def test_depth_needs_no_stack():
-    x = f32([-1], [77.5], [1e9])
-    check("TreeEnsemble", [x], f32([0], [78], [200_000]), variants=["free"], **chain(200_000))
+    x = floats([-1], [77.5], [1e9])
+    check("TreeEnsemble", [x], floats([0], [78], [200_000]), variants=["free"], **chain(200_000))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

@@ -3,15 +3,12 @@
 import numpy as np
 import pytest
 
+from arrays import normal
 from one_node import check, check_error, make_feeds, make_node_model, run, run_reference
 
 f32, i64 = np.float32, np.int64
 PADDINGS = ["zeros", "border", "reflection"]
 TWO_WAYS = ("unranked", "weights")
-
-
-def normal(*shape, dtype=f32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
 def result(op, inputs, runner=run, **attributes):

@@ -4,15 +4,12 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from arrays import normal
 from instruction_sets import check_against_portable
 from one_node import check, check_error, make_feeds, make_node_model, parse_model, run
 
 WINDOW_4D = {"strides": [1, 2, 1, 2], "dilations": [2, 1, 1, 1], "pads": [1, 0, 1, 1, 0, 1, 0, 2]}
 KERNEL_4D = [2, 3, 2, 3]
-
-
-def normal(*shape, dtype=np.float32):
-    return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
 def windows_4d(x, fill=0):

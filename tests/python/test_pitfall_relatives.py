@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from arrays import floats, ints
 from one_node import check, check_error
 from random_graphs import oracle
 
@@ -16,14 +17,6 @@ BIG = 2**53 + 1
 
 # Neighbours that are one number as float64, and others that are one number as int32.
 WIDE = np.array([[BIG, BIG - 1, -BIG], [2**32, HIGHEST - 1, HIGHEST]])
-
-
-def ints(*values):
-    return np.array(values, np.int64)
-
-
-def floats(*values):
-    return np.array(values, np.float32)
 
 
 def zeros(*shape, dtype=np.float32):

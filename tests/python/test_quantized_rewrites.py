@@ -3,10 +3,16 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 import tiercel
-from one_node import assert_same, check, check_model, logged_kernels, parse_model, run
+from one_node import (
+    assert_same,
+    check,
+    check_model,
+    logged_kernels,
+    run,
+    with_constants,
+)
 
 f32 = np.float32
 BLOCK_PRODUCT = ("tiercel.BlockMatMul", "block_gemm")
@@ -20,10 +26,7 @@ def with_weights(text, dtype, shape, parameter_shape):
     q = rng.integers(limits.min, limits.max + 1, shape)
     z = rng.integers(limits.min, limits.max + 1, parameter_shape)
     s = f32(2.0 ** rng.integers(-3, 1, parameter_shape))
-    model = parse_model(text)
-    for name, value in {"q": q.astype(dtype), "s": s, "z": z.astype(dtype)}.items():
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
-    return model
+    return with_constants(text, q=q.astype(dtype), s=s, z=z.astype(dtype))
 
 
 def unoptimized(model, feeds):

@@ -14,7 +14,8 @@ import pytest
 from onnxruntime.capi import onnxruntime_pybind11_state as ort_errors
 
 import tiercel
-from one_node import make_session
+from instruction_sets import using_instruction_set
+from one_node import make_session, plain_onnxruntime_options
 from random_graphs import MOTIFS, fusions, grow, movement, sizes
 from random_graphs.trials import SEEDS, SEEDS_PER_TEST, check_run, explained, graphs_of
 
@@ -28,8 +29,7 @@ def open_sessions(model, seed):
     ways = [("portable", False), (fast, True)]
     ways += {0: [(fast, False)], 1: [("portable", True)]}.get(seed % 5, [])
     for instruction_set, optimize in ways:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("TIERCEL_ISA", instruction_set)
+        with using_instruction_set(instruction_set):
             session = make_session(model, optimize=optimize, threads=1 + (seed % 16 == 0))
         yield f"{instruction_set}, optimize={optimize}", session
 
@@ -50,10 +50,7 @@ def check_onnxruntime(graph, model):
     """Returns whether ONNX Runtime could run the model: it refuses many valid ones."""
     if any(value.dtype.kind == "O" for value in graph.values.values()):
         return False  # It loses strings when it repeats them.
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 4
+    options = plain_onnxruntime_options()
     # It would take sizes of one name to be equal.
     options.enable_mem_reuse = False
     runs = [run for run in set(RUNS) if all(x.size > 0 for x in graph.feeds(run).values())]

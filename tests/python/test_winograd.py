@@ -6,11 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
-from onnx import numpy_helper
 
 import tiercel
-from instruction_sets import INSTRUCTION_SETS
-from one_node import assert_same, make_session, make_variant, parse_model, run
+from instruction_sets import INSTRUCTION_SETS, run_portable
+from one_node import (
+    assert_same,
+    make_session,
+    make_variant,
+    parse_model,
+    run,
+    with_constants,
+)
 
 # Relative to the largest output.
 TOLERANCE = 1e-5
@@ -40,12 +46,10 @@ class Layer:
             f"g (float{self.image} x) => (float[{free}] y) "
             f"{{ c = {call}(x, w, b) d = {call}(x, v) {tail} }}"
         )
-        for name, shape in {"w": channels + self.kernel, "v": channels + self.kernel}.items():
-            weights = random.normal(0, 0.1, shape).astype(np.float32)
-            model.graph.initializer.append(numpy_helper.from_array(weights, name))
-        bias = random.normal(size=self.outputs).astype(np.float32)
-        model.graph.initializer.append(numpy_helper.from_array(bias, "b"))
-        return model
+        w, v = (random.normal(0, 0.1, channels + self.kernel).astype(np.float32) for _ in range(2))
+        return with_constants(
+            model, w=w, v=v, b=random.normal(size=self.outputs).astype(np.float32)
+        )
 
 
 LAYERS = [
@@ -82,12 +86,6 @@ def kernels_of(model, feeds):
     return {step["kernel"] for step in profiler.steps()}
 
 
-def portable(model, feeds):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TIERCEL_ISA", "portable")
-        return run(model, feeds)
-
-
 def assert_close(actual, expected):
     assert_same(actual, expected, rtol=0, atol=TOLERANCE * np.abs(expected[0]).max())
 
@@ -99,7 +97,7 @@ def picture(shape):
 def check_layer(layer, tail, monkeypatch):
     """Returns the names of the kernels that took it."""
     model, feeds = layer.model(tail), picture(layer.image)
-    expected = portable(model, feeds)
+    expected = run_portable(model, feeds)
     kernels = set()
     for name in INSTRUCTION_SETS:
         monkeypatch.setenv("TIERCEL_ISA", name)
@@ -163,7 +161,7 @@ def test_a_wide_dilation_takes_any_batch_and_picture():
     session = make_session(model)
     assert "tapwise" in kernels_of(model, picture(layer.image))
     for shape in ([1, 64, 40, 37], [3, 64, 1, 1], [2, 64, 9, 8]):
-        assert_close(session.run(None, picture(shape)), portable(model, picture(shape)))
+        assert_close(session.run(None, picture(shape)), run_portable(model, picture(shape)))
     assert session.run(None, picture([0, 64, 9, 8]))[0].shape == (0, 50, 6, 7)
 
 
@@ -174,4 +172,4 @@ def test_sizes_change_between_runs(layer):
     session = make_session(model, threads=2)
     for batch, height, width in [(1, 9, 40), (3, 1, 1), (1, 33, 2), (2, 18, 23)]:
         feeds = picture([batch, layer.image[1], height, width])
-        assert_close(session.run(None, feeds), portable(model, feeds))
+        assert_close(session.run(None, feeds), run_portable(model, feeds))
