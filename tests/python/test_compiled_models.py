@@ -1,7 +1,5 @@
 """A compiled folder gives the bits of its model, for all that a graph can hold."""
 
-import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +15,7 @@ from decoders import Linked, decode, empty_pasts, make_decoder
 from folders import check_folder, open_cached
 from one_node import make_session
 from places import SHARED, TRAINED_MODELS
+from process_memory import private_bytes
 from random_graphs import grow
 from tiercel import backend
 
@@ -95,10 +94,6 @@ def test_encoder_of_onnxruntime_s_operators(writer, tmp_path, capfd):
 
 
 def test_opening_takes_no_private_memory_for_weights(tmp_path, capfd):
-    def private_bytes():
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(re.search(r"RssAnon:\s*(\d+)", status)[1])
-
     model = onnx.parser.parse_model(
         '<ir_version: 8, opset_import: ["": 17]> g (float[1, 2048] x) => (float[1, 4096] y) '
         "{ t = Transpose(w) y = MatMul(x, t) }"

@@ -4,9 +4,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from bound_models import start_script
 from instruction_sets import check_against_portable
 from one_node import make_feeds, make_node_model, parse_model
+from process_memory import run_probe
 
 LOWEST = np.finfo(np.float32).min
 FORMULA = "s = MatMul(q, k)  h = Mul(s, half)  %s  w = Softmax(m)  y = MatMul(w, v)"
@@ -128,13 +128,10 @@ def test_a_causal_query_whose_only_visible_keys_lie_ahead(hidden):
 )
 def test_4096_tokens_need_no_quadratic_buffer(nodes):
     script = """
-        import re, sys
+        import sys
         import numpy as np
         from one_node import make_session, parse_model
-
-        def peak():
-            with open("/proc/self/status") as status:
-                return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", status.read())[1])
+        from process_memory import peak_bytes
 
         session = make_session(parse_model(
             "g (float[1, 2, n, 8] q, float[1, 2, 8, n] k, float[1, 2, n, 8] v) => (float[] y)"
@@ -142,12 +139,10 @@ def test_4096_tokens_need_no_quadratic_buffer(nodes):
         x = np.ones((1, 2, 4096, 8), np.float32)
         with open("/proc/self/clear_refs", "w") as counters:
             counters.write("5")
-        before = peak()
+        before = peak_bytes()
         [y] = session.run(None, {"q": x, "k": x.reshape(1, 2, 8, -1), "v": x})
-        print(abs(y - 1).max(), peak() - before)
+        print(abs(y - 1).max(), peak_bytes() - before)
     """
-    output, errors = start_script(script, nodes).communicate()
-    assert output, errors
-    error, growth = map(float, output.split())
+    error, growth = run_probe(script, nodes)
     assert error < 1e-5
     assert growth < 4096 * 4096 / 2

@@ -1,8 +1,5 @@
 """The CPU's products with few rows, with 16-bit weights and with weights that are in blocks."""
 
-import subprocess
-import sys
-
 import ml_dtypes
 import numpy as np
 import onnx
@@ -28,6 +25,7 @@ from one_node import (
     run,
     with_constants,
 )
+from process_memory import run_probe
 
 f32 = np.float32
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}
@@ -95,12 +93,11 @@ def test_the_weights_of_a_16_bit_model_stay_narrow(capfd, name, dtype, product):
 
 
 PEAK_OF_LOADING = """
-import re, sys, tiercel
-def peak():
-    return int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-before = peak()
+import sys, tiercel
+from process_memory import peak_bytes
+before = peak_bytes()
 tiercel.InferenceSession(sys.argv[1])
-print(peak() - before)
+print(peak_bytes() - before)
 """
 
 
@@ -111,8 +108,8 @@ def test_narrow_weights_in_an_external_file_are_in_memory_once(tmp_path):
     path = tmp_path / "model.onnx"
     model = with_constants(text, **{f"w{i}": w for i in range(layers)})
     onnx.save(model, path, save_as_external_data=True)
-    growth = subprocess.check_output([sys.executable, "-c", PEAK_OF_LOADING, path])
-    assert int(growth) < 1.7 * layers * w.nbytes
+    [growth] = run_probe(PEAK_OF_LOADING, path)
+    assert growth < 1.7 * layers * w.nbytes
 
 
 def test_attention_to_constant_keys_of_16_bits():

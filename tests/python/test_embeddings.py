@@ -2,7 +2,6 @@
 
 import os
 import runpy
-import subprocess
 import sys
 
 import numpy as np
@@ -11,6 +10,7 @@ import pytest
 from bench.encoder import INPUTS, EncoderSizes, build_encoder
 from one_node import assert_same, make_session, run_onnxruntime
 from places import EXAMPLES
+from process_memory import run_probe
 
 WORDS = ["[PAD]", "a", "cat", "dog", "sleeps", "barks"]
 
@@ -46,21 +46,21 @@ import ctypes, sys
 PR_SET_THP_DISABLE = 41
 ctypes.CDLL(None).prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
 import numpy as np, tiercel
+from process_memory import private_bytes
 session = tiercel.InferenceSession(sys.stdin.buffer.read())
 names = [argument.name for argument in session.get_inputs()]
 tokens = [dict.fromkeys(names, np.ones((1, length), np.int64)) for length in range(1, 41)]
 for order in np.split(np.random.default_rng(0).integers(0, len(tokens), 10_500), [500]):
     for index in order:
         session.run(None, tokens[index])
-    print(open("/proc/self/status").read().split("RssAnon:")[1].split()[0])
+    print(private_bytes())
 """
 
 
 @pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="the sanitizer holds on to freed memory")
 def test_memory_stays_flat_over_runs_of_random_lengths():
     model = build_encoder(EncoderSizes(layers=1, heads=1, words=2)).SerializeToString()
-    printed = subprocess.check_output([sys.executable, "-c", MANY_RUNS], input=model)
-    warm, last = (1024 * int(kilobytes) for kilobytes in printed.split())
+    warm, last = run_probe(MANY_RUNS, model=model)
     # Even 32 bytes that each run lost would come to more.
     assert last - warm < 300_000
 

@@ -1,8 +1,5 @@
 """Masks that exporters build from sizes need no tensor of queries by keys."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -11,6 +8,7 @@ import tiercel
 from instruction_sets import using_instruction_set
 from layers import LOWEST, Net
 from one_node import check_model
+from process_memory import run_probe
 
 BOOL = TensorProto.BOOL
 # What a mask of queries by keys would need.
@@ -192,12 +190,13 @@ def test_a_triangle_for_each_head_on_scores_whose_heads_are_taken_apart():
 LONG_RUN = """
 import sys
 import numpy as np, tiercel
+from process_memory import peak_bytes
 options = tiercel.SessionOptions(intra_op_num_threads=1)
 session = tiercel.InferenceSession(sys.stdin.buffer.read(), options)
 for length in (16, 4096):
     q = np.ones((1, 2, length, 4), np.float32)
     session.run(None, {"q": q, "past": q[:, :, :0], "padding": np.ones((1, length), np.int64)})
-    print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    print(peak_bytes())
 """
 
 
@@ -206,7 +205,6 @@ def test_a_long_causal_attention_needs_no_quadratic_buffer():
     seen = layer.expand(layer.net.And(CAUSAL["at_most"](layer), layer.is_token))
     y = layer.attend(lambda scores: scores + layer.net.Where(seen, 0.0, LOWEST))
     model = layer.net.model(y).SerializeToString()
-    printed = subprocess.check_output([sys.executable, "-c", LONG_RUN], input=model)
-    short, long = map(int, printed.split())
-    # In kilobytes. One byte for each query and key would be 16,384.
-    assert long - short < 8192
+    short, long = run_probe(LONG_RUN, model=model)
+    # A mask would take a byte for each query and key.
+    assert long - short < 4096 * 4096 / 2

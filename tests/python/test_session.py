@@ -2,7 +2,6 @@
 
 import gc
 import json
-import subprocess
 import sys
 import threading
 import warnings
@@ -15,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from onnx import TensorProto, helper, numpy_helper
 
 import tiercel
+from process_memory import run_probe
 
 CPU = "CPUExecutionProvider"
 FLOAT = TensorProto.FLOAT
@@ -335,33 +335,27 @@ class TestArrays:
 
 # Prints by how many arrays of the input's size one run raises a new process's peak memory.
 MEMORY_PROBE = """
-import pathlib, re, sys
+import sys
 import numpy, tiercel
-
-def peak():
-    status = pathlib.Path("/proc/self/status").read_text()
-    return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
+from process_memory import peak_bytes
 
 session = tiercel.InferenceSession(sys.stdin.buffer.read())
 array = numpy.ones(2**25, numpy.float32)[::int(sys.argv[1])]
 array.flags.writeable = False
-before = peak()
+before = peak_bytes()
 [result] = session.run(None, {"x": array})
 assert result[-1] == 1
-print((peak() - before) / array.nbytes)
+print((peak_bytes() - before) / array.nbytes)
 """
 
 
 @pytest.mark.parametrize(("step", "new_arrays"), [(1, 1), (-1, 2)])
 def test_only_the_result_takes_memory_unless_the_input_is_strided(step, new_arrays):
     """The strided input must be copied, which shows that the probe would notice a copy."""
-    probe = subprocess.run(
-        [sys.executable, "-c", MEMORY_PROBE, str(step)],
-        input=unary_model("Relu", tensor_type(FLOAT, ["size"])),
-        stdout=subprocess.PIPE,
-        check=True,
+    [growth] = run_probe(
+        MEMORY_PROBE, step, model=unary_model("Relu", tensor_type(FLOAT, ["size"]))
     )
-    assert round(float(probe.stdout)) == new_arrays
+    assert round(growth) == new_arrays
 
 
 def lets_other_threads_run(action):
