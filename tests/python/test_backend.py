@@ -1,7 +1,5 @@
 """`tiercel.backend`, and through it the cases of ONNX's own test runner at their own tolerances."""
 
-import subprocess
-import sys
 from functools import partial
 from types import SimpleNamespace
 
@@ -48,7 +46,7 @@ def test_onnx_case(way, name):
 
 def test_all_cases_run_and_few_are_excluded():
     assert len(CASES["optimized"]) == 1905
-    assert len(EXCLUSIONS) <= 28
+    assert len(EXCLUSIONS) <= 18
     assert EXCLUSIONS.keys() <= CASES["optimized"].keys()
     assert [name for name, reason in EXCLUSIONS.items() if not reason.startswith(REASONS)] == []
 
@@ -85,8 +83,3 @@ def test_a_node_runs_by_itself():
     assert_same(backend.run_node(length, [[A, B, A]])[0], np.int64(3))
     with pytest.raises(tiercel.InvalidArgumentError, match=r"input 'x'.*found float"):
         backend.run_node(old_clip, [1.5])
-
-
-def test_importing_tiercel_imports_neither_onnx_nor_ml_dtypes():
-    program = "import sys, tiercel; sys.exit(bool({'onnx', 'ml_dtypes'} & set(sys.modules)))"
-    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -19,6 +19,8 @@ def test_both_engines_compute_each_model():
     program = Path(os.environ["TIERCEL_COMMAND"]).with_name(overhead.PROGRAM)
     if not program.exists():
         pytest.skip(f"needs {program}, which is built with the benchmark")
-    for timings in overhead.time_overhead(program, Schedule(rounds=2, seconds=0)):
+    measured = overhead.time_overhead(program, Schedule(rounds=2, seconds=0))
+    assert measured
+    for timings in measured:
         kinds = {engine: type(outcome) for engine, outcome in timings.outcomes[1].items()}
         assert kinds == {"tiercel": float, "onnxruntime": float}

@@ -95,5 +95,4 @@ def test_candy_in_float16_fills_a_frame_with_the_same_picture(shared):
     assert exact.std() > 30
     # A good JPEG has a peak signal-to-noise ratio of about 40 dB.
     decibels = 10 * np.log10(255**2 / np.mean((halved - exact) ** 2))
-    print(f"PSNR {decibels:.1f} dB, largest difference {abs(halved - exact).max()}")
-    assert decibels > 45
+    assert decibels > 45, f"the largest difference is {abs(halved - exact).max()}"

@@ -19,6 +19,7 @@ import command
 import tiercel
 from command import BAD_ARGUMENT, BAD_FILE, UNSUPPORTED, assert_refused, report
 from folders import assert_same_bits, open_cached
+from gpu import GPU, needs_gpu
 from places import ROOT
 
 pytestmark = pytest.mark.usefixtures("scratch_folder")
@@ -187,15 +188,14 @@ def test_a_folder_for_another_device_is_refused():
     assert_refused("bench", FOLDER, code=BAD_ARGUMENT, words=["for 'cuda'", "for 'cpu'"])
 
 
-@pytest.mark.skipif(not os.environ.get("TIERCEL_CUDA_LIBRARY"), reason="needs a GPU, or the mock")
+@needs_gpu
 def test_a_gpu_runs_its_own_folders_and_no_others():
     tiercel.compile(write_model(), "cpu")
     tiercel.compile("source.onnx", "cuda", device="cuda")
-    on_gpu = {"providers": ["CUDAExecutionProvider"]}
-    sessions = (tiercel.InferenceSession(path, **on_gpu) for path in ("cuda", "source.onnx"))
+    sessions = (tiercel.InferenceSession(path, providers=GPU) for path in ("cuda", "source.onnx"))
     assert_same_bits(*(session.run(None, {"x": X}) for session in sessions))
     with pytest.raises(tiercel.InvalidArgumentError, match=r"for 'cpu', but .* for 'cuda:0'"):
-        tiercel.InferenceSession("cpu", **on_gpu)
+        tiercel.InferenceSession("cpu", providers=GPU)
 
 
 def test_replacing_keeps_what_the_user_added_and_what_is_open():

@@ -109,7 +109,7 @@ def test_parts_of_a_concat_are_read_and_written_where_they_lie(widths):
     body = """
         p = Mul(a, a) u = Sub(p, one) v = Sigmoid(b) j = Concat<axis=-1>(u, v) y = Neg(j)
         t = Tanh(u) z = Add(t, u)"""
-    assert sorted(kernels_of(body, feeds, "y, z")).count("chain") == 2
+    assert kernels_of(body, feeds, "y, z").count("chain") == 2
 
 
 def test_sizes_may_change_between_runs():

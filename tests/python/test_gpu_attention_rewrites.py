@@ -191,17 +191,17 @@ def test_a_layer_is_one_attention_between_two_products(attention, dtype):
 
 
 @pytest.mark.parametrize(
-    ("projections", "outputs", "products"),
+    ("projections", "products"),
     [
-        (f"{project('q')} {project('k', bias=False)} {project('v')}", "z", 1),
-        (f"{project('q', 'other')} {project('k')} {project('v')}", "z", 2),
-        (PROJECT.replace("q_all =", "plain =") + " q_all = Mul(plain, root)", "z", 1),
-        (PROJECT.replace("k_all =", "plain =") + " k_all = Relu(plain)", "z", 2),
-        ("m = MatMul(x, wide) v_all, q_all, k_all = Split <axis = 2, num_outputs = 3> (m)", "z", 1),
+        (f"{project('q')} {project('k', bias=False)} {project('v')}", 1),
+        (f"{project('q', 'other')} {project('k')} {project('v')}", 2),
+        (PROJECT.replace("q_all =", "plain =") + " q_all = Mul(plain, root)", 1),
+        (PROJECT.replace("k_all =", "plain =") + " k_all = Relu(plain)", 2),
+        ("m = MatMul(x, wide) v_all, q_all, k_all = Split <axis = 2, num_outputs = 3> (m)", 1),
     ],
 )
-def test_which_products_merge(projections, outputs, products):
-    ops = check_layer(projections, outputs=outputs)
+def test_which_products_merge(projections, products):
+    ops = check_layer(projections)
     assert (ops.count("MatMul"), ops.count("Attention"), ops.count("Split")) == (products + 1, 1, 0)
 
 

@@ -33,9 +33,8 @@ def kernels_of(net, outputs, sizes, is_half=False):
 @pytest.mark.parametrize("rotation", ROTATIONS)
 def test_a_decoder_layer(rotation, is_half):
     kernels = kernels_of(*make_decoder(ROTATIONS[rotation]), DECODER_RUNS[2], is_half)
-    assert [kernels.count(name) for name in ("cublas_matmul", "split heads", "attention")] == [
-        1
-    ] * 3
+    for name in ("cublas_matmul", "split heads", "attention"):
+        assert kernels.count(name) == 1, kernels
     assert not any(name.startswith("elementwise") for name in kernels)
 
 

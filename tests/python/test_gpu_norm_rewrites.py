@@ -134,7 +134,7 @@ def test_residual_of_free_sizes_may_broadcast(first, second):
     model = parse_model(model)
     session = make_session(model, providers=GPU)
     expected = make_session(model, providers=CPU).run(None, feeds)
-    assert_same(run_thrice(session, feeds), expected, None, None)
+    assert_same(run_thrice(session, feeds), expected)
     assert gpu_kernels(session) == ["layer_norm"]
 
 
@@ -196,7 +196,7 @@ def test_the_cpu_takes_norms_back_with_their_channels_last(norm):
     model, feeds = picture_model(body, (2, 6, 5, 3), np.float32)
     session = make_session(model, providers=GPU)
     expected = make_session(model, optimize=False, providers=CPU).run(None, feeds)
-    assert_same(session.run(None, feeds), expected, None, None)
+    assert_same(session.run(None, feeds), expected)
     assert gpu_kernels(session) == []
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from gpu import check_op_on_gpu, needs_gpu
+from gpu import GPU_ALONE, check_op_on_gpu, needs_gpu, run_thrice
+from one_node import assert_same, make_feeds, make_node_model, make_session
 
 pytestmark = needs_gpu
 
@@ -71,9 +72,12 @@ def test_extremes_of_bytes(op, dtype):
 
 
 def test_axes_may_change_between_runs():
-    check_op_on_gpu(
-        "ReduceMean", [normal((6, 20, 3), np.float64), np.array([1])], variants=["fixed", "free"]
-    )
+    inputs = [normal((6, 20, 3), np.float64), np.array([1])]
+    check_op_on_gpu("ReduceMean", inputs, variants=["fixed", "free"])
+    session = make_session(make_node_model("ReduceMean", inputs), providers=GPU_ALONE)
+    for axis in (1, 0, 2, 1):
+        results = run_thrice(session, make_feeds([inputs[0], np.array([axis])]))
+        assert_same(results, [inputs[0].mean(axis, keepdims=True)])
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,10 @@ def test_a_failed_or_cancelled_run_leaves_the_state(runs):
 def test_binding_the_output_ends_the_link_and_keeps_the_state(clears):
     stream = summing()
     stream.run("y", times=2)
-    stream.binding.clear_binding_outputs() if clears else stream.binding.bind_output("next")
+    if clears:
+        stream.binding.clear_binding_outputs()
+    else:
+        stream.binding.bind_output("next")
     assert_array_equal(stream.run("next", times=3), [13, 26])
     stream.binding.link("next", "state")
     assert_array_equal(stream.run("next", times=2), [14, 28])

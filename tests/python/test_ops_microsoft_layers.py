@@ -1,4 +1,4 @@
-"""ONNX Runtime's norms and GELUs, against ONNX Runtime."""
+"""ONNX Runtime's norms, GELUs and integer products that give floats, against ONNX Runtime."""
 
 import math
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import tiercel
 from arrays import strings
 from one_node import check, check_error, make_node_model, run
 
@@ -54,7 +55,7 @@ def test_bytes_that_are_not_utf8_pass_through_or_are_refused():
     broken = strings(b"a\xff\xc3b\xe2")
     assert run(model, {"x0": broken})[0].tolist() == [True]
     model = make_node_model("Tokenizer", [strings("")], tokenexp=".", **MICROSOFT)
-    with pytest.raises(Exception, match="expected UTF-8, found the byte 0xff at offset 1"):
+    with pytest.raises(tiercel.Error, match="expected UTF-8, found the byte 0xff at offset 1"):
         run(model, {"x0": broken})
 
 

@@ -34,6 +34,12 @@ def test_pools_of_four_axes():
     check("GlobalMaxPool", [x], x.max(taps, keepdims=True))
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_maximum_of_bytes(dtype):
+    x = np.random.default_rng(0).integers(0, 256, (2, 19, 7, 6)).astype(dtype)
+    check("MaxPool", [x], "onnxruntime", kernel_shape=[3, 2], pads=[1, 1, 2, 0], strides=[2, 1])
+
+
 @pytest.mark.parametrize(("opset", "p"), [(1, 1.5), (2, 1), (22, None)])
 def test_global_lp_pool(opset, p):
     x = normal(2, 3, 4, 5)

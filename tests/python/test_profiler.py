@@ -32,7 +32,7 @@ def ones(*shape, dtype=np.float32):
 
 
 def open_session(model, **options):
-    model = parse_model(model, None) if isinstance(model, str) else model
+    model = parse_model(model) if isinstance(model, str) else model
     return tiercel.InferenceSession(model.SerializeToString(), tiercel.SessionOptions(**options))
 
 
@@ -103,8 +103,7 @@ def test_groups_are_switched_and_reset_separately():
 def test_a_fused_step_names_all_its_nodes():
     model = parse_model(
         """g (float[1,2] x) => (float[1,2] y) <float[2,2] w = {1,2,3,4}, float[2] b = {1,2}> {
-            product = MatMul(x, w)  sum = Add(product, b)  y = Relu(sum) }""",
-        None,
+            product = MatMul(x, w)  sum = Add(product, b)  y = Relu(sum) }"""
     )
     model.graph.node[0].name = "dense"
     profiler, session = profiled(model)

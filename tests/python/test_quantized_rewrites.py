@@ -7,7 +7,6 @@ import pytest
 import tiercel
 from one_node import (
     assert_same,
-    check,
     check_model,
     logged_kernels,
     run,
@@ -133,9 +132,3 @@ def test_weights_are_expanded_only_to_be_packed(capfd, node, x_shape, shape, ker
         w = DequantizeLinear<axis = 0>(q, s, z)  y = {node}(x, w) }}"""
     found = logged_kernels(with_weights(text, np.uint8, shape, shape[:1]), capfd)
     assert [step for step in found if step[0] != "Transpose"] == [kernel]
-
-
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-def test_a_maximum_of_bytes(dtype):
-    x = np.random.default_rng(0).integers(0, 256, (2, 19, 7, 6)).astype(dtype)
-    check("MaxPool", [x], "onnxruntime", kernel_shape=[3, 2], pads=[1, 1, 2, 0], strides=[2, 1])

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import subprocess
 import sys
 import threading
 import warnings
@@ -385,3 +386,8 @@ def test_loading_and_running_release_the_gil():
     assert not lets_other_threads_run(session.get_inputs)
     assert lets_other_threads_run(lambda: session.run(None, feed))
     assert lets_other_threads_run(lambda: tiercel.InferenceSession(model))
+
+
+def test_importing_tiercel_imports_neither_onnx_nor_ml_dtypes():
+    program = "import sys, tiercel; sys.exit(bool({'onnx', 'ml_dtypes'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", program], check=False).returncode == 0

@@ -22,7 +22,8 @@ def cast(x, dtype, **attributes):
     return run(make_node_model("Cast", [x], to=to, **attributes), {"x0": x}, threads=2)[0]
 
 
-def assert_same_bits(actual, expected):
+def assert_same_numbers(actual, expected):
+    """The types may differ, but not the signs of zeros."""
     wide, wanted = actual.astype(np.float64), expected.astype(np.float64)
     np.testing.assert_array_equal(wide, wanted)
     np.testing.assert_array_equal(np.signbit(wide[wide == 0]), np.signbit(wanted[wide == 0]))
@@ -33,13 +34,13 @@ def assert_same_bits(actual, expected):
 def test_float8_rounds_every_half_as_ml_dtypes_does(dtype):
     x = EVERY_HALF.astype(np.float32)
     largest = float(ml_dtypes.finfo(dtype).max)
-    assert_same_bits(cast(x, dtype, saturate=0), x.astype(dtype))
-    assert_same_bits(cast(x, dtype), x.clip(-largest, largest).astype(dtype))
+    assert_same_numbers(cast(x, dtype, saturate=0), x.astype(dtype))
+    assert_same_numbers(cast(x, dtype), x.clip(-largest, largest).astype(dtype))
 
 
 def test_float4_rounds_every_half_as_ml_dtypes_does():
     x = EVERY_HALF[~np.isnan(EVERY_HALF)][:-1].astype(np.float32)
-    assert_same_bits(
+    assert_same_numbers(
         cast(x, ml_dtypes.float4_e2m1fn), x.clip(-6, 6).astype(ml_dtypes.float4_e2m1fn)
     )
 
@@ -48,7 +49,7 @@ def test_float4_rounds_every_half_as_ml_dtypes_does():
 @pytest.mark.parametrize("dtype", [*FLOAT8, ml_dtypes.float8_e8m0fnu])
 def test_every_float8_widens_exactly(dtype):
     x = np.arange(256, dtype=np.uint8).view(dtype)
-    assert_same_bits(cast(x, np.float64), x.astype(np.float32))
+    assert_same_numbers(cast(x, np.float64), x.astype(np.float32))
 
 
 def test_a_double_is_rounded_once():

@@ -30,9 +30,9 @@ def convolve(graph, x, outputs=None, *, keeps_size=False):
 
 
 def bias(graph, size, dtype):
-    return [graph.pick(graph.weights, graph.weights, graph.weights, graph.input)([size], dtype)][
-        : graph.pick(0, 1)
-    ]
+    """A list of one bias, or of none."""
+    make = graph.pick(graph.weights, graph.weights, graph.weights, graph.input)
+    return [make([size], dtype)][: graph.pick(0, 1)]
 
 
 def conv(graph):
