@@ -14,10 +14,20 @@ void* counted(size_t bytes, std::align_val_t alignment = std::align_val_t{16}) {
   return posix_memalign(&block, static_cast<size_t>(alignment), bytes) == 0 ? block : nullptr;
 }
 
+/// Only the forms of operator new that take std::nothrow may give null.
+void* or_throw(void* block) {
+  if (block == nullptr) {
+    throw std::bad_alloc();
+  }
+  return block;
+}
+
 }  // namespace
 
-void* operator new(size_t bytes) { return counted(bytes); }
-void* operator new(size_t bytes, std::align_val_t alignment) { return counted(bytes, alignment); }
+void* operator new(size_t bytes) { return or_throw(counted(bytes)); }
+void* operator new(size_t bytes, std::align_val_t alignment) {
+  return or_throw(counted(bytes, alignment));
+}
 void* operator new(size_t bytes, const std::nothrow_t&) noexcept { return counted(bytes); }
 void* operator new(size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
   return counted(bytes, alignment);
