@@ -15,6 +15,8 @@ constexpr ErrorCode kInvalid = ErrorCode::kInvalidArgument;
 
 Session session_of(std::string_view text) { return Session(onnx_from_text(text), {.threads = 2}); }
 
+constexpr std::string_view kScale =
+    "input x float32[N] const k float32[] {2} y = Mul(x, k) return y";
 constexpr std::string_view kTwoOutputs =
     "input x float32[N]  minus = Neg(x)  twice = Concat(x, x) axis=0  return minus, twice";
 
@@ -36,6 +38,61 @@ class CountingAllocator final : public Allocator {
   bool refuses = false;
   void* last = nullptr;
 };
+
+TEST(Binding, ReadsAndWritesTheCallersBuffers) {
+  const Session session(onnx_from_text(kScale));
+  std::array<float, 2> input{1, 2};
+  std::array<float, 3> output{0, 0, 9};
+  Binding binding(session);
+  binding.bind_input("x", Tensor::borrow(input, {2}));
+  session.run(binding);
+  const Value unbound = binding.output("y");
+  binding.bind_output("y", Tensor::borrow(output, {2}));
+  input[0] = 5;
+  session.run(binding);
+  EXPECT_THAT(output, ElementsAre(10, 4, 9));
+  EXPECT_EQ(binding.output("y").tensor().data(), output.data());
+  EXPECT_THAT(values_of(unbound), ElementsAre(2, 4));
+}
+
+TEST(Binding, MayWriteOverItsInputs) {
+  const Session session(
+      onnx_from_text("input a float32[2,2] input b float32[2,2] p = MatMul(a, a) "
+                     "c = Identity(a) return p, c"));
+  const Tensor a = floats({2, 2}, {1, 2, 3, 4});
+  const Tensor b = floats({2, 2}, {0, 0, 0, 0});
+  Binding binding(session);
+  binding.bind_input("a", a);
+  binding.bind_input("b", b);
+  binding.bind_output("p", a);
+  binding.bind_output("c", b);
+  session.run(binding);
+  EXPECT_THAT(values_of(a), ElementsAre(7, 10, 15, 22));
+  EXPECT_THAT(values_of(b), ElementsAre(1, 2, 3, 4));
+  EXPECT_TRUE(fails_with(kInvalid, {"'c'", "'p'", "share"}, [&] { binding.bind_output("c", a); }));
+}
+
+TEST(Binding, RefusesWhatDoesNotFitAndStaysUsable) {
+  const Session session(onnx_from_text(kScale));
+  const std::vector<float> fixed{0, 0};
+  const Tensor longer = floats({3}, {7, 7, 7});
+  Binding binding(session);
+  EXPECT_TRUE(fails_with(kInvalid, {"'x'", "missing"}, [&] { session.run(binding); }));
+  EXPECT_TRUE(fails_with(kInvalid, {"'y'", "no run"}, [&] { binding.output("y"); }));
+  EXPECT_TRUE(fails_with(kInvalid, {"'z'", "'y'"}, [&] { binding.bind_output("z", longer); }));
+  EXPECT_TRUE(fails_with(kInvalid, {"float32", "int64"},
+                         [&] { binding.bind_output("y", int64s({1}, {0})); }));
+  EXPECT_TRUE(fails_with(kInvalid, {"read-only"},
+                         [&] { binding.bind_output("y", Tensor::borrow(fixed, {2})); }));
+  EXPECT_TRUE(fails_with(kInvalid, {"another"}, [&] { Session(session.model()).run(binding); }));
+  binding.bind_input("x", floats({2}, {1, 2}));
+  binding.bind_output("y", longer);
+  EXPECT_TRUE(fails_with(kInvalid, {"'y'", "[2]", "[3]"}, [&] { session.run(binding); }));
+  EXPECT_THAT(values_of(longer), ElementsAre(7, 7, 7));
+  binding.bind_input("x", floats({3}, {1, 2, 3}));
+  session.run(binding);
+  EXPECT_THAT(values_of(longer), ElementsAre(2, 4, 6));
+}
 
 TEST(Binding, KeepsItsSessionAndValuesAlive) {
   const auto allocator = std::make_shared<CountingAllocator>();

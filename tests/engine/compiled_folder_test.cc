@@ -1,6 +1,5 @@
 // What only C++ can do with a compiled folder. The rest is in test_compiled_folders.py.
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include "base/file.h"
 #include "folder/byte_stream.h"
@@ -29,8 +28,6 @@ CustomOperator adding(float amount) {
 
 class CompiledFolder : public ::testing::Test {
  protected:
-  void TearDown() override { fs::remove_all(folder_); }
-
   Session open(std::vector<CustomOperator> custom_operators = {}) {
     const auto keep = [this](const LogMessage& message) { warnings_.emplace_back(message.text); };
     return Session(folder_, {.log_sink = keep, .custom_operators = std::move(custom_operators)});
@@ -40,7 +37,8 @@ class CompiledFolder : public ::testing::Test {
     return values_of(session.run({{"x", floats({1}, {-1})}})[0]);
   }
 
-  const fs::path folder_ = fs::temp_directory_path() / fmt::format("tiercel-folder-{}", getpid());
+  const ScratchFolder scratch_;
+  const fs::path folder_ = scratch_.path() / "compiled";
   std::vector<std::string> warnings_;
 };
 

@@ -245,18 +245,18 @@ TEST_F(LoadPicture, EveryTruncationIsAnError) {
 TEST_F(LoadPicture, TooManyPixelsAreRefused) {
   const std::string png =
       encode_png({PNG_COLOR_TYPE_GRAY, 1, std::vector<uint8_t>(1500), 12000, 12000});
-  EXPECT_THAT([&] { load(png); }, ThrowsMessage<Error>(HasSubstr("found 12000x12000")));
+  EXPECT_THAT([&] { load(png); }, is_refused_with("found 12000x12000"));
 
   std::string jpeg = encode_jpeg({{0}, JCS_GRAYSCALE});
   const size_t height_and_width = jpeg.find("\xff\xc0") + 5;
   jpeg.replace(height_and_width, 4, "\xea\x60\xea\x60");
-  EXPECT_THAT([&] { load(jpeg); }, ThrowsMessage<Error>(HasSubstr("found 60000x60000")));
+  EXPECT_THAT([&] { load(jpeg); }, is_refused_with("found 60000x60000"));
 }
 
 TEST_F(LoadPicture, OtherFilesAreRefused) {
-  EXPECT_THAT([&] { load_picture(path_); }, ThrowsMessage<Error>(HasSubstr("No such file")));
-  EXPECT_THAT([&] { load(""); }, ThrowsMessage<Error>(HasSubstr("found an empty file")));
-  EXPECT_THAT([&] { load("GIF89a"); }, ThrowsMessage<Error>(HasSubstr("expected a PNG, JPEG")));
+  EXPECT_THAT([&] { load_picture(path_); }, is_refused_with("No such file"));
+  EXPECT_THAT([&] { load(""); }, is_refused_with("found an empty file"));
+  EXPECT_THAT([&] { load("GIF89a"); }, is_refused_with("expected a PNG, JPEG"));
   EXPECT_FALSE(is_picture_file(path_));
 }
 

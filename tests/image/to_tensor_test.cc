@@ -9,9 +9,7 @@ namespace {
 using testing::Each;
 using testing::ElementsAre;
 using testing::FloatNear;
-using testing::HasSubstr;
 using testing::Pointwise;
-using testing::ThrowsMessage;
 
 PictureOptions format_of(const ValueInfo& input,
                          const std::map<std::string, std::string>& properties = {}) {
@@ -69,7 +67,7 @@ TEST(PictureOptions, TheInputsTypeComesFirst) {
 TEST(PictureOptions, RefusesMetadataThatItCannotHonour) {
   for (const char* key : {"Image.BitmapPixelFormat", "Image.ColorSpaceGamma"}) {
     const auto derive = [&] { format_of(input_of({1, 3, 8, 8}), {{key, "Linear"}}); };
-    EXPECT_THAT(derive, ThrowsMessage<Error>(HasSubstr(key)));
+    EXPECT_THAT(derive, is_refused_with(key));
   }
 }
 
@@ -162,7 +160,7 @@ TEST(PictureToTensor, SaysWhyAnInputCannotTakeAPicture) {
   };
   for (const Case& refused : cases) {
     EXPECT_THAT([&] { to_tensor(two_pixels(), refused.input, refused.format); },
-                ThrowsMessage<Error>(HasSubstr(refused.message)));
+                is_refused_with(refused.message));
   }
 }
 

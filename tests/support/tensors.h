@@ -1,4 +1,4 @@
-// Making and comparing tensors in tests.
+// What every test of the engine needs: making and comparing tensors, errors, and a scratch folder.
 #pragma once
 
 #include <gtest/gtest.h>
