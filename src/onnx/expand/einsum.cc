@@ -63,7 +63,7 @@ class Contraction {
   }
 
   void note_sizes(const Term& term) {
-    const Dims& shape = *builder_.graph().type(term.value).shape;
+    const Dims& shape = shape_of(builder_, term);
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const int64_t label = term.labels[axis];
       if (shape[axis].is_number() && shape[axis] != 1) {
@@ -148,6 +148,8 @@ ValueId contract_all(Builder& builder, const Equation& equation,
     require(subscripts.ellipsis ? rank >= letters : rank == letters,
             "expected input {} to have {}{} axes, found {}", i,
             subscripts.ellipsis ? "at least " : "", letters, builder.graph().type(inputs[i]));
+    require(rank <= kMaxRank, "expected input {} to have at most {} axes, found {}", i, kMaxRank,
+            rank);
     extra_axes.push_back(rank - letters);
   }
   const int64_t total = *std::max_element(extra_axes.begin(), extra_axes.end());

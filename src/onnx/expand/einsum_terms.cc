@@ -65,8 +65,8 @@ ValueId aligned(Builder& builder, const Term& term, const Labels& labels) {
 
 /// A matrix product does not broadcast its depth, so a summed axis that may be 1 is expanded first.
 Term widened_to_match(Builder& builder, Term term, const Term& other, const Labels& summed) {
-  const Dims& own = *builder.graph().type(term.value).shape;
-  const Dims& theirs = *builder.graph().type(other.value).shape;
+  const Dims& own = shape_of(builder, term);
+  const Dims& theirs = shape_of(builder, other);
   std::vector<ValueId> sizes;
   bool may_grow = false;
   for (size_t axis = 0; axis < own.size(); ++axis) {
@@ -126,6 +126,12 @@ Term multiply_as_matrices(Builder& builder, const Term& left, const Term& right,
 
 }  // namespace
 
+const Dims& shape_of(const Builder& builder, const Term& term) {
+  const std::optional<Dims>& shape = builder.graph().type(term.value).shape;
+  require(shape.has_value(), "a partial result has too many axes or elements");
+  return *shape;
+}
+
 Labels among(const Labels& labels, const Labels& others) {
   return without(labels, without(labels, others));
 }
@@ -144,7 +150,7 @@ Term take_diagonals(Builder& builder, Term term) {
       ++axis;
       continue;
     }
-    const Dims& shape = *builder.graph().type(term.value).shape;
+    const Dims& shape = shape_of(builder, term);
     require(may_equal(shape[axis], shape[again]),
             "expected the axes named '{}' of one input to have one size, found {} and {}",
             static_cast<char>(term.labels[axis]), shape[axis], shape[again]);

@@ -13,6 +13,9 @@ struct Term {
   bool is_constant = false;
 };
 
+/// Throws if it is unknown, as it is in a subgraph after a step whose shape rule has failed.
+const Dims& shape_of(const Builder& builder, const Term& term);
+
 /// Those of `labels` that are among `others`, or that are not, in their order.
 Labels among(const Labels& labels, const Labels& others);
 Labels without(const Labels& labels, const Labels& others);

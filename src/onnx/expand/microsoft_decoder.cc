@@ -83,12 +83,12 @@ ValueId find_positions(Builder& builder, const OnnxNode& node, ValueId queries, 
 void rotate(Builder& builder, const OnnxNode& node, ValueId counts, Projections& projections) {
   const ValueId cosines = input(node, kCosines);
   const ValueId sines = input(node, kSines);
+  const int64_t depth = checked_multiply(2, known_size(builder, cosines, -1).value_or(0));
   const auto turn = [&](ValueId heads, std::string_view count, ValueId positions) {
-    return builder.add(
-        "RotaryEmbedding", {heads, cosines, sines, positions},
-        {{"num_heads", head_count(node, count)},
-         {"interleaved", node.attributes.integer("rotary_interleaved", 0)},
-         {"rotary_embedding_dim", 2 * known_size(builder, cosines, -1).value_or(0)}});
+    return builder.add("RotaryEmbedding", {heads, cosines, sines, positions},
+                       {{"num_heads", head_count(node, count)},
+                        {"interleaved", node.attributes.integer("rotary_interleaved", 0)},
+                        {"rotary_embedding_dim", depth}});
   };
   const ValueId positions = find_positions(builder, node, projections.queries, counts);
   // A layer that reads another's cache has no keys of its own.

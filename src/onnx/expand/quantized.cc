@@ -18,9 +18,6 @@ bool is_one_number(const Builder& builder, ValueId value) {
 /// QuantizeLinear and DequantizeLinear, of either domain.
 Outputs expand_linear(Builder& builder, OnnxNode& node) {
   const bool quantizes = node.op.ends_with("QuantizeLinear");
-  if (node.inputs.size() == 3 && node.inputs[2] == kAbsent) {
-    node.inputs.pop_back();
-  }
   const DType scale = builder.graph().type(input(node, 1)).dtype;
   if (quantizes && node.opset < 23 && is_float(scale)) {
     // The precision of the division was open until then, and ONNX Runtime's is float32.
@@ -96,9 +93,10 @@ Outputs in_onnx_order(Builder& builder, OnnxNode& node, Outputs (*expand)(Builde
   if (!node.attributes.flag("channels_last", node.op.ends_with("NhwcMaxPool"))) {
     return expand(builder, node);
   }
-  require(rank_of(builder, input(node, 0)).value_or(3) >= 3,
-          "expected an input of at least 3 axes, found {}", builder.graph().type(node.inputs[0]));
-  node.inputs[0] = permute_runs(builder, node.inputs[0], {1, -1}, {0, 2, 1});
+  const ValueId pictures = input(node, 0);
+  require(rank_of(builder, pictures).value_or(3) >= 3,
+          "expected an input of at least 3 axes, found {}", builder.graph().type(pictures));
+  node.inputs[0] = permute_runs(builder, pictures, {1, -1}, {0, 2, 1});
   return {permute_runs(builder, expand(builder, node).front(), {1, 2}, {0, 2, 1})};
 }
 

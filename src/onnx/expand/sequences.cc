@@ -23,9 +23,11 @@ std::optional<Values> known_elements(const Graph& graph, ValueId sequence) {
   return construct->inputs;
 }
 
+/// Absent unless they are few, since many nodes may read one large constant.
 std::optional<Integers> constant_integers(const Graph& graph, ValueId value) {
   const Tensor* constant = graph.constant(value);
-  if (constant == nullptr || !is_integer(constant->dtype())) {
+  if (constant == nullptr || !is_integer(constant->dtype()) ||
+      static_cast<int64_t>(constant->size()) > kMaxKnownElements) {
     return std::nullopt;
   }
   return to_vector<int64_t>(*constant);
@@ -74,7 +76,7 @@ std::optional<Integers> known_lengths(const Graph& graph, const OnnxNode& node, 
   const ValueId split = node.input(1);
   std::optional<Integers> given = split == kAbsent ? Integers{1} : constant_integers(graph, split);
   if (given && split != kAbsent && graph.type(split).has_rank(1)) {
-    return std::ssize(*given) <= kMaxKnownElements ? given : std::nullopt;
+    return given;
   }
   const std::optional<Dims>& shape = graph.type(node.inputs[0]).shape;
   if (!given || given->size() != 1 || given->front() <= 0 || !shape) {

@@ -15,6 +15,7 @@ Prepared prepare_zip_map(Attributes& attributes) {
       attributes, only_attribute(attributes, {"classlabels_int64s", "classlabels_strings"}));
   require(keys.dtype() == DType::kInt64 || keys.dtype() == DType::kString,
           "expected labels of int64 or string, found {}", keys.dtype());
+  require(keys.size() > 0, "expected at least one label, found none");
   require(!KeyIndex(keys).has_repeats(), "expected {} distinct labels, found one twice",
           keys.size());
   // Every map of every run shares the keys, so nobody may write to them.

@@ -129,9 +129,11 @@ void require_one_row(const SmallVector<Size>& shape) {
 
 void infer_normalizer(ShapeContext& context) {
   context.require_dtype(0, DType::kString);
-  require_one_row(context.shape(0));
-  context.output().shape = context.shape(0);
-  context.output().shape->back() = context.late();
+  if (context.type(0).shape) {
+    require_one_row(context.shape(0));
+    context.output().shape = context.shape(0);
+    context.output().shape->back() = context.late();
+  }
 }
 
 void run_normalizer(KernelContext& context) {
@@ -163,7 +165,7 @@ constexpr auto kOps = std::to_array<OpDef>({
      {1, 1},
      infer_normalizer,
      run_normalizer,
-     kAnyElements | kSizesItself,
+     kAnyElements | kAnyRank | kSizesItself,
      kAnyCount,
      prepare_normalizer},
     {"StringSplit", {1, 1, 2}, infer_split, run_split, kAnyElements | kAnyRank | kSizesItself},
