@@ -135,7 +135,8 @@ constexpr std::array kOps{convolution<kIntegerInputs>("ConvInteger", {2, 4}),
 IntegerMatrices conv_matrices(const Attributes& attributes, const Operand& weights) {
   const Sizes& shape = weights.shape;
   const int64_t groups = attributes.integer("group", 1);
-  const int64_t taps = element_count(shape.slice(2, shape.size()));
+  // Without channels there are no weights to walk through, however large the kernel is.
+  const int64_t taps = shape[1] > 0 ? element_count(shape.slice(2, shape.size())) : 0;
   return {.operand = weights,
           .count = groups,
           .segments = taps,

@@ -129,7 +129,7 @@ class Multiplication {
       }
       if (rows.data != nullptr) {
         copy_byte_rows(rows, target);
-      } else if (products_.gather) {
+      } else if (products_.gather && rows.length > 0) {
         (*products_.gather)(product, worker.rows, target);
       }
       rows.data = target.data;

@@ -138,7 +138,8 @@ void DeformedColumns<T>::add_samples(int64_t line, Range pixels, Sampler<T>& sam
       sampler.add_sample(weight);
       int64_t stride = 1;
       for (size_t index = rank; index-- > 0; stride *= axes_[index].input) {
-        spread_linearly(locate(index), axes_[index].input, stride, sampler);
+        // In an empty picture, the taps would double with each axis up to the empty one.
+        spread_linearly(locate(index), plane_ > 0 ? axes_[index].input : 0, stride, sampler);
       }
     }
     for (size_t index = rank; index-- > 0 && ++position[index] == axes_[index].output;) {

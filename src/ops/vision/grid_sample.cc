@@ -33,7 +33,7 @@ void infer_grid_sample(ShapeContext& context) {
   context.output().shape = shape;
 }
 
-/// One spatial axis of the picture.
+/// One spatial axis of a picture that is not empty.
 template <class T>
 struct SampledAxis {
   const Settings& settings;
@@ -74,7 +74,7 @@ struct SampledAxis {
     if (index >= 0 && index < length) [[likely]] {
       return index;
     }
-    if (settings.padding == Padding::kZeros || length == 0) {
+    if (settings.padding == Padding::kZeros) {
       return -1;
     }
     if (settings.padding == Padding::kBorder || length == 1) {
@@ -232,12 +232,14 @@ void pick_nearest(KernelContext& context, const Geometry& geometry) {
 
 void run_grid_sample(KernelContext& context) {
   const Geometry geometry(context);
-  if (geometry.settings.mode == Mode::kNearest || geometry.plane == 0) {
+  if (geometry.plane == 0) {
+    std::fill_n(context.output().at(0), context.output().byte_size(), std::byte{0});
+  } else if (geometry.settings.mode == Mode::kNearest) {
     pick_nearest(context, geometry);
-    return;
+  } else {
+    with_float_type(Parts(context.input(0).dtype).dtype,
+                    [&]<class T>(T) { interpolate<T>(context, geometry); });
   }
-  with_float_type(Parts(context.input(0).dtype).dtype,
-                  [&]<class T>(T) { interpolate<T>(context, geometry); });
 }
 
 constexpr std::array kOps{

@@ -66,6 +66,13 @@ struct PooledAxis {
   int64_t bins;
 };
 
+/// Axis 2 or 3. An empty picture has no pixels along either, however long its shape makes one.
+PooledAxis pooled_axis(const KernelContext& context, size_t axis) {
+  const Operand& image = context.input(kImage);
+  return {image.size() > 0 ? image.shape[axis] : 0, axis == 2 ? image.shape[3] : 1,
+          context.output().shape[axis]};
+}
+
 /// The taps of a region's bins along one axis.
 template <class T>
 class BinTaps {
@@ -139,8 +146,8 @@ void align_regions(KernelContext& context) {
   const AlignSettings settings(context.attributes);
   const Sizes& shape = context.input(kImage).shape;
   const Sizes& pooled = context.output().shape;
-  const PooledAxis y{shape[2], shape[3], pooled[2]};
-  const PooledAxis x{shape[3], 1, pooled[3]};
+  const PooledAxis y = pooled_axis(context, 2);
+  const PooledAxis x = pooled_axis(context, 3);
   const int64_t channels = shape[1];
   const int64_t plane = y.length * x.length;
   const int64_t bins = y.bins * x.bins;
@@ -207,8 +214,8 @@ template <class T>
 void pool_regions(KernelContext& context) {
   const Sizes& shape = context.input(kImage).shape;
   const Sizes& pooled = context.output().shape;
-  const PooledAxis y{shape[2], shape[3], pooled[2]};
-  const PooledAxis x{shape[3], 1, pooled[3]};
+  const PooledAxis y = pooled_axis(context, 2);
+  const PooledAxis x = pooled_axis(context, 3);
   const T scale = context.attributes.real("spatial_scale", 1);
   const T* image = context.read<T>(kImage);
   const T* regions = context.read<T>(kRegions);
