@@ -1,7 +1,7 @@
 // FlexAttention in terms of Attention, and what import settles for the other sequence operators.
 #include "ops/attention.h"
 
-#include "onnx/expansion.h"
+#include "onnx/expand/transformer_parts.h"
 
 namespace tiercel {
 namespace {
@@ -17,7 +17,7 @@ Outputs expand_causal_conv(Builder& builder, OnnxNode& node) {
   const bool activates = node.attributes.choice("activation", {"none", "silu", "swish"}) != 0;
   node.attributes.erase("activation");
   Outputs outputs = add_as_is(builder, node);
-  if (activates && !outputs.empty()) {
+  if (activates) {
     outputs[0] = builder.add("Swish", {outputs[0]});
   }
   return outputs;
@@ -42,18 +42,13 @@ ValueId modify(Builder& builder, OnnxNode& node, std::string_view name, ValueId 
 
 /// weights @ values, where the rows of a group of heads are stacked to share a head of values.
 ValueId weigh_values(Builder& builder, ValueId weights, ValueId values) {
-  const auto sizes = [&](ValueId value, int64_t start, int64_t end) {
-    return builder.add("Shape", {value}, {{"start", start}, {"end", end}});
-  };
-  const auto reshape = [&](ValueId value, std::vector<ValueId> parts) {
-    const ValueId shape = builder.add("Concat", std::move(parts), {{"axis", 0}});
-    return builder.add("Reshape", {value, shape}, {{"allowzero", 1}});
-  };
-  const ValueId group = builder.add("Div", {sizes(weights, 1, 2), sizes(values, 1, 2)});
-  const ValueId rows = builder.add("Mul", {group, sizes(weights, 2, 3)});
-  const ValueId stacked = reshape(weights, {sizes(values, 0, 2), rows, sizes(values, 2, 3)});
-  return reshape(builder.add("MatMul", {stacked, values}),
-                 {sizes(weights, 0, 3), sizes(values, 3, 4)});
+  const auto sizes = [&](ValueId value, Range axes) { return sizes_of_axes(builder, value, axes); };
+  const ValueId group = builder.add("Div", {sizes(weights, {1, 2}), sizes(values, {1, 2})});
+  const ValueId rows = builder.add("Mul", {group, sizes(weights, {2, 3})});
+  const ValueId stacked =
+      reshape_to(builder, weights, {sizes(values, {0, 2}), rows, sizes(values, {2, 3})});
+  return reshape_to(builder, builder.add("MatMul", {stacked, values}),
+                    {sizes(weights, {0, 3}), sizes(values, {3, 4})});
 }
 
 Outputs expand_flex_attention(Builder& builder, OnnxNode& node) {
@@ -61,10 +56,8 @@ Outputs expand_flex_attention(Builder& builder, OnnxNode& node) {
   Node attention;
   attention.op = "Attention";
   for (size_t index = 0; index < 3; ++index) {
-    const ValueId value = input(node, index);
-    require(rank_of(builder, value).value_or(4) == 4, "expected input {} to have 4 axes, found {}",
-            index, builder.graph().type(value));
-    attention.inputs.push_back(value);
+    input_of_rank(builder, node, index, 4);
+    attention.inputs.push_back(input(node, index));
   }
   if (const auto* scale = node.attributes.find<float>("scale")) {
     attention.attributes.set("scale", *scale);

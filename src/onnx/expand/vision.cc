@@ -4,17 +4,6 @@
 namespace tiercel {
 namespace {
 
-/// The norm's order is a float in opset 1 and an integer after it.
-Outputs upgrade_lp_pool(Builder& builder, OnnxNode& node) {
-  for (const auto& [name, value] : node.attributes.entries()) {
-    if (name == "p" && std::holds_alternative<int64_t>(value)) {
-      node.attributes.set("p", static_cast<float>(std::get<int64_t>(value)));
-      break;
-    }
-  }
-  return add_as_is(builder, node);
-}
-
 Outputs upgrade_roi_align(Builder& builder, OnnxNode& node) {
   if (node.opset < 16 && !node.attributes.has("coordinate_transformation_mode")) {
     node.attributes.set("coordinate_transformation_mode", "output_half_pixel");
@@ -41,9 +30,7 @@ Outputs upgrade_dft(Builder& builder, OnnxNode& node) {
 
 constexpr auto kExpansions = std::to_array<Expansion>({
     {"DFT", upgrade_dft},
-    {"GlobalLpPool", upgrade_lp_pool},
     {"GridSample", upgrade_grid_sample},
-    {"LpPool", upgrade_lp_pool},
     {"RoiAlign", upgrade_roi_align},
 });
 

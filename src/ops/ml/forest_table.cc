@@ -58,9 +58,9 @@ T inclusive_bound(double bound, bool is_strict) {
   return too_high ? std::nextafter(nearest, kLowest) : nearest;
 }
 
-/// Gives each branch two neighbouring nodes for its children, in depth-first
-/// order. A child is copied into the pair of each of its parents, but has only one pair itself, so
-/// shared subtrees stay shared.
+/// Gives each branch two neighbouring nodes for its children, in depth-first order. A child is
+/// copied into the pair of each of its parents, but has only one pair itself, so shared subtrees
+/// stay shared.
 template <class T>
 class TableBuilder {
   using Table = ForestTable<T>;

@@ -1,5 +1,6 @@
 // TfIdfVectorizer: counts the n-grams of each row that a pool lists.
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 
 #include "ops/lookup.h"
@@ -122,15 +123,13 @@ class NgramCounter {
   void add_weights(std::span<const float> weights, const Integers& columns) {
     require(weights.empty() || weights.size() == columns.size(), "expected {} weights, found {}",
             columns.size(), weights.size());
-    std::unordered_map<int64_t, float> by_column;
+    std::map<int64_t, float> by_column;
     for (size_t i = 0; i < weights.size(); ++i) {
       if (weights[i] != 1) {
         by_column[columns[i]] = weights[i];
       }
     }
     weights_.assign(by_column.begin(), by_column.end());
-    std::sort(weights_.begin(), weights_.end(),
-              [](const auto& a, const auto& b) { return a.first < b.first; });
   }
 
   KeyIndex words_;
