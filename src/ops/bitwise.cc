@@ -18,8 +18,8 @@ void infer_bitwise(ShapeContext& context) {
   }
 }
 
-/// Bits are alike in every type, so one loop over bytes serves all. The second of one input is the
-/// first.
+/// Bits are alike in every type, so one loop over bytes serves all. A lone input serves as both
+/// operands.
 template <class Function>
 void run_bitwise(KernelContext& context) {
   const DType dtype = context.output().dtype;
@@ -37,7 +37,7 @@ struct Complement {
 };
 
 bool shifts_left(const Attributes& attributes) {
-  attributes.get<std::string>("direction");
+  attributes.get<std::string>("direction");  // It has no default.
   return attributes.choice("direction", {"LEFT", "RIGHT"}) == 0;
 }
 

@@ -31,14 +31,14 @@ const uint8_t* test_elements(KernelContext& context, Test test) {
 }
 
 const uint8_t* non_zero_flags(KernelContext& context) {
-  const auto has_length = [](auto number) { return number.real() != 0 || number.imag() != 0; };
+  const auto is_non_zero = [](auto number) { return number.real() != 0 || number.imag() != 0; };
   switch (context.input(0).dtype) {
     case DType::kString:
       return test_elements<StringRef>(context, [](StringRef text) { return !text.view().empty(); });
     case DType::kComplex64:
-      return test_elements<std::complex<float>>(context, has_length);
+      return test_elements<std::complex<float>>(context, is_non_zero);
     case DType::kComplex128:
-      return test_elements<std::complex<double>>(context, has_length);
+      return test_elements<std::complex<double>>(context, is_non_zero);
     default:
       return reinterpret_cast<const uint8_t*>(context.read<bool>(0));
   }

@@ -60,7 +60,7 @@ void infer_concat(ShapeContext& context) {
   const Type& type = context.type(0);
   require(type.kind == ValueKind::kSequence && type.element->is_tensor(),
           "expected a sequence of tensors, found {}", type);
-  context.attributes.get<int64_t>("axis");
+  context.attributes.get<int64_t>("axis");  // It has no default.
   context.output() = *type.element;
 }
 

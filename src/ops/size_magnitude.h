@@ -6,8 +6,8 @@
 
 namespace tiercel {
 
-/// Whether `dim` stays within 31 bits: always if it is a number, and otherwise for sizes of the
-/// order that `dtype` leaves room for. Expressions do not wrap, so all else is left to the kernels.
+/// Whether `dim` stays within 31 bits, taking its symbols for sizes of the order that `dtype`
+/// leaves room for. Expressions do not wrap, so all else is left to the kernels.
 bool is_modest(Dim dim, DType dtype);
 
 }  // namespace tiercel

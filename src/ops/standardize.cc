@@ -62,7 +62,8 @@ struct ParameterRows {
     }
     Sizes shape = context.output().shape;
     const Sizes strides = context.input(input).broadcast_strides(shape.size());
-    if (std::all_of(strides.begin(), strides.begin() + axis, [](int64_t s) { return s == 0; })) {
+    if (std::all_of(strides.begin(), strides.begin() + axis,
+                    [](int64_t step) { return step == 0; })) {
       std::fill_n(shape.begin(), axis, 1);
     } else {
       stride = element_count(shape.slice(axis, shape.size()));
@@ -120,8 +121,8 @@ void normalize_rows(KernelContext& context, bool subtracts_mean) {
   const int64_t length = element_count(shape.slice(axis, shape.size()));
   const double epsilon = epsilon_of(context);
   const T* input = input_with_addend<T>(context);
-  const ParameterRows<T> scale(context, 1, axis);
-  const ParameterRows<T> bias(context, 2, axis);
+  const ParameterRows<T> scale(context, kNormScale, axis);
+  const ParameterRows<T> bias(context, kNormBias, axis);
   T* output = context.stage<T>();
   context.pool.run_ranges(element_count(shape.slice(0, axis)), 2 * length, [&](Range rows, int) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {

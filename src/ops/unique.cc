@@ -111,7 +111,7 @@ Groups group_slices(KernelContext& context, AroundAxis shape) {
     return group_rows(context, make_rows(context, input.as<StringRef>(), shape, text_of));
   }
   Rows<uint64_t> rows{};
-  if (input.dtype == DType::kComplex64 || input.dtype == DType::kComplex128) {
+  if (is_complex(input.dtype)) {
     shape.inner *= 2;
     rows = input.dtype == DType::kComplex64
                ? make_rows(context, input.as<float>(), shape, order_key<float>)

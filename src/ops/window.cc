@@ -172,12 +172,4 @@ Window resolve_window(const Attributes& attributes, const Operand& input, const 
   return result;
 }
 
-ImageAxes<int64_t> image_strides(const Attributes& attributes, const Operand& operand) {
-  auto strides = ImageAxes<int64_t>::of(operand.strides(), attributes.flag(kChannelsLast));
-  Sizes spatial(3 - std::min<size_t>(strides.spatial.size(), 3), 0);
-  spatial.append(strides.spatial);
-  strides.spatial = spatial;
-  return strides;
-}
-
 }  // namespace tiercel

@@ -124,7 +124,4 @@ struct Window {
 Window resolve_window(const Attributes& attributes, const Operand& input, const Operand& output,
                       std::span<const int64_t> kernel, WindowKind kind = WindowKind::kForward);
 
-/// Strides in elements, with at least three spatial ones as in Window.
-ImageAxes<int64_t> image_strides(const Attributes& attributes, const Operand& operand);
-
 }  // namespace tiercel
