@@ -1,10 +1,37 @@
 #include "ops/builder.h"
 
+#include <algorithm>
+
 #include "ops/control_flow.h"
 #include "ops/op_def.h"
 #include "ops/recipe.h"
 
 namespace tiercel {
+namespace {
+
+/// Types are compared, printed and destroyed by recursion.
+constexpr int kMaxTypeDepth = 64;
+
+/// Throws if no value could have the type, so that later rules need not check what they are given.
+void require_possible(const Type& type) {
+  int depth = 0;
+  for (const Type* held = type.element.get(); held != nullptr; held = held->element.get()) {
+    ++depth;
+  }
+  require(depth <= kMaxTypeDepth, "sequences, maps and optionals are nested more than {} deep",
+          kMaxTypeDepth);
+  if (!type.shape) {
+    return;
+  }
+  for (const Dim size : *type.shape) {
+    require(may_be_at_least(size, 0), "the shape {} has a negative size", *type.shape);
+  }
+  if (all_numbers(*type.shape)) {
+    byte_count(type.dtype, to_sizes(*type.shape));
+  }
+}
+
+}  // namespace
 
 ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
   Node node;
@@ -58,11 +85,7 @@ void infer_node(Graph& graph, NodeId id) {
   ShapeContext context(node.attributes, inputs, outputs, &graph.dims(), node.subgraphs);
   try {
     infer_outputs(*node.definition, context);
-    for (const Type& type : outputs) {
-      if (type.shape && all_numbers(*type.shape)) {
-        byte_count(type.dtype, to_sizes(*type.shape));
-      }
-    }
+    std::ranges::for_each(outputs, require_possible);
   } catch (const Error& error) {
     if (!graph.is_subgraph() || error.code() != ErrorCode::kInvalidArgument ||
         node.definition->has(kSizesItself)) {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ops/families.h"
+#include "ops/shape_checks.h"
 
 namespace tiercel {
 
@@ -45,6 +46,7 @@ void infer_outputs(const OpDef& definition, ShapeContext& context) {
               "expected input {} to be a tensor, found {}", i, type);
       require(!type.is_tensor() || is_numeric(type.dtype) || definition.has(kAnyElements),
               "expected input {} to hold real numbers, found {}", i, type.dtype);
+      require_supported_rank(type.shape ? type.shape->size() : 0);
       ranks_known = ranks_known && type.shape;
     } else {
       require(definition.arity.max_inputs != kAnyCount, "input {} is missing", i);
@@ -54,8 +56,7 @@ void infer_outputs(const OpDef& definition, ShapeContext& context) {
     definition.infer(context);
   }
   for (size_t i = 0; i < context.output_count(); ++i) {
-    const size_t rank = context.output(i).shape ? context.output(i).shape->size() : 0;
-    require(rank <= kMaxRank, "expected at most {} axes, found {}", kMaxRank, rank);
+    require_supported_rank(context.output(i).shape ? context.output(i).shape->size() : 0);
   }
 }
 

@@ -1,9 +1,14 @@
-// Helpers for shape rules that are called even when an input's rank is unknown.
+// Checks that shape rules share. They also serve a rule that is called when a rank is unknown.
 #pragma once
 
 #include "ops/shape_context.h"
 
 namespace tiercel {
+
+/// Work on lists of axes may be quadratic in the rank, and some of it recurses.
+inline void require_supported_rank(size_t rank) {
+  require(rank <= kMaxRank, "expected at most {} axes, found {}", kMaxRank, rank);
+}
 
 inline bool all_ranks_known(const ShapeContext& context) {
   for (size_t input = 0; input < context.input_count(); ++input) {

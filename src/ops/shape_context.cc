@@ -1,5 +1,6 @@
 #include "ops/shape_context.h"
 
+#include "ops/shape_checks.h"
 #include "tensor/convert.h"
 
 namespace tiercel {
@@ -118,6 +119,7 @@ size_t normalize_axis(int64_t axis, size_t rank) {
 }
 
 Sizes normalize_axes(std::span<const int64_t> axes, size_t rank) {
+  require_supported_rank(rank);
   Sizes result;
   for (const int64_t given : axes) {
     const size_t axis = normalize_axis(given, rank);

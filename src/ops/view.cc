@@ -100,7 +100,6 @@ void infer_unsqueeze(ShapeContext& context) {
   }
   const Dims& input = context.shape(0);
   const size_t rank = input.size() + given->size();
-  require(rank <= kMaxRank, "expected at most {} axes, found {}", kMaxRank, rank);
   const Sizes axes = normalize_axes(*given, rank);
   Dims shape;
   for (size_t next = 0; shape.size() < rank;) {
