@@ -89,12 +89,13 @@ void run_lp_norm(KernelContext& context) {
 void infer_lrn(ShapeContext& context) {
   infer_like_float_input(context);
   context.require_rank_at_least(0, 2);
+  const int64_t size = context.attributes.get<int64_t>("size");
+  require(size > 0, "expected a positive size, found {}", size);
 }
 
 void run_lrn(KernelContext& context) {
   const Attributes& attributes = context.attributes;
   const int64_t size = attributes.get<int64_t>("size");
-  require(size > 0, "expected a positive size, found {}", size);
   const double alpha = attributes.real("alpha", 1e-4F) / static_cast<double>(size);
   const double beta = attributes.real("beta", 0.75F);
   const double bias = attributes.real("bias", 1);

@@ -81,8 +81,9 @@ Padding::Padding(const KernelContext& context)
 std::span<const int64_t> Padding::positions(size_t axis) const {
   const PadMode mode = pad_mode(context_.attributes);
   // Negative pads crop first; the rest is padded from what remains.
-  const int64_t first = -std::min<int64_t>(before_[axis], 0);
-  const int64_t kept = context_.input(0).shape[axis] - first + std::min<int64_t>(after_[axis], 0);
+  const int64_t size = context_.input(0).shape[axis];
+  const int64_t first = -std::clamp<int64_t>(before_[axis], -size, 0);
+  const int64_t kept = size - first + std::min<int64_t>(after_[axis], 0);
   require(mode == PadMode::kConstant || kept > 0, "an empty axis can be padded only by a constant");
   const int64_t length = context_.output().shape[axis];
   const std::span table(context_.scratch<int64_t>(length), length);

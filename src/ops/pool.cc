@@ -200,7 +200,9 @@ void max_pool_with_indices(KernelContext& context) {
     Sizes position(axes.size());
     for (int64_t pixel = 0; pixel < pixels; ++pixel) {
       MaximumFinder::Best best;
-      finder.search(input + item * in.batch + channel * in.channels, position, best);
+      if (finder.plane_size() > 0) {  // Axes before an empty one may have any length.
+        finder.search(input + item * in.batch + channel * in.channels, position, best);
+      }
       const int64_t at = item * out.batch + channel * out.channels + pixel * out.spatial.back();
       output[at] = best.value;
       indices[at] = plane * finder.plane_size() + std::max<int64_t>(best.index, 0);

@@ -5,6 +5,9 @@
 namespace tiercel {
 namespace {
 
+/// An empty tensor takes no memory however long an axis is, but each of its parts does.
+constexpr int64_t kMaxEmptyParts = int64_t{1} << 20;
+
 void infer_split(ShapeContext& context) {
   if (context.has(1)) {
     context.require_index_type(1);
@@ -24,6 +27,9 @@ Sizes part_lengths(const KernelContext& context, int64_t total) {
     return given;
   }
   require(given[0] > 0, "expected a positive length, found {}", given[0]);
+  require(context.input(0).size() > 0 || ceil_div(total, given[0]) <= kMaxEmptyParts,
+          "cannot split the empty shape {} into more than {} parts", context.input(0).shape,
+          kMaxEmptyParts);
   Sizes lengths;
   for (int64_t rest = total; rest > 0; rest -= given[0]) {
     lengths.push_back(std::min(rest, given[0]));
