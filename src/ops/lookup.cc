@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/axis_map.h"
+#include "ops/hash_salt.h"
 
 namespace tiercel {
 namespace {
@@ -109,7 +110,7 @@ void ElementList::gather(std::span<const int64_t> positions, void* target, const
                 dtype(), positions.data(), fill);
 }
 
-KeyIndex::KeyIndex(Tensor keys) : keys_(std::move(keys)) {
+KeyIndex::KeyIndex(Tensor keys) : keys_(std::move(keys)), salt_(hash_salt()) {
   int64_t position = 0;
   if (keys_.dtype() == DType::kString) {
     strings_.reserve(keys_.size());
@@ -120,7 +121,7 @@ KeyIndex::KeyIndex(Tensor keys) : keys_(std::move(keys)) {
   }
   numbers_.reserve(keys_.size());
   for (const int64_t key : number_keys(keys_)) {
-    numbers_[key] = position++;
+    numbers_[key ^ salt_] = position++;
   }
 }
 
@@ -130,7 +131,7 @@ int64_t KeyIndex::find(std::string_view key) const {
 }
 
 int64_t KeyIndex::find_number(int64_t key) const {
-  const auto found = numbers_.find(key);
+  const auto found = numbers_.find(key ^ salt_);
   return found != numbers_.end() ? found->second : kNotFound;
 }
 

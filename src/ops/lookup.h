@@ -64,6 +64,7 @@ class KeyIndex {
   int64_t find_number(int64_t key) const;
 
   Tensor keys_;
+  int64_t salt_;  // The bits that are flipped in the keys of `numbers_`.
   std::unordered_map<std::string_view, int64_t> strings_;  // Views of `keys_`.
   std::unordered_map<int64_t, int64_t> numbers_;           // Floats are keyed by their bits.
 };

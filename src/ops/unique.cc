@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ops/axis_map.h"
+#include "ops/hash_salt.h"
 #include "ops/op_def.h"
 #include "ops/order_key.h"
 #include "tensor/strings.h"
@@ -58,9 +59,9 @@ auto make_rows(KernelContext& context, const Element* elements, const AroundAxis
 
 /// Every bit of the result depends on every bit of the keys.
 template <class Key>
-uint64_t hash_of(std::span<const Key> row) {
+uint64_t hash_of(std::span<const Key> row, uint64_t salt) {
   constexpr uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
-  uint64_t hash = 0;
+  uint64_t hash = salt;
   for (const Key& key : row) {
     hash += std::hash<Key>{}(key);
     hash = (hash ^ (hash >> 32U)) * kOddMultiplier;
@@ -84,9 +85,10 @@ Groups group_rows(KernelContext& context, const Rows<Key>& rows) {
   const uint64_t capacity = std::bit_ceil(static_cast<uint64_t>(2 * rows.count));
   auto* table = context.scratch<int64_t>(static_cast<int64_t>(capacity));
   std::fill_n(table, capacity, kFree);
+  const auto salt = static_cast<uint64_t>(hash_salt());
   int64_t count = 0;
   for (int64_t row = 0; row < rows.count; ++row) {
-    uint64_t place = hash_of(rows[row]) & (capacity - 1);
+    uint64_t place = hash_of(rows[row], salt) & (capacity - 1);
     while (table[place] != kFree && !std::ranges::equal(rows[table[place]], rows[row])) {
       place = (place + 1) & (capacity - 1);
     }
