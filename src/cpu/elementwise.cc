@@ -13,8 +13,8 @@ namespace {
 
 using Input = BinaryBlock::Input;
 
-constexpr size_t kOutput = Recipe::kMaxArrays;
-/// One number for each of the recipe's arrays, and then one for the output.
+constexpr size_t kOutput = SweepList::kMaxArrays;
+/// One number for each of the list's arrays, and then one for the output.
 using PerArray = std::array<int64_t, kOutput + 1>;
 
 // Rows of fewer vectors are gathered into dense buffers, over which the loops run on unbroken.
@@ -29,7 +29,7 @@ struct Axis {
 
 /// The output's axes, the innermost first, merged where every array runs on. There are at least
 /// two, and along the first every stride is 0 or 1.
-SmallVector<Axis> merge_axes(const KernelContext& context, const Recipe& recipe) {
+SmallVector<Axis> merge_axes(const KernelContext& context, const SweepList& list) {
   const Sizes& shape = context.output().shape;
   SmallVector<Axis> given(shape.size());
   const auto read_strides = [&](const Operand& operand, size_t array) {
@@ -39,8 +39,8 @@ SmallVector<Axis> merge_axes(const KernelContext& context, const Recipe& recipe)
     }
   };
   read_strides(context.output(), kOutput);
-  for (size_t array = 0; array < recipe.arrays.size(); ++array) {
-    read_strides(context.input(recipe.arrays[array]), array);
+  for (size_t array = 0; array < list.arrays.size(); ++array) {
+    read_strides(context.input(list.arrays[array]), array);
   }
   SmallVector<Axis> axes(1);
   for (size_t index = shape.size(); index-- > 0;) {
@@ -88,9 +88,9 @@ struct Blocking {
 /// One thread's way through consecutive blocks.
 class BlockRunner {
  public:
-  BlockRunner(const Microkernels& kernels, const Recipe& recipe, const Blocking& blocking,
+  BlockRunner(const Microkernels& kernels, const SweepList& list, const Blocking& blocking,
               float* buffers)
-      : kernels_(kernels), recipe_(recipe), blocking_(blocking), buffers_(buffers) {}
+      : kernels_(kernels), list_(list), blocking_(blocking), buffers_(buffers) {}
 
   void run(const KernelContext& context, Range blocks) {
     const SmallVector<Axis>& axes = blocking_.axes;
@@ -124,13 +124,13 @@ class BlockRunner {
     };
     columns_ = std::min(blocking_.columns, axes[0].size - (starts.empty() ? 0 : starts[0]));
     rows_ = std::min(blocking_.rows, axes[1].size - (starts.empty() ? 0 : starts[1]));
-    for (size_t array = 0; array < recipe_.arrays.size(); ++array) {
-      const float* data = context.input(recipe_.arrays[array]).as<float>() + offset(array);
+    for (size_t array = 0; array < list_.arrays.size(); ++array) {
+      const float* data = context.input(list_.arrays[array]).as<float>() + offset(array);
       const bool is_broadcast = axes[0].strides[array] == 0 && axes[0].size > 1;
       take_array(array, {data, axes[1].strides[array], is_broadcast});
     }
-    for (const Sweep& sweep : recipe_.sweeps) {
-      if (&sweep != &recipe_.sweeps.back()) {
+    for (const Sweep& sweep : list_.sweeps) {
+      if (&sweep != &list_.sweeps.back()) {
         run_sweep(sweep, buffer(sweep.buffer), columns_);
       } else {
         run_sweep(sweep, context.output().as<float>() + offset(kOutput), axes[1].strides[kOutput]);
@@ -152,7 +152,7 @@ class BlockRunner {
       arrays_[array] = input;
       return;
     }
-    float* dense = buffer(recipe_.buffers + array);
+    float* dense = buffer(list_.buffers + array);
     if (std::exchange(gathered_[array], input.data) != input.data ||
         std::exchange(gathered_rows_[array], rows_) < rows_) {
       kernels_.gather_rows(input, rows_, columns_, dense);
@@ -168,7 +168,7 @@ class BlockRunner {
       case Source::Kind::kArray:
         return arrays_[source.index];
       default:
-        return {buffer(recipe_.sweeps[source.index].buffer), columns_, false};
+        return {buffer(list_.sweeps[source.index].buffer), columns_, false};
     }
   }
 
@@ -196,15 +196,15 @@ class BlockRunner {
   }
 
   const Microkernels& kernels_;
-  const Recipe& recipe_;
+  const SweepList& list_;
   const Blocking& blocking_;
   float* buffers_;
   // Of the current block.
   int64_t rows_ = 0;
   int64_t columns_ = 0;
-  std::array<Input, Recipe::kMaxArrays> arrays_;
+  std::array<Input, SweepList::kMaxArrays> arrays_;
   // What each array's buffer holds.
-  std::array<const float*, Recipe::kMaxArrays> gathered_ = {};
+  std::array<const float*, SweepList::kMaxArrays> gathered_ = {};
   PerArray gathered_rows_ = {};
 };
 
@@ -217,8 +217,8 @@ std::string_view name_of(const Node& node) {
 
 class ElementwiseKernel final : public Kernel {
  public:
-  ElementwiseKernel(const KernelRequest& request, Recipe recipe)
-      : kernels_(request.kernels), recipe_(std::move(recipe)), name_(name_of(request.node)) {}
+  ElementwiseKernel(const KernelRequest& request, SweepList list)
+      : kernels_(request.kernels), list_(std::move(list)), name_(name_of(request.node)) {}
 
   std::string_view name() const override { return name_; }
 
@@ -229,34 +229,34 @@ class ElementwiseKernel final : public Kernel {
 
   void plan(KernelContext& context) const override {
     const int64_t elements = cache_sizes().level1 / kBlocksInCache / int64_t{sizeof(float)};
-    context.state<std::optional<Blocking>>().emplace(merge_axes(context, recipe_), elements);
+    context.state<std::optional<Blocking>>().emplace(merge_axes(context, list_), elements);
   }
 
   void run(KernelContext& context) const override {
     const Blocking& blocking = *context.state<std::optional<Blocking>>();
-    const int64_t room = (recipe_.buffers + std::ssize(recipe_.arrays)) * blocking.buffer_size;
+    const int64_t room = (list_.buffers + std::ssize(list_.arrays)) * blocking.buffer_size;
     if (blocking.blocks == 1) {
-      BlockRunner(kernels_, recipe_, blocking, context.scratch<float>(room)).run_block(context);
+      BlockRunner(kernels_, list_, blocking, context.scratch<float>(room)).run_block(context);
       return;
     }
     auto* buffers = context.scratch<float>(room * context.pool.size());
-    const int64_t cost = blocking.rows * blocking.columns * std::ssize(recipe_.sweeps);
+    const int64_t cost = blocking.rows * blocking.columns * std::ssize(list_.sweeps);
     context.pool.run_ranges(blocking.blocks, cost, [&](Range range, int thread) {
-      BlockRunner(kernels_, recipe_, blocking, buffers + thread * room).run(context, range);
+      BlockRunner(kernels_, list_, blocking, buffers + thread * room).run(context, range);
     });
   }
 
  private:
   const Microkernels& kernels_;
-  Recipe recipe_;
+  SweepList list_;
   std::string_view name_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request) {
-  std::optional<Recipe> recipe = find_recipe(request.graph, request.node);
-  return recipe ? std::make_unique<ElementwiseKernel>(request, std::move(*recipe)) : nullptr;
+  std::optional<SweepList> list = find_sweeps(request.graph, request.node);
+  return list ? std::make_unique<ElementwiseKernel>(request, std::move(*list)) : nullptr;
 }
 
 }  // namespace tiercel

@@ -109,8 +109,8 @@ bool absorb(Sweep& last, size_t index, const Sweep& next) {
 }
 
 /// A result keeps its buffer until its last reader, which may write over it.
-void assign_buffers(Recipe& recipe) {
-  Sweeps& sweeps = recipe.sweeps;
+void assign_buffers(SweepList& list) {
+  Sweeps& sweeps = list.sweeps;
   std::vector<size_t> last_readers;
   for (size_t index = 0; index + 1 < sweeps.size(); ++index) {
     const auto is_read = [&](const Source& source) { return source.is_result_of(index); };
@@ -124,11 +124,11 @@ void assign_buffers(Recipe& recipe) {
     last_readers[buffer] = reader;
     sweeps[index].buffer = static_cast<int>(buffer);
   }
-  recipe.buffers = static_cast<int>(last_readers.size());
+  list.buffers = static_cast<int>(last_readers.size());
 }
 
 /// A source for each input of the node, and for none if one of them is not float32.
-std::vector<Source> read_inputs(const Graph& graph, const Node& node, Recipe& recipe) {
+std::vector<Source> read_inputs(const Graph& graph, const Node& node, SweepList& list) {
   std::vector<Source> sources;
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     const ValueId input = node.inputs[i];
@@ -138,8 +138,8 @@ std::vector<Source> read_inputs(const Graph& graph, const Node& node, Recipe& re
     if (const std::optional<double> value = scalar_constant(graph, input)) {
       sources.push_back(number(static_cast<float>(*value)));
     } else {
-      sources.push_back({Source::Kind::kArray, static_cast<int>(recipe.arrays.size())});
-      recipe.arrays.push_back(i);
+      sources.push_back({Source::Kind::kArray, static_cast<int>(list.arrays.size())});
+      list.arrays.push_back(i);
     }
   }
   return sources;
@@ -155,17 +155,17 @@ int64_t count_readers(const Links& links, size_t position) {
 
 }  // namespace
 
-std::optional<Recipe> find_recipe(const Graph& graph, const Node& node) {
+std::optional<SweepList> find_sweeps(const Graph& graph, const Node& node) {
   if (!node.definition->has(kElementwise)) {
     return std::nullopt;
   }
-  Recipe recipe;
-  std::vector<Source> values = read_inputs(graph, node, recipe);
-  if (values.empty() || recipe.arrays.size() > Recipe::kMaxArrays) {
+  SweepList list;
+  std::vector<Source> values = read_inputs(graph, node, list);
+  if (values.empty() || list.arrays.size() > SweepList::kMaxArrays) {
     return std::nullopt;
   }
   const Links links = links_of(graph, node);
-  Sweeps& sweeps = recipe.sweeps;
+  Sweeps& sweeps = list.sweeps;
   for (const Link& link : links) {
     std::array<Source, 3> sources;
     for (size_t i = 0; i < std::min(link.inputs.size(), sources.size()); ++i) {
@@ -183,8 +183,8 @@ std::optional<Recipe> find_recipe(const Graph& graph, const Node& node) {
     }
     values.push_back(result_of(sweeps.size() - 1));
   }
-  assign_buffers(recipe);
-  return recipe;
+  assign_buffers(list);
+  return list;
 }
 
 }  // namespace tiercel

@@ -16,7 +16,7 @@ struct Source {
   enum class Kind { kNumber, kArray, kResult };
 
   Kind kind = Kind::kNumber;
-  /// Among the recipe's arrays, or its sweeps.
+  /// Among the list's arrays, or its sweeps.
   int index = 0;
   float number = 0;
 
@@ -35,7 +35,7 @@ struct Sweep {
   int buffer = 0;
 };
 
-struct Recipe {
+struct SweepList {
   static constexpr size_t kMaxArrays = 6;
 
   /// The node's inputs that are not constants of one element.
@@ -45,6 +45,6 @@ struct Recipe {
 };
 
 /// Nothing unless every link is float32 and has a microkernel.
-std::optional<Recipe> find_recipe(const Graph& graph, const Node& node);
+std::optional<SweepList> find_sweeps(const Graph& graph, const Node& node);
 
 }  // namespace tiercel
