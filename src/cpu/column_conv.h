@@ -23,9 +23,9 @@ struct ConvShape {
         inputs(context.input(kConvImage).shape[1] / groups),
         outputs(context.output().shape[1] / groups) {
     for (const WindowAxis& axis : axes) {
-      input_pixels *= axis.input;
       output_pixels *= axis.output;
-      // Without input channels there are no weights, however large the window is.
+      // Without input channels there is nothing to read, however large picture and window are.
+      input_pixels *= inputs > 0 ? axis.input : 0;
       taps *= inputs > 0 ? axis.kernel : 1;
     }
   }

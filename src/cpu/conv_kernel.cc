@@ -3,6 +3,25 @@
 #include "ops/activation.h"
 
 namespace tiercel {
+namespace {
+
+/// The direct kernel writes the padding out. With a huge stride or dilation, that is vast beside
+/// both the picture and the result.
+bool has_modest_reach(const Attributes& attributes, std::span<const int64_t> kernel) {
+  constexpr double kMostPixels = 1 << 20;
+  const auto entry = [&](std::string_view name, size_t index, int64_t otherwise) {
+    const std::span<const int64_t> values = attributes.integers(name);
+    return static_cast<double>(index < values.size() ? values[index] : otherwise);
+  };
+  double pixels = 1;
+  for (size_t axis = 0; axis < kernel.size(); ++axis) {
+    const double extent = static_cast<double>(kernel[axis] - 1) * entry("dilations", axis, 1) + 1;
+    pixels *= extent + entry("pads", axis, 0) + entry("pads", kernel.size() + axis, 0);
+  }
+  return pixels <= kMostPixels;
+}
+
+}  // namespace
 
 bool has_fast_conv(const Graph& graph, const Node& node) {
   if (node.op != "Conv" &&
@@ -12,7 +31,8 @@ bool has_fast_conv(const Graph& graph, const Node& node) {
   const Tensor* weights = graph.constant(node.inputs[kConvWeights]);
   const ValueId bias = node.input(kConvBias);
   return weights != nullptr && weights->dtype() == DType::kFloat32 && weights->size() > 0 &&
-         weights->shape().size() <= 4 && (bias == kAbsent || graph.constant(bias) != nullptr);
+         weights->shape().size() <= 4 && (bias == kAbsent || graph.constant(bias) != nullptr) &&
+         has_modest_reach(node.attributes, std::span(weights->shape()).subspan(2));
 }
 
 Filter::Filter(const KernelRequest& request)

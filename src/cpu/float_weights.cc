@@ -29,13 +29,13 @@ void pack_halves(const Microkernels& kernels, const MatrixView matrix, void* pac
 
 FloatWeights::FloatWeights(const Microkernels& kernels, DType type, int64_t depth, int64_t columns)
     : kernels_(&kernels), type_(type), depth_(depth), columns_(columns) {
-  const int64_t slices = std::max<int64_t>(ceil_div(depth, kDeepestSlice), 1);
+  const int64_t slices = ceil_div(depth, kDeepestSlice);
   slice_depth_ = round_up(ceil_div(depth, slices), kFloatsPerLine);
 }
 
 std::optional<FloatWeights> FloatWeights::of(const KernelRequest& request, const Node& product) {
   const Tensor* matrix = request.graph.constant(product.inputs[1]);
-  if (matrix == nullptr || matrix->shape().size() != 2 ||
+  if (matrix == nullptr || matrix->shape().size() != 2 || matrix->size() == 0 ||
       request.graph.type(product.outputs[0]).dtype != DType::kFloat32) {
     return std::nullopt;
   }

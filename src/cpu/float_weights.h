@@ -12,7 +12,7 @@ namespace tiercel {
 /// depth would not fit the level 2 cache. Each slice is laid out as `Gemm` says.
 class FloatWeights {
  public:
-  /// Those of `product`, a MatMul. Absent unless they are one constant matrix.
+  /// Those of `product`, a MatMul. Absent unless they are one constant matrix with elements.
   static std::optional<FloatWeights> of(const KernelRequest& request, const Node& product);
 
   /// The stretch of the depth of the slice that starts at `first`.

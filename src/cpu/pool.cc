@@ -22,7 +22,9 @@ class PoolKernel final : public Kernel, public LineKernel {
 
   void run(KernelContext& context) const override {
     const auto& window = context.state<Window>();
-    const int64_t cost = window.x().output * window.in_channels * window.taps() / 8;
+    const auto most_taps = [](const WindowAxis& axis) { return std::min(axis.kernel, axis.input); };
+    const int64_t taps = most_taps(window.y()) * most_taps(window.x());
+    const int64_t cost = window.x().output * window.in_channels * taps / 8;
     context.pool.run_ranges(window.batch * window.y().output, cost, [&](Range lines, int) {
       for (int64_t line = lines.begin; line < lines.end; ++line) {
         pool_line(window, context.input(0), context.output(), line);

@@ -64,12 +64,16 @@ void run_densely(KernelContext& context, KernelFunction portable) {
   copy(output, context.output());
 }
 
+/// Replacing idle taps takes time with the square of their number.
+constexpr int64_t kMostTaps = 1024;
+
 /// The same number of taps for each position along an axis of the output.
 struct TapTable {
   std::vector<BlendTap> taps;
   int64_t width = 1;
 
-  void fill(const resize::Resampling& resampling, size_t axis, int64_t length, int64_t stride) {
+  /// Returns false if a position has too many.
+  bool fill(const resize::Resampling& resampling, size_t axis, int64_t length, int64_t stride) {
     taps.clear();
     if (!contains(resampling.axes(), axis)) {
       for (int64_t position = 0; position < length; ++position) {
@@ -85,9 +89,13 @@ struct TapTable {
       }
     }
     width = std::ssize(taps) / length;
+    if (width > kMostTaps) {
+      return false;
+    }
     for (int64_t position = 0; position < length; ++position) {
       replace_idle_taps(std::span(taps).subspan(position * width, width));
     }
+    return true;
   }
 
   /// A weight of 0 would turn an infinity into NaN, so such a tap takes half of the heaviest.
@@ -123,8 +131,10 @@ class ResizeKernel final : public Kernel {
     if (plan.x_axis) {
       const size_t x = *plan.x_axis;
       const Sizes& shape = context.output().shape;
-      plan.rows.fill(resampling, x - 1, shape[x - 1], 1);
-      plan.columns.fill(resampling, x, shape[x], context.input(0).strides()[x]);
+      if (!plan.rows.fill(resampling, x - 1, shape[x - 1], 1) ||
+          !plan.columns.fill(resampling, x, shape[x], context.input(0).strides()[x])) {
+        plan.x_axis.reset();
+      }
     }
   }
 

@@ -11,6 +11,13 @@ namespace {
 
 constexpr size_t kIndices = 1;
 
+/// Where to look for the product. Each of a table's many lookups would otherwise pass all the rest.
+std::span<const NodeId> first_users(const Graph& graph, ValueId value) {
+  constexpr size_t kMostUsers = 1024;
+  const std::span<const NodeId> users = graph.value(value).users;
+  return users.first(std::min(users.size(), kMostUsers));
+}
+
 class FloatLookup final : public Kernel {
  public:
   FloatLookup(const FloatWeights& weights, size_t axis) : weights_(weights), axis_(axis) {}
@@ -40,7 +47,7 @@ std::unique_ptr<Kernel> make_float_lookup(const KernelRequest& request) {
   const Graph& graph = request.graph;
   const ValueId table = request.node.inputs[0];
   const size_t axis = normalize_axis(request.node.attributes.integer("axis", 0), 2);
-  for (const NodeId id : graph.value(table).users) {
+  for (const NodeId id : first_users(graph, table)) {
     const Node& product = graph.node(id);
     if (product.op == "MatMul" && product.inputs[1] == table &&
         product.place == request.node.place &&
@@ -106,7 +113,7 @@ bool is_tied(const Graph& graph, const Node& lookup, const Node& product) {
 
 std::unique_ptr<Kernel> make_block_lookup(const KernelRequest& request) {
   const Graph& graph = request.graph;
-  for (const NodeId id : graph.value(request.node.inputs[2]).users) {
+  for (const NodeId id : first_users(graph, request.node.inputs[2])) {
     const Node& product = graph.node(id);
     if (is_tied(graph, request.node, product)) {
       BlockWeights weights(request.kernels, graph, product);
