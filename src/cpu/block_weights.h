@@ -1,8 +1,6 @@
 // The weights of a product that are quantised in blocks, in the panels that its microkernels read.
 #pragma once
 
-#include <optional>
-
 #include "cpu/kernels.h"
 #include "microkernels/panels.h"
 #include "ops/quantized/block_matmul.h"

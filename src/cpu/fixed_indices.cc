@@ -1,8 +1,9 @@
-#include "cpu/fixed_indices.h"
-
+// Gather and ScatterND with constant indices that are regular enough to be strided copies. That is
+// how exporters write unfolding, and reading and updating part of a state.
 #include <algorithm>
 #include <optional>
 
+#include "cpu/kernels.h"
 #include "cpu/listed_copies.h"
 #include "ops/indexing.h"
 #include "ops/shape_context.h"

@@ -1,11 +1,10 @@
-// One product projects the inputs of all steps and directions. A step is then one microkernel,
-// which reads the state from the output of the step before.
-#include "cpu/fused_cells.h"
-
+// LSTM and GRU. One product projects the inputs of all steps and directions. A step is then one
+// microkernel, which reads the state from the output of the step before.
 #include <algorithm>
 
 #include "cpu/cell_weights.h"
 #include "cpu/gemm.h"
+#include "cpu/kernels.h"
 #include "microkernels/cells.h"
 #include "ops/recurrent.h"
 

@@ -31,6 +31,7 @@ bool has_fast_pool(const Graph& graph, const Node& node);
 
 // For convolutions with channels last, in the order in which they are tried.
 std::unique_ptr<Kernel> make_upsampling_conv(const KernelRequest& request);
+std::unique_ptr<Kernel> make_signal_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_winograd_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_transposed_conv(const KernelRequest& request);
 std::unique_ptr<Kernel> make_depthwise_conv(const KernelRequest& request);
@@ -51,6 +52,7 @@ std::unique_ptr<Kernel> make_channel_norm(const KernelRequest& request);
 // For nodes that move floats, in any layout.
 std::unique_ptr<Kernel> make_copy(const KernelRequest& request);
 std::unique_ptr<Kernel> make_shuffle(const KernelRequest& request);
+std::unique_ptr<Kernel> make_fixed_indexing(const KernelRequest& request);
 std::unique_ptr<Kernel> make_resize(const KernelRequest& request);
 std::unique_ptr<Kernel> make_pad(const KernelRequest& request);
 
@@ -76,6 +78,8 @@ std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_block_matmul(const KernelRequest& request);
 /// For a table that is also a product's weights, and is kept only in their packed form.
 std::unique_ptr<Kernel> make_tied_lookup(const KernelRequest& request);
+/// For an LSTM or a GRU with constant weights and the usual kind of cell.
+std::unique_ptr<Kernel> make_fused_cells(const KernelRequest& request);
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request);
 std::unique_ptr<Kernel> make_attention(const KernelRequest& request);
 std::unique_ptr<Kernel> make_elementwise(const KernelRequest& request);

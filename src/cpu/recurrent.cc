@@ -1,7 +1,6 @@
 // RNN, GRU and LSTM on the microkernels. Constant weights are packed once.
 #include "ops/recurrent.h"
 
-#include "cpu/fused_cells.h"
 #include "cpu/kernels.h"
 #include "cpu/vector_math.h"
 
@@ -50,9 +49,6 @@ class RecurrentKernel final : public Kernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_recurrent(const KernelRequest& request) {
-  if (std::unique_ptr<Kernel> fused = make_fused_cells(request)) {
-    return fused;
-  }
   const std::string_view op = request.node.op;
   return op == "RNN" || op == "GRU" || op == "LSTM" ? std::make_unique<RecurrentKernel>(request)
                                                     : nullptr;

@@ -1,5 +1,7 @@
-#include "cpu/short_signals.h"
-
+// A convolution along one axis of a free length, which may be a whole recording or one short frame.
+// It takes Winograd's method, and for a few outputs the direct one: they would not fill its tiles,
+// and its weights are several times as many to read.
+#include "cpu/kernels.h"
 #include "ops/window.h"
 
 namespace tiercel {

@@ -4,7 +4,7 @@
 
 #include "cpu/conv_kernel.h"
 #include "cpu/gemm.h"
-#include "cpu/winograd/plan.h"
+#include "cpu/pixel_line.h"
 
 namespace tiercel {
 namespace {

@@ -1,68 +1,11 @@
-// Resize and Pad along two neighbouring axes, in either layout, as one pass over the output's rows.
+// Resize: each input row is brought to the output's width, and such rows are then blended.
 #include "cpu/copy.h"
 #include "cpu/kernels.h"
-#include "ops/op_def.h"
-#include "ops/padding.h"
+#include "cpu/picture_rows.h"
 #include "ops/resize_tables.h"
 
 namespace tiercel {
 namespace {
-
-/// An array as pictures whose columns lie along `x_axis`, which is one of its last two.
-struct Pictures {
-  Pictures(const Operand& operand, size_t x_axis)
-      : data(operand.as<float>()),
-        rows(element_count(operand.shape.slice(0, x_axis))),
-        height(operand.shape[x_axis - 1]),
-        width(operand.shape[x_axis]),
-        channels(x_axis + 1 < operand.shape.size() ? operand.shape.back() : 1),
-        pixel_stride(operand.strides()[x_axis]),
-        row_stride(operand.strides()[x_axis - 1]) {}
-
-  float* row(int64_t index) const { return data + index * row_stride; }
-
-  float* data;
-  int64_t rows;  ///< Of all the pictures.
-  int64_t height;
-  int64_t width;
-  int64_t channels;
-  int64_t pixel_stride;
-  int64_t row_stride;
-};
-
-/// The axis that Pictures can have as columns, if `changed` are only that and the one before it.
-std::optional<size_t> find_x_axis(const Operand& input, const Sizes& changed) {
-  const int64_t rank = std::ssize(input.shape);
-  const int64_t x = contains(changed, rank - 1) ? rank - 1 : rank - 2;
-  const bool fits = x >= 1 && input.size() > 0 && std::ranges::all_of(changed, [&](int64_t axis) {
-                      return axis == x || axis == x - 1;
-                    });
-  return fits ? std::optional<size_t>(x) : std::nullopt;
-}
-
-/// Runs a portable kernel, on dense copies of the first input and the output if they have a pitch.
-void run_densely(KernelContext& context, KernelFunction portable) {
-  const auto dense_twin = [&](const Operand& operand) {
-    return Operand{operand.dtype, operand.shape,
-                   operand.pitch == 0 ? operand.data : context.scratch<float>(operand.size())};
-  };
-  const auto copy = [&](const Operand& from, const Operand& to) {
-    if (from.data != to.data) {
-      copy_floats(context.pool, {from.shape, {from.data, from.strides()}, {to.data, to.strides()}});
-    }
-  };
-  const Operand input = dense_twin(context.input(0));
-  Operand output = dense_twin(context.output());
-  auto inputs = SmallVector<const Operand*>::from(context.inputs);
-  inputs[0] = &input;
-  const std::array outputs{&output};
-  KernelContext dense = context;
-  dense.inputs = inputs;
-  dense.outputs = outputs;
-  copy(context.input(0), input);
-  portable(dense);
-  copy(output, context.output());
-}
 
 /// Replacing idle taps takes time with the square of their number.
 constexpr int64_t kMostTaps = 1024;
@@ -164,8 +107,8 @@ class ResizeKernel final : public Kernel {
  private:
   struct Job {
     const ResizePlan& plan;
-    Pictures input;
-    Pictures output;
+    PictureRows input;
+    PictureRows output;
   };
 
   /// Input rows that have the output's width already. Each has the slot of its number's remainder,
@@ -189,7 +132,7 @@ class ResizeKernel final : public Kernel {
   }
 
   void pick_rows(const Job& job, Range rows) const {
-    const Pictures& output = job.output;
+    const PictureRows& output = job.output;
     int64_t previous = -1;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t source =
@@ -204,7 +147,7 @@ class ResizeKernel final : public Kernel {
   }
 
   void blend_rows(const Job& job, Range rows, const RowCache& cache) const {
-    const Pictures& output = job.output;
+    const PictureRows& output = job.output;
     const int64_t slots = job.plan.rows.width;
     const int64_t length = output.width * output.channels;
     const bool is_dense = output.pixel_stride == output.channels;
@@ -234,92 +177,6 @@ class ResizeKernel final : public Kernel {
   KernelFunction portable_;
 };
 
-/// Columns of the output that come from evenly spaced ones of the input.
-struct ColumnRun {
-  int64_t target;
-  int64_t source;  ///< Negative for the constant.
-  int64_t count = 1;
-  int64_t step = 0;
-};
-
-struct PadPlan {
-  std::optional<size_t> x_axis;
-  std::vector<int64_t> rows;
-  std::vector<ColumnRun> runs;
-};
-
-void find_runs(std::span<const int64_t> positions, std::vector<ColumnRun>& runs) {
-  runs.clear();
-  for (int64_t column = 0; column < std::ssize(positions); ++column) {
-    const int64_t source = positions[column];
-    const bool is_alike = column > 0 && (source < 0) == (runs.back().source < 0);
-    const int64_t step = is_alike ? source - positions[column - 1] : 0;
-    if (is_alike && (runs.back().count == 1 || runs.back().step == step)) {
-      runs.back().step = step;
-      ++runs.back().count;
-    } else {
-      runs.push_back({column, source});
-    }
-  }
-}
-
-void fill_pixels(const Pictures& pictures, float* first, int64_t count, float value) {
-  const int64_t at_once = pictures.pixel_stride == pictures.channels ? count : 1;
-  for (int64_t pixel = 0; pixel < count; pixel += at_once) {
-    std::fill_n(first + pixel * pictures.pixel_stride, at_once * pictures.channels, value);
-  }
-}
-
-class PadKernel final : public Kernel {
- public:
-  explicit PadKernel(const KernelRequest& request) : portable_(request.node.definition->run) {}
-
-  std::string_view name() const override { return "pad"; }
-  KernelTraits traits() const override { return {.pitched_inputs = 1, .pitched_output = true}; }
-
-  void plan(KernelContext& context) const override {
-    auto& plan = context.state<PadPlan>();
-    const Padding padding(context);
-    plan.x_axis = find_x_axis(context.input(0), padding.axes());
-    if (plan.x_axis) {
-      const std::span<const int64_t> rows = padding.positions(*plan.x_axis - 1);
-      plan.rows.assign(rows.begin(), rows.end());
-      find_runs(padding.positions(*plan.x_axis), plan.runs);
-    }
-  }
-
-  void run(KernelContext& context) const override {
-    const auto& plan = context.state<PadPlan>();
-    if (!plan.x_axis) {
-      run_densely(context, portable_);
-      return;
-    }
-    const Pictures input(context.input(0), *plan.x_axis);
-    const Pictures output(context.output(), *plan.x_axis);
-    const auto* given = static_cast<const float*>(Padding(context).fill());
-    const float constant = given != nullptr ? *given : 0;
-    context.pool.run_ranges(output.rows, output.width * output.channels / 2, [&](Range rows, int) {
-      for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const int64_t y = plan.rows[row % output.height];
-        for (const ColumnRun& run : plan.runs) {
-          float* target = output.row(row) + run.target * output.pixel_stride;
-          if (y < 0 || run.source < 0) {
-            fill_pixels(output, target, run.count, constant);
-            continue;
-          }
-          const float* source = input.row(row / output.height * input.height + y);
-          copy_rows(source + run.source * input.pixel_stride, target,
-                    {run.count, run.step * input.pixel_stride, output.pixel_stride},
-                    output.channels);
-        }
-      }
-    });
-  }
-
- private:
-  KernelFunction portable_;
-};
-
 }  // namespace
 
 std::unique_ptr<Kernel> make_resize(const KernelRequest& request) {
@@ -327,10 +184,6 @@ std::unique_ptr<Kernel> make_resize(const KernelRequest& request) {
       request.node.op == "Resize" &&
       resize::Settings(request.node.attributes).mapping != resize::Mapping::kCropAndResize;
   return fits ? std::make_unique<ResizeKernel>(request) : nullptr;
-}
-
-std::unique_ptr<Kernel> make_pad(const KernelRequest& request) {
-  return request.node.op == "Pad" ? std::make_unique<PadKernel>(request) : nullptr;
 }
 
 }  // namespace tiercel
