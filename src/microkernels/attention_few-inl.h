@@ -200,7 +200,7 @@ HWY_INLINE void add_values(const QueryStrip& strip, const BlockStep& step, int64
 
 template <int kRows>
 HWY_NOINLINE void absorb_rows(const QueryStrip strip, const BlockStep step) {
-  constexpr int kWide = kRows <= 3 ? 4 : 2;
+  constexpr int kWide = 4;
   Prefetcher<kWide * kLanes> prefetch(step.ahead, strip.depth, step.scores);
   int64_t at = 0;
   for (; at + kWide * kLanes <= strip.value_depth; at += kWide * kLanes) {

@@ -85,16 +85,6 @@ class Prefetcher {
   const float* next_;
 };
 
-/// Calls `visit` with a count from 1 to kMost as a constant.
-template <int kMost, class Visit>
-HWY_INLINE void with_count(int64_t count, const Visit& visit) {
-  if (count == kMost) {
-    visit(std::integral_constant<int, kMost>());
-  } else if constexpr (kMost > 1) {
-    with_count<kMost - 1>(count, visit);
-  }
-}
-
 }  // namespace tiercel::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

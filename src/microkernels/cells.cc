@@ -1,7 +1,6 @@
 #include "microkernels/cells.h"
 
-#include <utility>
-
+#include "microkernels/by_name.h"
 #include "microkernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -131,15 +130,7 @@ HWY_AFTER_NAMESPACE();
 namespace tiercel {
 
 CellMicrokernels cell_microkernels(const Microkernels& kernels) {
-  using Entry = std::pair<std::string_view, CellMicrokernels (*)()>;
-  for (const auto& [name, loops] :
-       {Entry{"avx512", HWY_CHOOSE_AVX3(cell_loops)}, Entry{"avx2", HWY_CHOOSE_AVX2(cell_loops)},
-        Entry{"sse4", HWY_CHOOSE_SSE4(cell_loops)}, Entry{"neon", HWY_CHOOSE_NEON(cell_loops)}}) {
-    if (name == kernels.name && loops != nullptr) {
-      return loops();
-    }
-  }
-  return (HWY_CHOOSE_FALLBACK(cell_loops))();
+  return TIERCEL_FOR_TARGET_OF(kernels, cell_loops)();
 }
 
 }  // namespace tiercel

@@ -134,21 +134,11 @@ HWY_NOINLINE void multiply_tiles(const Steps& steps, int64_t first_row, int64_t 
   }
 }
 
-/// Calls `visit` with the number of rows, from 1 to kIntegerTileRows, as a constant.
-template <int kRows = kIntegerTileRows, class Visit>
-HWY_INLINE void with_row_count(int64_t rows, const Visit& visit) {
-  if (rows == kRows) {
-    visit(std::integral_constant<int, kRows>());
-  } else if constexpr (kRows > 1) {
-    with_row_count<kRows - 1>(rows, visit);
-  }
-}
-
 template <class Sum>
 void multiply_rows(const Steps& steps, int64_t rows) {
   const int64_t whole = rows - rows % kIntegerTileRows;
   multiply_tiles<Sum, kIntegerTileRows>(steps, 0, whole);
-  with_row_count<kIntegerTileRows - 1>(
+  with_count<kIntegerTileRows - 1>(
       rows - whole, [&](auto rest) HWY_ATTR { multiply_tiles<Sum, rest>(steps, whole, rows); });
 }
 

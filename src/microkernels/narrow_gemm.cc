@@ -115,11 +115,11 @@ void multiply_narrow(const GemmBlock& given) {
 // too, but more than two columns are not narrow for its vectors.
 void multiply(const GemmBlock& block) {
   constexpr bool kHasRoom = HWY_TARGET == HWY_AVX3;
-  constexpr std::array kByColumns{multiply_narrow<6, 1>,
-                                  multiply_narrow<6, 2>,
-                                  multiply_narrow < kHasRoom ? 6 : 4,
-                                  3 >
-                                  , multiply_narrow < kHasRoom ? 6 : 2, 4 > };
+  constexpr int kRowsOfThree = kHasRoom ? 6 : 4;
+  constexpr int kRowsOfFour = kHasRoom ? 6 : 2;
+  constexpr std::array kByColumns{multiply_narrow<6, 1>, multiply_narrow<6, 2>,
+                                  multiply_narrow<kRowsOfThree, 3>,
+                                  multiply_narrow<kRowsOfFour, 4>};
   kByColumns[block.columns - 1](block);
 }
 

@@ -9,6 +9,8 @@
 
 #include <hwy/highway.h>
 
+#include <type_traits>
+
 #include "microkernels/microkernels.h"
 
 // An array of vectors stays in registers only if every loop over it is unrolled.
@@ -32,6 +34,16 @@ template <class Position>
 HWY_INLINE void advance(Position& position, int64_t step) {
   position += step;
   asm("" : "+r"(position));
+}
+
+/// Calls `visit` with a count from 1 to kMost as a constant.
+template <int kMost, class Visit>
+HWY_INLINE void with_count(int64_t count, const Visit& visit) {
+  if (count == kMost) {
+    visit(std::integral_constant<int, kMost>());
+  } else if constexpr (kMost > 1) {
+    with_count<kMost - 1>(count, visit);
+  }
 }
 
 /// sum += a * b, in the sum's own register. Given the choice of x86's three forms, GCC lets the
