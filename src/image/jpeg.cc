@@ -1,4 +1,5 @@
 // JPEG through libjpeg, whose own interface tells harmless warnings from those of lost pixels.
+#include <algorithm>
 #include <array>
 #include <csetjmp>
 #include <cstdio>
@@ -80,7 +81,10 @@ void ink_to_rgb(std::span<const uint8_t> inks, bool is_inverted, uint8_t* rgb) {
 
 class JpegReader {
  public:
-  JpegReader() { codec_.err = &errors_; }
+  JpegReader() {
+    codec_.err = &errors_;
+    codec_.client_data = this;
+  }
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
   ~JpegReader() { jpeg_destroy_decompress(&codec_); }
@@ -90,11 +94,14 @@ class JpegReader {
       jpeg_create_decompress(&codec_);
       codec_.progress = &progress_;
       jpeg_mem_src(&codec_, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-      jpeg_save_markers(&codec_, JPEG_APP0 + 1, 0xFFFF);
+      jpeg_set_marker_processor(&codec_, JPEG_APP0 + 1, find_exif);
       jpeg_read_header(&codec_, TRUE);
     });
+    check_picture_size(codec_.image_width, codec_.image_height);
+    check_length();
     DecodedPicture decoded{
-        Picture::zeros(PixelFormat::kRgb, codec_.image_width, codec_.image_height), exif()};
+        Picture::zeros(PixelFormat::kRgb, codec_.image_width, codec_.image_height),
+        std::string(exif_)};
     std::vector<uint8_t> inks(codec_.num_components == 4 ? 4 * codec_.image_width : 0);
     guarded([&] { read_rows(decoded.stored, inks); });
     return decoded;
@@ -104,20 +111,48 @@ class JpegReader {
   template <class Step>
   void guarded(const Step& step) {
     if (!errors_.succeeds(step)) {
-      fail(ErrorCode::kInvalidFile, "expected a whole JPEG, found a truncated or damaged one ({})",
-           errors_.message());
+      refuse(errors_.message());
     }
   }
 
-  std::string exif() const {
-    constexpr std::string_view kPrefix = "Exif\0\0"sv;
-    for (const auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
-      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
-      if (data.starts_with(kPrefix)) {
-        return std::string(data.substr(kPrefix.size()));
-      }
+  [[noreturn]] static void refuse(std::string_view cause) {
+    fail(ErrorCode::kInvalidFile, "expected a whole JPEG, found a truncated or damaged one ({})",
+         cause);
+  }
+
+  /// Refuses a file that cannot hold its pixels, before they are allocated. Huffman's codes take a
+  /// bit at least for each block, but arithmetic coding has no such bound.
+  void check_length() const {
+    size_t blocks = 0;
+    for (const jpeg_component_info& channel : std::span(codec_.comp_info, codec_.num_components)) {
+      blocks += size_t{channel.width_in_blocks} * channel.height_in_blocks;
     }
-    return {};
+    if (codec_.arith_code == FALSE && codec_.src->bytes_in_buffer < blocks / 8) {
+      refuse("too few bytes for its size");
+    }
+  }
+
+  /// Passes over an APP1 segment, and notes the first that holds EXIF data. libjpeg's own list of
+  /// segments takes time with the square of their number.
+  static boolean find_exif(j_decompress_ptr codec) {
+    constexpr std::string_view kPrefix = "Exif\0\0"sv;
+    constexpr size_t kLengthBytes = 2;
+    const uint8_t* next = codec->src->next_input_byte;
+    const size_t left = codec->src->bytes_in_buffer;
+    const size_t stated = left < kLengthBytes ? 0 : size_t{next[0]} << 8 | next[1];
+    const size_t length = std::max(stated, kLengthBytes);
+    if (length > left) {
+      ERREXIT(codec, JERR_INPUT_EOF);
+    }
+    const std::string_view data(reinterpret_cast<const char*>(next) + kLengthBytes,
+                                length - kLengthBytes);
+    std::string_view& exif = static_cast<JpegReader*>(codec->client_data)->exif_;
+    if (exif.empty() && data.starts_with(kPrefix)) {
+      exif = data.substr(kPrefix.size());
+    }
+    codec->src->next_input_byte += length;
+    codec->src->bytes_in_buffer -= length;
+    return TRUE;
   }
 
   void read_rows(const Picture& picture, std::span<uint8_t> inks) {
@@ -135,6 +170,7 @@ class JpegReader {
   JpegErrors errors_;
   jpeg_progress_mgr progress_{JpegErrors::limit_scans};
   jpeg_decompress_struct codec_{};
+  std::string_view exif_;
 };
 
 /// Collects the file in a string. libjpeg's own buffer cannot be freed safely after an error.

@@ -33,6 +33,7 @@ class PngReader {
     const int64_t width = png_get_image_width(png_, info_);
     const int64_t height = png_get_image_height(png_, info_);
     check_picture_size(width, height);
+    check_length(height * static_cast<int64_t>(png_get_rowbytes(png_, info_)));
 
     std::vector<uint8_t> pixels(width * height * 3);
     std::vector<png_bytep> rows(height);
@@ -48,10 +49,22 @@ class PngReader {
   template <class Step>
   void guarded(const Step& step) {
     if (setjmp(png_jmpbuf(png_)) != 0) {
-      fail(ErrorCode::kInvalidFile, "expected a whole PNG, found a truncated or damaged one ({})",
-           message_.data());
+      refuse(message_.data());
     }
     step();
+  }
+
+  [[noreturn]] static void refuse(std::string_view cause) {
+    fail(ErrorCode::kInvalidFile, "expected a whole PNG, found a truncated or damaged one ({})",
+         cause);
+  }
+
+  /// Refuses a file that cannot hold `stored_bytes` of pixels, before they are allocated.
+  void check_length(int64_t stored_bytes) const {
+    constexpr int64_t kBestDeflateRatio = 1032;
+    if (std::ssize(unread_) < stored_bytes / kBestDeflateRatio) {
+      refuse("too few bytes for its size");
+    }
   }
 
   void read_header() {
