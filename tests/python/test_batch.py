@@ -6,6 +6,7 @@ import json
 import pickle
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,10 @@ PICK = """(int64[N] k) => (float[N] y) <float[3] table = {10, 20, 30}> { y = Gat
 def model(graph):
     text = f'<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3]> g {graph}'
     return parser.parse_model(text).SerializeToString()
+
+
+def identity(declared):
+    return f"({declared} x) => ({declared} y) {{ y = Identity(x) }}"
 
 
 def run(graph, columns, output="out.parquet", **options):
@@ -94,6 +99,67 @@ def test_an_output_without_a_batch_axis_is_whole_even_if_it_has_one_row_or_none(
     assert written()["y"] == [[], [[0, 1]], [[0, 0], [0, 1]]]
 
 
+def test_a_cell_that_fills_its_input_may_have_any_length():
+    run(identity("float[L]"), {"x": [[1, 2], [3], []]})
+    assert written()["y"] == [[1, 2], [3], []]
+
+
+@pytest.mark.parametrize("batch_size", [1, 2])
+def test_a_picture_keeps_its_size_whatever_shares_its_batch(batch_size):
+    Path("in").mkdir()
+    for index, side in enumerate([2, 3, 4, 4]):
+        Image.new("RGB", (side, side), (1, 1, 1)).save(f"in/{index}.png")
+    graph = """(float[N, 3, H, W] x) => (float[N] y) <int64[3] axes = {1, 2, 3}> {
+        y = ReduceSum<keepdims=0>(x, axes) }"""
+    tiercel.batch(model(graph), "in", "out.parquet", batch_size=batch_size)
+    assert written()["y"] == [12, 27, 48, 48]
+
+
+def test_linked_folders_give_each_picture_once():
+    for name in "in/own", "far":
+        Path(name).mkdir(parents=True)
+        Image.new("RGB", (4, 4)).save(f"{name}/a.png")
+    for link, target in [("in/alias", "own"), ("in/far", "../far"), ("in/up", "..")]:
+        Path(link).symlink_to(target)
+    Path("far/circle").symlink_to(".")
+    tiercel.batch(model(MEAN), "in", "out.parquet")
+    assert written()["path"] == ["far/a.png", "own/a.png"]
+
+
+def test_a_file_name_cannot_steer_the_terminal(capsys):
+    Path("in").mkdir()
+    Path("in/\x1b[2J.png").write_text("not a picture")
+    with pytest.raises(tiercel.Error) as raised:
+        tiercel.batch(model(MEAN), "in", "out.parquet", progress=False)
+    assert "\x1b" not in capsys.readouterr().err + str(raised.value)
+
+
+def test_odd_cells_do_not_end_the_job():
+    files = pa.array([b"a", b"\xff", b"c"])
+    columns = {"x": files.view(pa.string()), "id": pa.array(["0", "1", "2"], pa.string_view())}
+    result = run(identity("string[N]"), columns, "out.csv", keep=["id"], batch_size=2)
+    assert Path("out.csv").read_text() == "row,id,y\n0,0,a\n2,2,c\n"
+    assert [row for row, _ in result.failures] == [1]
+    run(identity("string[N]"), {"x": files})
+    assert written()["y"] == ["a", r"\xff", "c"]
+    with pytest.raises(tiercel.Error, match="cannot hold one of the cells"):
+        run(PICK, {"k": [0, 1, 2], "x": columns["x"]}, "out.csv", keep=["x"])
+
+
+def test_two_columns_of_one_name_are_refused():
+    with pytest.raises(tiercel.Error, match="one column named 'k'"):
+        run(PICK, pa.table([[0], [1]], names=["k", "k"]))
+
+
+def test_the_output_cannot_replace_a_file_of_the_source():
+    Path("in").mkdir()
+    for key in 0, 1:
+        pq.write_table(pa.table({"k": [key]}), f"in/{key}.parquet")
+    with pytest.raises(tiercel.Error, match="an output outside"):
+        tiercel.batch(model(PICK), "in", "in/0.parquet")
+    assert tiercel.batch(model(PICK), "in", "in/out.csv").rows == 2
+
+
 def test_pictures_may_lie_in_a_table():
     Image.new("RGB", (4, 4), (4, 5, 6)).save("a.png")
     file = Path("a.png").read_bytes()
@@ -112,6 +178,59 @@ def test_csv_keeps_text_as_text_and_nested_cells_as_json():
         first, second = csv.DictReader(file)
     assert (first["t"], second["t"]) == ("'=1+1", 'a,"b"\nc')
     assert (json.loads(first["m"]), json.loads(first["h"])) == ({"no": -0.5, "yes": 1}, [-0.5, 1])
+
+
+def test_csv_has_no_formula_behind_blanks_and_no_bare_nan():
+    columns = {"x": [[np.nan], [-np.inf]], "s": [" =1+1", "\n@A1"]}
+    run(identity("float[N, 1]"), columns, "out.csv", keep=["s"])
+    with Path("out.csv").open(newline="") as file:
+        rows = list(csv.reader(file))
+    assert rows[1:] == [["0", "' =1+1", '["NaN"]'], ["1", "'\n@A1", '["-Infinity"]']]
+
+
+def test_a_session_with_other_options_starts_afresh(monkeypatch):
+    firsts = []
+    run_chunk = Job.run
+
+    def stop_at_the_second(job, chunk, advance):
+        firsts.append(chunk.first)
+        if chunk.first > 0:
+            raise KeyboardInterrupt
+        return run_chunk(job, chunk, advance)
+
+    monkeypatch.setattr(Job, "run", stop_at_the_second)
+    pq.write_table(pa.table({"k": [0] * 600}), "in.parquet")
+    for options in {}, {"intra_op_num_threads": 1}, {"graph_optimization_level": 0}:
+        session = tiercel.InferenceSession(model(PICK), tiercel.SessionOptions(**options))
+        with pytest.raises(KeyboardInterrupt):
+            tiercel.batch(session, "in.parquet", "out.parquet")
+    assert firsts == [0, 512, 512, 0, 512]
+
+
+def test_a_table_that_changes_midway_gives_no_output(monkeypatch):
+    run_chunk = Job.run
+
+    def replace_the_source(job, chunk, advance):
+        part = run_chunk(job, chunk, advance)
+        pq.write_table(pa.table({"k": [1, 2] * 700}), "in.parquet", row_group_size=700)
+        return part
+
+    monkeypatch.setattr(Job, "run", replace_the_source)
+    with pytest.raises(tiercel.Error, match="changed while the job ran"):
+        run(PICK, {"k": [0] * 1400})
+    assert not Path("out.parquet").exists()
+
+
+def test_a_cluster_that_does_not_answer_is_named(monkeypatch):
+    def refuse(*_, **__):
+        raise ConnectionError("none is running")
+
+    ray = types.SimpleNamespace(is_initialized=lambda: False, init=refuse)
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setattr(importlib.import_module("tiercel.batch._ray"), "ray", ray)
+    with pytest.raises(tiercel.Error, match="cannot reach Ray at 'auto': none is running"):
+        run(PICK, {"k": [0]}, ray_address="auto")
 
 
 def test_an_interrupted_job_resumes_unless_its_source_has_changed(monkeypatch):
@@ -142,6 +261,8 @@ def test_an_interrupted_job_resumes_unless_its_source_has_changed(monkeypatch):
         ({"output": "in.parquet"}, "other than the source"),
         ({"output": "absent/out.csv"}, "cannot write"),
         ({"inputs": {"k": "z"}}, r"column for the input 'k' among \['k'\], found 'z'"),
+        ({"inputs": {"k": []}}, "found none"),
+        ({"inputs": ["k"]}, "columns by input"),
         ({"outputs": ["q"]}, "expected an output"),
         ({"keep": ["k", "k"]}, "distinct columns"),
         ({"batch_size": 0}, "batch_size"),
@@ -165,6 +286,8 @@ def test_the_command():
     assert Path("out.csv").read_text() == "row,c,y\n0,2,30.0\n"
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr[:6]) == (1, "error:")
+    done = subprocess.run([*command, *["--input", "k=c"] * 2], capture_output=True, text=True)
+    assert (done.returncode, "one --input for each" in done.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("source", [model(PICK), "m.onnx"], ids=["bytes", "path"])

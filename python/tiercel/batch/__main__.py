@@ -55,7 +55,10 @@ def _parse() -> argparse.Namespace:
     add("--mean", type=_numbers, help="one number, or red,green,blue")
     add("--deviation", type=_numbers)
     add("--fit", choices=("crop", "stretch", "letterbox"))
-    return parser.parse_args()
+    given = parser.parse_args()
+    if len(dict(given.input)) < len(given.input):
+        parser.error("expected one --input for each input, with commas between its columns")
+    return given
 
 
 def _main() -> int:

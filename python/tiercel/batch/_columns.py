@@ -22,6 +22,11 @@ def _element_type(name: str | None) -> pa.DataType:
     return pa.from_numpy_dtype(np.dtype(name))
 
 
+def as_utf8(text: str) -> str:
+    """Arrow holds nothing else, so other bytes of a path or a result become escapes."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def is_maps(info: TypeInfo) -> bool:
     """Whether it is a classifier's scores: a map for each row."""
     return info.kind == "sequence" and info.element is not None and info.element.kind == "map"
@@ -38,7 +43,10 @@ def check_writable(output: NodeArg) -> None:
 
 def _nested_lists(arrays: Sequence[NDArray[Any]], element: pa.DataType) -> pa.Array:
     flat = np.concatenate([array.ravel() for array in arrays])
-    column = pa.array(flat.astype(element.to_pandas_dtype(), copy=False), element)
+    if element == pa.string():
+        column = pa.array([as_utf8(text) for text in flat], element)
+    else:
+        column = pa.array(flat.astype(element.to_pandas_dtype(), copy=False), element)
     shapes = np.array([array.shape for array in arrays], np.int64)
     for axis in reversed(range(shapes.shape[1])):
         lengths = np.repeat(shapes[:, axis], shapes[:, :axis].prod(axis=1))

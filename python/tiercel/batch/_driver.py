@@ -1,6 +1,5 @@
 """Takes a job from its source to its output, past the chunks that an earlier start has done."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,39 +8,14 @@ from pathlib import Path
 import pyarrow as pa
 from tqdm import tqdm
 
-from tiercel import _core
 from tiercel._errors import Error, InvalidArgumentError, UnsupportedError
 from tiercel._faults import LARGEST_C_INT, checked_integer, checked_path
 from tiercel._session import InferenceSession
+from tiercel.batch._fingerprint import fingerprint, stamp
 from tiercel.batch._job import Failure, Job, Part, Settings
 from tiercel.batch._parts import Parts, commit, open_parts
 from tiercel.batch._sources import Source, open_source
 from tiercel.batch._writers import WRITERS
-
-
-def _stamps(files: Iterable[Path]) -> Iterator[tuple[Path, int, int]]:
-    """A link to nothing is stamped too, and fails as an item."""
-    for file in files:
-        try:
-            status = file.stat()
-        except OSError:
-            status = file.lstat()
-        yield file, status.st_size, status.st_mtime_ns
-
-
-def _fingerprint(session: InferenceSession, source: Source, settings: Settings) -> str:
-    """Of all that decides the rows. External data counts if its name begins as the model's."""
-    model = session._origin.model
-    if isinstance(model, bytes):
-        identity: object = hashlib.sha256(model).digest()
-    else:
-        folder, prefix = (model, "") if model.is_dir() else (model.parent, model.name)
-        files = (file for file in folder.iterdir() if file.name.startswith(prefix))
-        identity = sorted(
-            _stamps(file for file in files if file.suffix not in WRITERS and file.is_file())
-        )
-    facts = _core.version(), identity, session.get_providers(), [*_stamps(source.files)], settings
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
 
 
 def _finish_chunks(job: Job, source: Source, parts: Parts, address: str | None, bar: tqdm) -> None:
@@ -82,7 +56,12 @@ def _join(parts: Parts, count: int, output: Path) -> tuple[int, list[Failure]]:
 
     series = tables()
     if (first := next(series, None)) is not None:
-        WRITERS[output.suffix.lower()](parts.draft, first.schema, checked(first, series))
+        try:
+            WRITERS[output.suffix.lower()](parts.draft, first.schema, checked(first, series))
+        except Error:
+            raise
+        except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
+            raise UnsupportedError(f"'{output}' cannot hold one of the cells: {error}") from None
         commit(parts.draft, output)
     return rows, failures
 
@@ -104,10 +83,14 @@ def drive(
     source = open_source(path, output, settings.batch_size)
     job = Job(session, settings, source.schema)
     total = sum(map(len, source.chunks))
+    stamps = stamp(source.files)
     try:
-        with open_parts(output, _fingerprint(session, source, settings)) as parts:
+        with open_parts(output, fingerprint(session, stamps, settings)) as parts:
             with tqdm(total=total, unit=" items", disable=not progress) as bar:
                 _finish_chunks(job, source, parts, ray_address, bar)
+            # The rows would be of two tables, whereas each picture stands alone.
+            if source.schema is not None and stamp(source.files) != stamps:
+                raise Error(f"'{path}' changed while the job ran; start it again")
             rows, failures = _join(parts, len(source.chunks), output)
     except OSError as error:
         if isinstance(error, Error):

@@ -1,12 +1,11 @@
 """Runs the model on one chunk. The same code serves in this process and in Ray's workers."""
 
 import copy
-import os
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from tiercel._description import NodeArg
@@ -14,12 +13,14 @@ from tiercel._errors import DeviceError, Error, InvalidArgumentError
 from tiercel._picture_options import PictureOptions, to_engine_options
 from tiercel._providers import CUDA_PROVIDER
 from tiercel._session import InferenceSession, Origin
-from tiercel.batch._columns import check_writable, is_maps, to_column
+from tiercel.batch import _cells
+from tiercel.batch._cells import Item
+from tiercel.batch._columns import as_utf8, check_writable, is_maps, to_column
 from tiercel.batch._sources import PATH, PICTURE, ROW, Chunk, PictureChunk, Reader
 
 Failure = tuple[str | int, str]
-# By column.
-Item = Mapping[str, Any]
+# An item's cell for each output, or why it failed.
+Outcome = list[Any] | str
 
 
 @dataclass(frozen=True)
@@ -49,29 +50,27 @@ def _require_among(known: Sequence[str], names: Sequence[str], what: str) -> Non
             raise InvalidArgumentError(f"expected {what} among {list(known)}, found {name!r}")
 
 
-def _is_picture(cell: object) -> bool:
-    """Hugging Face's tables hold a file as a struct."""
-    return isinstance(cell, os.PathLike | bytes) or (isinstance(cell, dict) and "bytes" in cell)
+def _require_columns(known: Sequence[str], names: Sequence[str], what: str) -> None:
+    _require_among(known, names, what)
+    for name in names:
+        if known.count(name) > 1:
+            raise InvalidArgumentError(f"expected one column named {name!r}, found several")
 
 
-def _depth(cell: object) -> int:
-    return 1 + _depth(cell[0] if cell else None) if isinstance(cell, list) else 0
+def _printable(why: str) -> str:
+    """It may quote the name of a file, and goes to a terminal."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in why)
 
 
-def _shaped(declared: NodeArg, cells: list[Any]) -> Any:
-    """The cells as one input. They get the batch axis, unless one has it already."""
-    rank, depth = len(declared.shape), _depth(cells[0])
-    if declared.type_info.shape is None or depth + 1 == rank:
-        return cells
-    if len(cells) == 1 and (depth == rank or rank == 0):
-        return cells[0]
-    sizes = [size if isinstance(size, int) else -1 for size in declared.shape[1:]]
-    if sizes.count(-1) > 1 or depth > 1:
-        return cells
-    try:
-        return np.array(cells, object).reshape(len(cells), *sizes).tolist()
-    except ValueError:
-        return cells
+def _without_failed(table: pa.Table, outcomes: Sequence[Outcome]) -> pa.Table:
+    """By slices, since Arrow cannot filter columns of every type."""
+    pieces, start = [], 0
+    for failed, run in itertools.groupby(isinstance(outcome, str) for outcome in outcomes):
+        length = len(list(run))
+        if not failed:
+            pieces.append(table.slice(start, length))
+        start += length
+    return pa.concat_tables(pieces).combine_chunks()
 
 
 class Job:
@@ -85,8 +84,12 @@ class Job:
         to_engine_options(settings.picture_options)
         self._inputs = {value.name: value for value in session.get_inputs()}
         self._keep = _listed(settings.keep)
-        _require_among(schema.names if schema else [], self._keep, "a column to keep")
+        _require_columns(schema.names if schema else [], self._keep, "a column to keep")
         self._columns = self._choose_columns(schema)
+        self._cell_ranks = {
+            name: 0 if schema is None else _cells.cell_rank(schema, columns)
+            for name, columns in self._columns.items()
+        }
         self._outputs = self._choose_outputs(PATH if schema is None else ROW)
         self._batch_axes = [self._has_batch_axis(output) for output in self._outputs]
         read = [column for columns in self._columns.values() for column in columns]
@@ -103,23 +106,22 @@ class Job:
     def uses_gpu(self) -> bool:
         return CUDA_PROVIDER in self._session.get_providers()
 
-    def run(self, chunk: Chunk, advance: Callable[[int], object] = int) -> Part:
+    def run(self, chunk: Chunk, advance: Callable[[int], object] = lambda _: None) -> Part:
         """`advance` is told how many more items are done."""
         if isinstance(chunk, PictureChunk):
-            names = [os.fsencode(name).decode(errors="backslashreplace") for name in chunk.names]
-            table = pa.table({PATH: names})
-            items = [{PICTURE: chunk.folder / name} for name in chunk.names]
+            table = pa.table({PATH: [as_utf8(name) for name in chunk.names]})
+            items: list[Item] = [{PICTURE: chunk.folder / name} for name in chunk.names]
         else:
             numbers = range(chunk.first, chunk.first + len(chunk))
             try:
                 rows = self._reader.read(chunk)
             except (pa.ArrowException, OSError) as error:
                 advance(len(chunk))
-                why = f"cannot read '{chunk.file}': {error}"
+                why = _printable(f"cannot read '{chunk.file}': {error}")
                 return Part(pa.table({}), [(number, why) for number in numbers])
             table = rows.select(self._keep).add_column(0, ROW, pa.array(numbers, pa.int64()))
-            items = rows.select(self._read).to_pylist()
-        outcomes: list[list[Any] | str] = []
+            items = _cells.to_items(rows.select(self._read))
+        outcomes: list[Outcome] = []
         for start in range(0, len(items), self._settings.batch_size):
             outcomes += self._attempt(items[start : start + self._settings.batch_size])
             advance(len(outcomes) - start)
@@ -127,6 +129,8 @@ class Job:
 
     def _choose_columns(self, schema: pa.Schema | None) -> dict[str, list[str]]:
         given = self._settings.inputs
+        if not isinstance(given, Mapping):
+            raise InvalidArgumentError(f"inputs: expected columns by input, found {given!r}")
         if schema is None:
             if len(self._inputs) != 1 or given:
                 raise InvalidArgumentError(
@@ -137,7 +141,9 @@ class Job:
         _require_among(list(self._inputs), list(given), "an input")
         columns = {name: _listed(given.get(name, name)) for name in self._inputs}
         for name, own in columns.items():
-            _require_among(schema.names, own, f"a column for the input {name!r}")
+            if not own:
+                raise InvalidArgumentError(f"expected a column for the input {name!r}, found none")
+            _require_columns(schema.names, own, f"a column for the input {name!r}")
         return columns
 
     def _choose_outputs(self, key: str) -> list[NodeArg]:
@@ -155,19 +161,23 @@ class Job:
         """A detector's boxes have none, even when there is just one of them."""
         if self._settings.batch_size > 1 or is_maps(output.type_info):
             return True
-        firsts = [value.shape[0] for value in self._inputs.values() if value.shape]
-        free = [size for size in firsts if not isinstance(size, int)]
+        # Where a cell fills its input by itself, the first axis is the item's own, of any size.
+        free = [
+            value.shape[0]
+            for name, value in self._inputs.items()
+            if len(value.shape) > self._cell_ranks[name] and not isinstance(value.shape[0], int)
+        ]
         return bool(output.shape) and output.shape[0] in (1, *free)
 
-    def _attempt(self, items: Sequence[Item]) -> list[list[Any] | str]:
-        """For each item, its cells or why it failed."""
+    def _attempt(self, items: Sequence[Item]) -> list[Outcome]:
+        """A batch that fails is tried again item by item."""
         try:
             return [*self._compute(items)]
         except DeviceError:
             raise
         except Error as error:
             if len(items) == 1:
-                return [str(error)]
+                return [_printable(str(error))]
         return [outcome for item in items for outcome in self._attempt([item])]
 
     def _compute(self, items: Sequence[Item]) -> list[list[Any]]:
@@ -186,26 +196,19 @@ class Job:
         return [list(cells) for cells in zip(*columns, strict=True)]
 
     def _input(self, declared: NodeArg, items: Sequence[Item]) -> Any:
-        columns = self._columns[declared.name]
-        for column in columns:
-            if any(item[column] is None for item in items):
-                raise InvalidArgumentError(f"column {column!r}: expected a value, found null")
-        if len(columns) > 1:
-            return _shaped(declared, [[item[column] for column in columns] for item in items])
-        cells = [item[columns[0]] for item in items]
-        if declared.type_info.dtype == "string" or not _is_picture(cells[0]):
-            return _shaped(declared, cells)
-        files = [cell["bytes"] if isinstance(cell, dict) else cell for cell in cells]
+        cells = [_cells.cell_of(item, self._columns[declared.name]) for item in items]
+        if declared.type_info.dtype == "string" or not _cells.is_picture(cells[0]):
+            return _cells.from_lists(declared, cells, self._cell_ranks[declared.name])
         options = self._settings.picture_options
-        return self._session.picture_to_tensor(declared.name, files, **options)
+        return self._session.picture_to_tensor(declared.name, _cells.to_files(cells), **options)
 
-    def _collect(self, table: pa.Table, outcomes: Sequence[list[Any] | str]) -> Part:
+    def _collect(self, table: pa.Table, outcomes: Sequence[Outcome]) -> Part:
         pairs = zip(table.column(0).to_pylist(), outcomes, strict=True)
         failures = [(key, why) for key, why in pairs if isinstance(why, str)]
         rows = [cells for cells in outcomes if not isinstance(cells, str)]
         if not rows:
             return Part(pa.table({}), failures)
-        table = table.filter([not isinstance(outcome, str) for outcome in outcomes])
+        table = _without_failed(table, outcomes)
         for output, cells in zip(self._outputs, zip(*rows, strict=True), strict=True):
             table = table.append_column(output.name, to_column(output, cells))
         return Part(table.replace_schema_metadata(), failures)

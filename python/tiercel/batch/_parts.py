@@ -37,7 +37,7 @@ def commit(draft: Path, path: Path) -> None:
 
 
 class Parts:
-    """Those of one job. A job with another model, source or settings leaves them alone."""
+    """Those of one job. A job with another model, source or settings does not see them."""
 
     def __init__(self, folder: Path, fingerprint: str) -> None:
         self.draft = folder / "draft"
@@ -63,7 +63,7 @@ class Parts:
 
 @contextlib.contextmanager
 def open_parts(output: Path, fingerprint: str) -> Iterator[Parts]:
-    """They are removed if the block ends without an exception."""
+    """All, also those of other jobs, are removed if the block ends without an exception."""
     folder = output.with_name(f"{output.name}.tiercel-parts")
     folder.mkdir(exist_ok=True)
     with (folder / "lock").open("w") as lock:

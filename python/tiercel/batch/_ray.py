@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
 
+from tiercel._errors import Error
 from tiercel._session import InferenceSession
 from tiercel.batch._job import Job, Part
 from tiercel.batch._parts import decode, encode
@@ -36,7 +37,10 @@ def run_on_ray(
     rows = [{"index": index, "chunk": pickle.dumps(chunk)} for index, chunk in chunks.items()]
     is_ours = not ray.is_initialized()
     if is_ours:
-        ray.init(address, logging_level="warning")
+        try:
+            ray.init(address, logging_level="warning")
+        except (ConnectionError, ValueError) as error:
+            raise Error(f"cannot reach Ray at {address!r}: {error}") from None
     try:
         blocks = ray.data.from_items(rows, override_num_blocks=len(rows))
         blocks.context.enable_progress_bars = False

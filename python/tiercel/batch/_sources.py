@@ -55,11 +55,25 @@ class Source:
 
 
 def _files_under(folder: Path) -> Iterator[Path]:
+    """`folder` is resolved. Links to folders elsewhere are followed."""
+
     def refuse(error: OSError) -> None:
         raise InvalidArgumentError(f"cannot list '{error.filename}': {error.strerror}")
 
-    for parent, folders, names in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    # Each is entered once, under its own name if it has one: links may double items, or circle.
+    entered = set[Path]()
+
+    def enters(path: Path) -> bool:
+        target = path.resolve()
+        is_own = target.is_relative_to(folder) or folder.is_relative_to(target)
+        if target in entered or (is_own and target != path):
+            return False
+        entered.add(target)
+        return True
+
+    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
+        shown = sorted(name for name in folders if not name.startswith("."))
+        folders[:] = [name for name in shown if enters(Path(parent, name))]
         yield from (Path(parent, name) for name in names if not name.startswith("."))
 
 
@@ -102,11 +116,16 @@ def open_source(path: Path, output: Path, batch_size: int) -> Source:
         raise NoSuchFileError(f"expected a folder or a Parquet table, but there is no '{path}'")
     if not path.is_dir():
         return _open_table([path], batch_size)
-    files = sorted(file for file in _files_under(path) if file != output)
+    files = sorted(_files_under(path))
     suffixes = _PICTURE_SUFFIXES + _UNREADABLE_SUFFIXES
     if pictures := [file for file in files if file.suffix.lower() in suffixes]:
         return _open_pictures(path, pictures, batch_size)
     if tables := [file for file in files if file.suffix.lower() == ".parquet"]:
+        if output.suffix.lower() == ".parquet" and output.is_relative_to(path):
+            raise InvalidArgumentError(
+                f"expected an output outside '{path}', whose .parquet files are all the source, "
+                f"found '{output}'"
+            )
         return _open_table(tables, batch_size)
     raise InvalidArgumentError(f"expected pictures or .parquet files in '{path}', found neither")
 

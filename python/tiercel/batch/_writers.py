@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 _GROUP_BYTES = 64 << 20
-# A spreadsheet would run a text that begins with one of these.
-_FORMULA_MARKS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet would run a text that begins with one of these, and may trim blanks before it.
+_FORMULA_MARKS = ("=", "+", "-", "@")
 
 
 def _write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -28,14 +29,31 @@ def _write_parquet(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) ->
 
 
 def _as_text(text: str) -> str:
-    return f"'{text}" if text.startswith(_FORMULA_MARKS) else text
+    is_risky = text.startswith(("\t", "\r")) or text.lstrip().startswith(_FORMULA_MARKS)
+    return f"'{text}" if is_risky else text
+
+
+def _spelt_out(cell: Any) -> Any:
+    """JSON has no NaN or infinity, so they become the strings that `tiercel run --json` gives."""
+    if isinstance(cell, list):
+        return [_spelt_out(element) for element in cell]
+    if isinstance(cell, dict):
+        return {key: _spelt_out(value) for key, value in cell.items()}
+    return json.dumps(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell
+
+
+def _as_json(cell: Any) -> str:
+    try:
+        return json.dumps(cell, ensure_ascii=False, allow_nan=False, default=str)
+    except ValueError:
+        return json.dumps(_spelt_out(cell), ensure_ascii=False, default=str)
 
 
 def _csv_cells(column: pa.ChunkedArray) -> Sequence[Any]:
     """Lists and maps become JSON."""
     cells = column.to_pylist(maps_as_pydicts="lossy")
     if pa.types.is_nested(column.type):
-        return [json.dumps(cell, ensure_ascii=False, default=str) for cell in cells]
+        return [_as_json(cell) for cell in cells]
     return [_as_text(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
