@@ -1,6 +1,7 @@
 // DLR's model class, on which `tiercel.dlr` builds. Arrays are passed by their addresses.
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <functional>
 #include <numeric>
 
@@ -63,7 +64,10 @@ nb::tuple get_input(const TVMModel& model, const nb::str& name) {
   const DLTensor& tensor = owner->dl_tensor;
   const Shape shape(tensor.shape, tensor.shape + tensor.ndim);
   const int64_t width = (tensor.dtype.bits + 7) / 8;
-  const int64_t size = std::reduce(shape.begin(), shape.end(), width, std::multiplies());
+  // Beside a 0, the other sizes may overflow.
+  const int64_t size = std::ranges::count(shape, 0) > 0
+                           ? 0
+                           : std::reduce(shape.begin(), shape.end(), width, std::multiplies());
   return nb::make_tuple(shape, tensor.dtype.code, tensor.dtype.bits, nb::bytes(tensor.data, size));
 }
 

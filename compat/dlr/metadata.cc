@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 
@@ -60,8 +61,9 @@ int Metadata::output_index(std::string_view name, int output_count) const {
 
 void Metadata::check_names(const Metadata& own) const {
   const auto& names = own.output_names_;
+  const std::set<std::optional<std::string>> known(names.begin(), names.end());
   for (size_t i = 0; i < std::min(names.size(), output_names_.size()); ++i) {
-    if (output_names_[i] != names[i] && std::ranges::count(names, output_names_[i]) > 0) {
+    if (output_names_[i] != names[i] && known.contains(output_names_[i])) {
       fail(ErrorCode::kInvalidFile,
            "the metadata is not this model's: expected '{}' as output {}, found '{}'", *names[i], i,
            *output_names_[i]);

@@ -49,11 +49,14 @@ std::shared_ptr<void> allocate_block(size_t bytes) {
   const DLRFreeFunctionPtr own_free = custom_allocator().free;
   const bool is_custom = own_free != nullptr && (own_memalign != nullptr || own_malloc != nullptr);
   size_t room = bytes + kTensorAlignment;
-  void* start = !is_custom                ? std::malloc(room)
+  void* start = !is_custom                ? std::calloc(room, 1)
                 : own_memalign != nullptr ? own_memalign(kTensorAlignment, room)
                                           : own_malloc(room);
   if (start == nullptr) {
     fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate {} bytes", bytes);
+  }
+  if (is_custom) {
+    std::memset(start, 0, room);
   }
   std::shared_ptr<void> block(start, is_custom ? own_free : std::free);
   return {block, std::align(kTensorAlignment, bytes, start, room)};
@@ -62,7 +65,6 @@ std::shared_ptr<void> allocate_block(size_t bytes) {
 Tensor make_tensor(DType dtype, const Shape& shape) {
   const size_t bytes = count_bytes(dtype, shape);
   const std::shared_ptr<void> block = allocate_block(bytes);
-  std::memset(block.get(), 0, bytes);
   return Tensor::borrow(dtype, block.get(), bytes, shape, block);
 }
 

@@ -22,9 +22,9 @@ struct CustomAllocator {
 };
 CustomAllocator& custom_allocator();
 
-/// Aligned, and from the custom allocator if there is one.
+/// Both are aligned, filled with zeros, and from the custom allocator if there is one. Otherwise
+/// large ones stay untouched, so that the sizes in a file cost no memory until it runs.
 std::shared_ptr<void> allocate_block(size_t bytes);
-/// Likewise, and filled with zeros.
 Tensor make_tensor(DType dtype, const Shape& shape);
 
 /// These throw for types that DLR's API cannot pass.

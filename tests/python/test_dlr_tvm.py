@@ -128,6 +128,9 @@ def test_tasks_that_meet_at_a_barrier_all_run_at_once(tmp_path):
         ("add", "node 'add_node': Assert fail: count"),
         ("vendor", "'tvm.contrib.cblas.matmul', which is not supported"),
         ("absent", "calls 'absent', which .*compiled.so' lacks"),
+        ("abort", "calls 'abort', which .*compiled.so' lacks"),
+        ("__TVMAPISetLastError", "calls '__TVMAPISetLastError', which .*compiled.so' lacks"),
+        ("__nop", "lies within an input"),
     ],
 )
 def test_a_kernel_that_fails_is_named(tmp_path, library, function, words):
@@ -173,6 +176,11 @@ DAMAGE = {
     "output 0 of node 99": lambda f: edit_graph(f, lambda graph: graph.update(heads=[[99, 0, 0]])),
     "node_row_ptr": lambda folder: edit_graph(folder, lambda graph: graph["node_row_ptr"].pop()),
     "sizes of 0 or more": set_entry("shape", [-1]),
+    "expected an integer": set_entry("shape", [1e300]),
+    "at most 64 axes": set_entry("shape", [1] * 65),
+    "two arguments are named 'p0'": lambda folder: edit_graph(
+        folder, lambda graph: graph["nodes"][0].update(name="p0")
+    ),
     "elements of type 'float7'": set_entry("dltype", "float7"),
     r"expected float32\[1000\] for weight 'p1', found int32\[3\]": lambda folder: (
         folder / "compiled.params"

@@ -17,7 +17,7 @@ constexpr int kMaxThreads = 1024;
 /// The memory of the entries that have one storage number.
 struct Storage {
   size_t bytes = 0;
-  /// The arguments that lie in it, and the calls that write to it.
+  /// The arguments and outputs that lie in it, and the calls that write to it.
   int users = 0;
   /// Unset while an argument that has it to itself is read where it lies.
   std::shared_ptr<void> own = {};
@@ -160,7 +160,6 @@ class TvmModel final : public Model {
   void add_output(size_t index) {
     const auto& [dtype, shape, number] = graph_.entries[index];
     const Storage& storage = storages_[number];
-    std::memset(storage.data, 0, storage.bytes);
     Port port("output", std::to_string(outputs.size()), dtype, shape);
     port.tensor = Tensor::borrow(dtype, storage.data, storage.bytes, shape, storage.own);
     outputs.push_back(std::move(port));

@@ -1,5 +1,7 @@
 // Reads the .json file of an artifact.
+#include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "tensors.h"
@@ -10,16 +12,36 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// A shape is copied for each use of its entry.
+constexpr size_t kMaxRank = 64;
+
+/// The library would also cast a float, whatever its size.
+template <class T>
+T integer(const Json& number) {
+  require(number.is_number_integer(), "expected an integer, found another {}", number.type_name());
+  return number.get<T>();
+}
+
+template <class List>
+List integers(const Json& numbers) {
+  require(numbers.is_array(), "expected a list of integers, found {}", numbers.type_name());
+  List list;
+  for (const Json& number : numbers) {
+    list.push_back(integer<typename List::value_type>(number));
+  }
+  return list;
+}
+
 /// Each is a pair of a tag and a list.
 const Json& listed(const Json& attributes, const char* key) { return attributes.at(key).at(1); }
 
 std::vector<TvmGraph::Entry> read_entries(const Json& attributes) {
   if (attributes.contains("device_index")) {
-    for (const Json& device : listed(attributes, "device_index")) {
-      if (device.get<int>() != kDLCPU) {
+    for (const int64_t device :
+         integers<std::vector<int64_t>>(listed(attributes, "device_index"))) {
+      if (device != kDLCPU) {
         fail(ErrorCode::kUnsupported,
-             "TVM's GPU artifacts are not supported: expected the device type 1, found {}",
-             device.get<int>());
+             "TVM's GPU artifacts are not supported: expected the device type 1, found {}", device);
       }
     }
   }
@@ -27,8 +49,9 @@ std::vector<TvmGraph::Entry> read_entries(const Json& attributes) {
   for (const Json& shape : listed(attributes, "shape")) {
     const size_t index = entries.size();
     const DType dtype = dtype_named(listed(attributes, "dltype").at(index).get<std::string>());
-    entries.push_back(
-        {dtype, shape.get<Shape>(), listed(attributes, "storage_id").at(index).get<int64_t>()});
+    require(shape.size() <= kMaxRank, "expected at most {} axes, found {}", kMaxRank, shape.size());
+    const auto storage = integer<int64_t>(listed(attributes, "storage_id").at(index));
+    entries.push_back({dtype, integers<Shape>(shape), storage});
     count_bytes(dtype, entries.back().shape);
   }
   return entries;
@@ -37,7 +60,7 @@ std::vector<TvmGraph::Entry> read_entries(const Json& attributes) {
 class GraphReader {
  public:
   explicit GraphReader(const Json& document)
-      : document_(document), starts_(document.at("node_row_ptr").get<std::vector<size_t>>()) {}
+      : document_(document), starts_(integers<std::vector<size_t>>(document.at("node_row_ptr"))) {}
 
   TvmGraph read() {
     graph_.entries = read_entries(document_.at("attrs"));
@@ -57,8 +80,8 @@ class GraphReader {
   std::vector<size_t> read_references(const Json& references, size_t earlier_nodes) const {
     std::vector<size_t> entries;
     for (const Json& reference : references) {
-      const auto node = reference.at(0).get<size_t>();
-      const auto output = reference.at(1).get<size_t>();
+      const auto node = integer<size_t>(reference.at(0));
+      const auto output = integer<size_t>(reference.at(1));
       require(node < earlier_nodes && output < starts_[node + 1] - starts_[node],
               "expected an output of one of the first {} nodes, found output {} of node {}",
               earlier_nodes, output, node);
@@ -72,6 +95,8 @@ class GraphReader {
     const auto op = node.at("op").get<std::string>();
     require(starts_[index] < starts_[index + 1], "node '{}' has no output", name);
     if (op == "null") {
+      require(starts_[index] + 1 == starts_[index + 1], "argument '{}' has several outputs", name);
+      require(argument_names_.insert(name).second, "two arguments are named '{}'", name);
       graph_.arguments.push_back({name, starts_[index]});
       return;
     }
@@ -87,7 +112,21 @@ class GraphReader {
       require(call.inputs.size() == 1 && bytes_of(call.inputs[0]) == bytes_of(call.outputs[0]),
               "expected node '{}' to copy one input of its output's size", name);
     }
+    if (call.function == kNoOperation) {
+      check_view(call);
+    }
     graph_.calls.push_back(std::move(call));
+  }
+
+  /// Nothing writes its output, which would otherwise show whatever the memory held before.
+  void check_view(const TvmGraph::Call& call) const {
+    const size_t output = call.outputs[0];
+    const auto holds_output = [&](size_t input) {
+      return graph_.entries[input].storage == graph_.entries[output].storage &&
+             bytes_of(input) >= bytes_of(output);
+    };
+    require(call.outputs.size() == 1 && std::ranges::any_of(call.inputs, holds_output),
+            "expected node '{}' to have one output that lies within an input", call.node_name);
   }
 
   size_t bytes_of(size_t entry) const {
@@ -96,6 +135,7 @@ class GraphReader {
 
   const Json& document_;
   std::vector<size_t> starts_;
+  std::set<std::string> argument_names_;
   TvmGraph graph_;
 };
 

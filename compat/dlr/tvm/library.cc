@@ -52,6 +52,18 @@ std::string name_for_loader(const std::string& path) {
   return name + whole.filename().native();
 }
 
+/// A lookup also finds variables, and the functions of other libraries, such as C's.
+bool is_own_function(void* handle, const void* address) {
+  void* library = nullptr;
+  void* owner = nullptr;
+  void* symbol = nullptr;
+  Dl_info place{};
+  return dlinfo(handle, RTLD_DI_LINKMAP, static_cast<void*>(&library)) == 0 &&
+         dladdr1(address, &place, &owner, RTLD_DL_LINKMAP) != 0 && owner == library &&
+         dladdr1(address, &place, &symbol, RTLD_DL_SYMENT) != 0 && symbol != nullptr &&
+         ELF64_ST_TYPE(static_cast<const ElfW(Sym)*>(symbol)->st_info) == STT_FUNC;
+}
+
 }  // namespace
 
 TvmLibrary::TvmLibrary(const std::string& path) : path_(path) {
@@ -88,7 +100,7 @@ void* TvmLibrary::find(const char* name) const { return dlsym(handle_.get(), nam
 
 TvmKernel TvmLibrary::kernel(const std::string& name) const {
   void* symbol = find(name.c_str());
-  if (symbol == nullptr) {
+  if (symbol == nullptr || !is_own_function(handle_.get(), symbol)) {
     fail(ErrorCode::kInvalidModel, "the graph calls '{}', which '{}' lacks", name, path_);
   }
   return reinterpret_cast<TvmKernel>(symbol);

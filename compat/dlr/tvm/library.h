@@ -12,7 +12,7 @@ class TvmLibrary {
  public:
   explicit TvmLibrary(const std::string& path);
 
-  /// Throws if there is none.
+  /// Throws unless it is a function of this very library, since a graph may name anything.
   TvmKernel kernel(const std::string& name) const;
 
  private:
