@@ -1,8 +1,10 @@
 add_executable(tiercel_cli
   bench.cc
+  command_line.cc
   compare.cc
   compile.cc
   decimal_marks.cc
+  declared_types.cc
   devices.cc
   diff.cc
   elements.cc

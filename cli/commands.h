@@ -1,4 +1,4 @@
-// The subcommands and their options as plain data, so that only main.cc has to compile CLI11.
+// The subcommands and their options as plain data, so that only one file has to compile CLI11.
 #pragma once
 
 #include <string>

@@ -58,9 +58,11 @@ void drop_grouping_spaces(NumberText& table) {
       if (cell.text.find(space) == std::string_view::npos) {
         continue;
       }
-      std::string text(cell.text);
-      for (size_t at = text.find(space); at != std::string::npos; at = text.find(space, at)) {
-        text.replace(at, space.size(), "_");
+      std::string text;
+      for (std::string_view rest = cell.text; !rest.empty();) {
+        const bool is_space = rest.starts_with(space);
+        text += is_space ? '_' : rest.front();
+        rest.remove_prefix(is_space ? space.size() : 1);
       }
       if (is_grouped(text.substr(0, text.find_first_of(",.")), '_')) {
         std::erase(text, '_');

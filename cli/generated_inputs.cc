@@ -1,8 +1,10 @@
 // Stand-ins for the inputs that the command line does not give.
 #include <algorithm>
 #include <random>
+#include <set>
 
 #include "commands.h"
+#include "declared_types.h"
 #include "elements.h"
 #include "text.h"
 
@@ -42,16 +44,17 @@ Input generate(const std::string& name, DType dtype, const Shape& shape) {
 
 std::vector<Input> complete_inputs(const Model& model, const Options& options) {
   std::vector<Input> inputs = load_inputs(model, options);
-  const auto is_given = [&](const std::string& name) {
-    return std::ranges::find(inputs, name, &Input::name) != inputs.end();
-  };
+  std::set<std::string> given;
+  for (const Input& input : inputs) {
+    given.insert(input.name);
+  }
   for (const auto& [name, shape] : parse_shapes(model, options.shapes)) {
-    if (!is_given(name)) {
+    if (given.insert(name).second) {
       inputs.push_back(generate(name, without_optional(find_input(model, name).type).dtype, shape));
     }
   }
   for (const ValueInfo& input : model.inputs()) {
-    if (is_given(input.name) || input.type.kind == ValueKind::kOptional) {
+    if (given.contains(input.name) || input.type.kind == ValueKind::kOptional) {
       continue;
     }
     if (input.type.kind != ValueKind::kTensor) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "commands.h"
+#include "declared_types.h"
 #include "elements.h"
 #include "numbers.h"
 #include "text.h"
@@ -300,11 +301,6 @@ std::map<std::string, Shape> parse_shapes(const Model& model,
     }
   }
   return shapes;
-}
-
-const TypeInfo& without_optional(const TypeInfo& type) {
-  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter): types live as long as their model.
-  return type.kind == ValueKind::kOptional && type.element ? *type.element : type;
 }
 
 const ValueInfo& find_input(const Model& model, std::string_view name) {

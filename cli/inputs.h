@@ -36,9 +36,6 @@ std::vector<NamedValue> named_values(const std::vector<Input>& inputs);
 std::map<std::string, Shape> parse_shapes(const Model& model,
                                           const std::vector<std::string>& arguments);
 
-/// What an optional holds, or any other type itself.
-const TypeInfo& without_optional(const TypeInfo& type);
-
 /// The input, required or overridable, of that name. Throws if there is none.
 const ValueInfo& find_input(const Model& model, std::string_view name);
 

@@ -1,4 +1,4 @@
-// tiercel inspect: what a model takes, gives and needs. It is compiled only for a GPU.
+// tiercel inspect: what a model takes, gives and needs, and for a GPU where each step would run.
 #include <algorithm>
 
 #include "commands.h"

@@ -5,6 +5,7 @@
 #include <set>
 #include <span>
 
+#include "declared_types.h"
 #include "number_text.h"
 #include "text.h"
 
@@ -210,24 +211,6 @@ Numbers load_numbers(const std::filesystem::path& path, const NumberTarget& targ
   } catch (const Error& error) {
     fail(error.code(), "input '{}' from '{}': {}", target.name, path.native(), error.what());
   }
-}
-
-bool fits(const Shape& shape, const TypeInfo& type) {
-  const auto axis_fits = [](int64_t size, const Dimension& declared) {
-    return declared.size < 0 || declared.size == size;
-  };
-  return type.kind == ValueKind::kTensor &&
-         (!type.shape || std::ranges::equal(shape, *type.shape, axis_fits));
-}
-
-TypeInfo with_shape(TypeInfo type, const Shape& shape) {
-  std::vector<Dimension> axes = type.shape.value_or(std::vector<Dimension>());
-  axes.resize(shape.size());
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    axes[axis].size = shape[axis];
-  }
-  type.shape = axes;
-  return type;
 }
 
 }  // namespace tiercel::cli

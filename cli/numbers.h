@@ -33,10 +33,4 @@ bool is_text_file(const std::filesystem::path& path);
 Numbers parse_numbers(std::string_view text, const NumberTarget& target);
 Numbers load_numbers(const std::filesystem::path& path, const NumberTarget& target);
 
-/// Whether a tensor of this shape is of this type.
-bool fits(const Shape& shape, const TypeInfo& type);
-
-/// `type` with these sizes. Its denotations stay.
-TypeInfo with_shape(TypeInfo type, const Shape& shape);
-
 }  // namespace tiercel::cli

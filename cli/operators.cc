@@ -1,4 +1,4 @@
-// `tiercel operators`.
+// tiercel operators: the names of those that the command can run.
 #include <algorithm>
 
 #include "commands.h"

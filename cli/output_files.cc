@@ -1,6 +1,6 @@
 #include "output_files.h"
 
-#include <set>
+#include <map>
 #include <system_error>
 
 #include "text.h"
@@ -32,12 +32,10 @@ class FolderWriter {
   explicit FolderWriter(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
   void save_output(const std::string& name, const Value& value) {
-    std::string stem = safe_stem(name);
-    // Compared in lower case, because some file systems ignore case.
-    for (int copy = 2; !stems_.insert(to_lower(stem)).second; ++copy) {
-      stem = fmt::format("{}-{}", safe_stem(name), copy);
-    }
-    save(name, stem, value);
+    const std::string stem = safe_stem(name);
+    // Counted in lower case, because some file systems ignore case. No stem has a '-' of its own.
+    const size_t copy = ++stem_counts_[to_lower(stem)];
+    save(name, copy == 1 ? stem : fmt::format("{}-{}", stem, copy), value);
   }
 
   const std::vector<SavedFile>& files() const { return files_; }
@@ -72,7 +70,7 @@ class FolderWriter {
   }
 
   std::filesystem::path folder_;
-  std::set<std::string> stems_;
+  std::map<std::string, size_t> stem_counts_;
   std::vector<SavedFile> files_;
 };
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "numbers.h"
+#include "declared_types.h"
 #include "text.h"
 
 namespace tiercel::cli {

@@ -87,7 +87,8 @@ def to_proto(value: Any) -> Any:
 
 class TestUsage:
     @pytest.mark.parametrize(
-        "subcommand", ["run", "inspect", "bench", "profile", "diff", "test", "operators", "devices"]
+        "subcommand",
+        ["run", "inspect", "compile", "bench", "profile", "diff", "test", "operators", "devices"],
     )
     def test_help(self, subcommand: str) -> None:
         assert subcommand in tiercel("--help").stdout
@@ -385,7 +386,7 @@ class TestOutput:
         saved = [Path(entry["file"]) for entry in report(*arguments, "out")["saved"]]
         assert [np.load(path).item() for path in saved] == [6, 9, 0]
         assert {path.parent for path in saved} == {Path("out")}
-        assert len({path.name.lower() for path in saved}) == 3
+        assert [path.name for path in saved] == ["___y.npy", "___y-2.npy", "___Y-3.npy"]
         assert_refused(*arguments, "y.npy", code=BAD_ARGUMENT, words=["3 outputs", "folder"])
 
 

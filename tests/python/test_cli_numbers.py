@@ -120,6 +120,12 @@ def test_says_what_it_left_out() -> None:
     assert "after the heading in line 1, without the index column, with decimal commas" in text
 
 
+def test_a_huge_cell_is_refused_without_hanging() -> None:
+    content = "1;2\n3;" + "4\u00a0" * 3_000_000 + "5"
+    arguments = ["run", write_model(identity("float[n, 2]")), write(content)]
+    assert_refused(*arguments, code=BAD_ARGUMENT, words=["line 2"])
+
+
 def test_files_without_numbers() -> None:
     model = write_model(identity("float[n]"))
     assert_refused("run", model, write("\n"), code=BAD_FILE, words=["no data"])
