@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/error.h"
 #include "ir/dim.h"
 #include "tensor/dtype.h"
 #include "tiercel/value.h"
@@ -13,6 +14,15 @@ namespace tiercel {
 
 /// The most elements that `Type::contents` follows.
 inline constexpr int64_t kMaxContents = 64;
+
+/// How deep graphs, and types, may lie within each other. It bounds all that recurses over them.
+inline constexpr int kMaxNesting = 32;
+
+inline void check_nesting(int depth) {
+  if (depth > kMaxNesting) {
+    fail(ErrorCode::kUnsupported, "graphs or types are nested more than {} deep", kMaxNesting);
+  }
+}
 
 struct Type {
   ValueKind kind = ValueKind::kTensor;

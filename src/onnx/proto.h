@@ -12,12 +12,10 @@
 
 #include "base/function_ref.h"
 #include "ir/attributes.h"
+#include "ir/type.h"
 #include "tiercel/model.h"
 
 namespace tiercel {
-
-/// How deep graphs, and types, may lie within each other.
-inline constexpr int kMaxNesting = 32;
 
 struct TensorProto {
   std::string_view name;
