@@ -1,5 +1,4 @@
-// Makes Attention read [batch, positions, heads * depth] out of one wide matrix, and write the
-// same.
+// Makes Attention read [batch, positions, heads * depth] from one wide matrix, and write the same.
 #include <cmath>
 
 #include "ops/attention.h"

@@ -10,6 +10,7 @@
 #include "ops/quantized/quantize.h"
 #include "passes/integers.h"
 #include "passes/passes.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -120,7 +121,7 @@ class Requantizer {
   /// Null if something else needs the floats too.
   const Node* sole_producer(ValueId id) const {
     const GraphValue& value = graph_.value(id);
-    const bool is_sole = value.producer != kAbsent && value.users.size() + value.output_count == 1;
+    const bool is_sole = value.producer != kAbsent && sole_reader(graph_, id) != nullptr;
     return is_sole && graph_.node(value.producer).outputs.size() == 1 ? &graph_.node(value.producer)
                                                                       : nullptr;
   }

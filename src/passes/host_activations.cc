@@ -49,14 +49,6 @@ Replacement make_scaled_swish(const Match& match, Builder& builder) {
   return builder.add("Swish", {match["x"]}, {{"alpha", static_cast<float>(*slope)}});
 }
 
-Replacement make_leaky_relu(const Match& match, Builder& builder) {
-  const std::optional<double> slope = scalar_constant(builder.graph(), match["c"]);
-  if (!slope || !is_float32(match, "x")) {
-    return std::nullopt;
-  }
-  return builder.add("LeakyRelu", {match["x"]}, {{"alpha", static_cast<float>(*slope)}});
-}
-
 Replacement activate_after_product(const Match& match, Builder& builder) {
   const std::optional<Activation> activation =
       named_activation(match.root().op, match.root().attributes);
@@ -78,7 +70,6 @@ void fuse_host_activations(Graph& graph) {
   std::vector<Rule> rules{
       {x * op("Tanh", {op("Softplus", {x})}), make_mish},
       {x * op("Sigmoid", {x * c}), make_scaled_swish},
-      {op("PRelu", {x, c}), make_leaky_relu},
       {one_of({}, {one_of({"Conv", "ConvInteger", "ConvTranspose", "MatMul", "MatMulInteger",
                            kBlockMatMulOp})
                        .as("host")}),

@@ -6,20 +6,17 @@
 #include "passes/passes.h"
 #include "passes/pattern.h"
 #include "passes/rearrangement.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
 
 using namespace pattern;
 
-/// How many views, or Slices, in a row are looked through.
+/// How many views in a row are looked through.
 constexpr int kMaxSteps = 8;
 /// From this many taps on, two passes over a picture cost less than one with the whole window.
 constexpr int64_t kSeparableTaps = 25;
-
-bool has_one_use(const Graph& graph, ValueId id) {
-  return graph.value(id).users.size() + graph.value(id).output_count == 1;
-}
 
 /// A rearrangement of `source` that stands for several.
 struct Merged {
@@ -37,7 +34,7 @@ std::optional<Merged> merge_with_producer(const Graph& graph, ValueId value,
   Origin origin;
   for (int step = 0; step < kMaxSteps && graph.value(value).producer != kAbsent; ++step) {
     const Node& node = graph.node(graph.value(value).producer);
-    is_exclusive = is_exclusive && has_one_use(graph, value);
+    is_exclusive = is_exclusive && sole_reader(graph, value) != nullptr;
     origin.merge(node.origin);
     if (const std::optional<Rearrangement> first = Rearrangement::of(graph, node)) {
       const std::optional<Rearrangement> both = first->then(next);

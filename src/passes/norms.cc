@@ -15,7 +15,7 @@ using namespace pattern;
 /// A longer row gets one 1 for all its columns.
 constexpr int64_t kMostOnes = int64_t{1} << 20;
 
-bool is_narrow_float(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kFloat32; }
+bool is_float16_or_32(DType dtype) { return dtype == DType::kFloat16 || dtype == DType::kFloat32; }
 
 /// A Cast to float32 from float16 changes no number.
 ValueId before_widening(const Graph& graph, ValueId value) {
@@ -60,7 +60,7 @@ Replacement add_rms_norm(const Match& match, Builder& builder, ValueId input) {
   const DType dtype = graph.type(input).dtype;
   const std::optional<double> epsilon = scalar_constant(graph, match["epsilon"]);
   const std::optional<int64_t> axis = first_of_last_axes(graph, match.node("mean"));
-  if (x != before_widening(graph, match["squared"]) || !is_narrow_float(dtype) || !epsilon ||
+  if (x != before_widening(graph, match["squared"]) || !is_float16_or_32(dtype) || !epsilon ||
       !axis) {
     return std::nullopt;
   }
@@ -88,7 +88,7 @@ Replacement make_layer_norm(const Match& match, Builder& builder) {
   const size_t axis =
       normalize_axis(norm.attributes.integer("axis", -1), graph.type(norm.inputs[0]).shape->size());
   if (first_of_last_axes(graph, match.node("mean")) != static_cast<int64_t>(axis) ||
-      !is_narrow_float(graph.type(match["x"]).dtype)) {
+      !is_float16_or_32(graph.type(match["x"]).dtype)) {
     return std::nullopt;
   }
   return builder.add("LayerNormalization", {match["x"], norm.inputs[kNormScale]}, norm.attributes);
@@ -96,7 +96,7 @@ Replacement make_layer_norm(const Match& match, Builder& builder) {
 
 /// Whether a constant of the shape `own` has one element for each column of a norm from `axis` on.
 bool is_row_constant(const Dims& own, const Type& type, int64_t axis) {
-  if (!type.shape || !is_narrow_float(type.dtype) || own.size() > type.shape->size()) {
+  if (!type.shape || !is_float16_or_32(type.dtype) || own.size() > type.shape->size()) {
     return false;
   }
   const Dims row = row_of(*type.shape, axis);

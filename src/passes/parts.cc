@@ -10,7 +10,8 @@
 namespace tiercel {
 namespace {
 
-struct Cut {
+/// Where the first result of a node begins in its input.
+struct Piece {
   size_t axis;
   int64_t first;
 };
@@ -21,7 +22,7 @@ bool is_outermost(const Dims& shape, size_t axis) {
          std::ranges::all_of(shape.slice(0, axis), [](Dim dim) { return dim == 1; });
 }
 
-std::optional<Cut> cut_of_slice(const Graph& graph, const Node& node, const Dims& whole) {
+std::optional<Piece> piece_of_slice(const Graph& graph, const Node& node, const Dims& whole) {
   const auto is_fixed = [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; };
   if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_fixed)) {
     return std::nullopt;
@@ -42,11 +43,11 @@ std::optional<Cut> cut_of_slice(const Graph& graph, const Node& node, const Dims
   }
   const int64_t size = whole[axis].number();
   const int64_t start = starts[std::ranges::find(axes, static_cast<int64_t>(axis)) - axes.begin()];
-  return Cut{axis, std::clamp<int64_t>(start < 0 ? start + size : start, 0, size)};
+  return Piece{axis, std::clamp<int64_t>(start < 0 ? start + size : start, 0, size)};
 }
 
 /// Of one position, which must be in range.
-std::optional<Cut> cut_of_gather(const Graph& graph, const Node& node, const Dims& whole) {
+std::optional<Piece> piece_of_gather(const Graph& graph, const Node& node, const Dims& whole) {
   const Tensor* index = graph.constant(node.inputs[1]);
   const size_t axis = normalize_axis(node.attributes.integer("axis", 0), whole.size());
   if (index == nullptr || index->size() != 1 || !is_outermost(whole, axis)) {
@@ -55,19 +56,19 @@ std::optional<Cut> cut_of_gather(const Graph& graph, const Node& node, const Dim
   const int64_t size = whole[axis].number();
   const int64_t given = to_vector<int64_t>(*index)[0];
   return given >= -size && given < size
-             ? std::optional<Cut>({axis, given < 0 ? given + size : given})
+             ? std::optional<Piece>({axis, given < 0 ? given + size : given})
              : std::nullopt;
 }
 
-std::optional<Cut> cut_of_split(const Graph& graph, const Node& node, const Dims& whole) {
+std::optional<Piece> piece_of_split(const Graph& graph, const Node& node, const Dims& whole) {
   const size_t axis = normalize_axis(node.attributes.integer("axis", 0), whole.size());
   const auto is_fixed = [&](ValueId part) { return (*graph.type(part).shape)[axis].is_number(); };
   return is_outermost(whole, axis) && std::ranges::all_of(node.outputs, is_fixed)
-             ? std::optional<Cut>({axis, 0})
+             ? std::optional<Piece>({axis, 0})
              : std::nullopt;
 }
 
-std::optional<Cut> find_cut(const Graph& graph, const Node& node) {
+std::optional<Piece> find_piece(const Graph& graph, const Node& node) {
   // An output is better written straight into the caller's memory.
   const auto fits = [&](ValueId id) {
     return graph.type(id).is_early() && graph.value(id).output_count == 0;
@@ -76,8 +77,8 @@ std::optional<Cut> find_cut(const Graph& graph, const Node& node) {
       !graph.type(node.inputs[0]).is_early() || !std::ranges::all_of(node.outputs, fits)) {
     return std::nullopt;
   }
-  const auto find =
-      node.op == "Slice" ? cut_of_slice : (node.op == "Gather" ? cut_of_gather : cut_of_split);
+  const auto find = node.op == "Slice" ? piece_of_slice
+                                       : (node.op == "Gather" ? piece_of_gather : piece_of_split);
   return find(graph, node, *graph.type(node.inputs[0]).shape);
 }
 
@@ -91,16 +92,16 @@ ValueId with_index_axes(Builder& builder, ValueId part, int64_t axis, size_t ind
   return added.empty() ? part : builder.add("Unsqueeze", {part, builder.integers(added)});
 }
 
-void replace_with_parts(Graph& graph, const Node& node, Cut cut) {
+void replace_with_parts(Graph& graph, const Node& node, Piece piece) {
   Builder builder(graph, node.origin);
-  const auto axis = static_cast<int64_t>(cut.axis);
+  const auto axis = static_cast<int64_t>(piece.axis);
   const bool is_gather = node.op == "Gather";
   std::vector<std::pair<ValueId, ValueId>> replacements;
   for (const ValueId output : node.outputs) {
     const int64_t count = is_gather ? 1 : (*graph.type(output).shape)[axis].number();
     if (graph.is_used(output)) {
       ValueId part = builder.add(kPartOp, {node.inputs[0]},
-                                 {{"axis", axis}, {"first", cut.first}, {"count", count}});
+                                 {{"axis", axis}, {"first", piece.first}, {"count", count}});
       if (is_gather) {
         part = with_index_axes(builder, part, axis, graph.type(node.inputs[1]).shape->size());
       }
@@ -108,7 +109,7 @@ void replace_with_parts(Graph& graph, const Node& node, Cut cut) {
       graph.set_type(part, graph.type(output));
       replacements.emplace_back(output, part);
     }
-    cut.first += count;
+    piece.first += count;
   }
   for (const auto& [output, part] : replacements) {
     graph.replace(output, part);
@@ -119,8 +120,8 @@ void replace_with_parts(Graph& graph, const Node& node, Cut cut) {
 
 void view_parts(Graph& graph) {
   for (const NodeId id : graph.schedule()) {
-    if (const std::optional<Cut> cut = find_cut(graph, graph.node(id))) {
-      replace_with_parts(graph, graph.node(id), *cut);
+    if (const std::optional<Piece> piece = find_piece(graph, graph.node(id))) {
+      replace_with_parts(graph, graph.node(id), *piece);
     }
   }
 }

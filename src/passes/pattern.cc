@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/activation.h"
+#include "passes/views.h"
 
 namespace tiercel::pattern {
 namespace {
@@ -75,8 +76,7 @@ Matches extend(const Match& so_far, const Pattern& pattern, ValueId value) {
 /// Whether each node below the root feeds exactly one input, which is then the matched one.
 bool is_exclusive(const Match& match) {
   return std::all_of(match.nodes.begin() + 1, match.nodes.end(), [&](NodeId id) {
-    const GraphValue& value = match.graph->value(match.graph->node(id).outputs[0]);
-    return value.output_count == 0 && value.users.size() == 1;
+    return sole_reader(*match.graph, match.graph->node(id).outputs[0]) != nullptr;
   });
 }
 
