@@ -14,6 +14,7 @@
 #include "passes/parts.h"
 #include "passes/passes.h"
 #include "passes/products.h"
+#include "passes/views.h"
 #include "runtime/executor_kernels.h"
 
 namespace tiercel {
@@ -22,9 +23,11 @@ namespace {
 /// An output that is an input's memory could be overwritten while outputs are handed over.
 void copy_passed_inputs(Graph& graph) {
   for (size_t i = 0; i < graph.outputs().size(); ++i) {
-    const ValueId root = behind_views(graph, graph.outputs()[i]);
-    if (graph.value(root).producer == kAbsent && graph.constant(root) == nullptr &&
-        graph.type(root).is_tensor()) {
+    const ValueId root = before_views(graph, graph.outputs()[i]);
+    const NodeId producer = graph.value(root).producer;
+    const bool may_be_input = producer == kAbsent ? graph.constant(root) == nullptr
+                                                  : graph.node(producer).definition->has(kView);
+    if (may_be_input && graph.type(root).is_tensor()) {
       Builder builder(graph, {fmt::format("output {}", i)});
       graph.set_output(i, builder.add(kCopyOp, {graph.outputs()[i]}));
     }

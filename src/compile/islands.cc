@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ops/op_def.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -101,7 +102,7 @@ class Islands {
   void for_each_read(const std::vector<NodeId>& order,
                      FunctionRef<void(NodeId, NodeId, ValueId)> visit) const {
     const auto read = [&](NodeId reader, ValueId value) {
-      const ValueId source = behind_views(graph_, value);
+      const ValueId source = before_views(graph_, value);
       if (graph_.constant(source) == nullptr) {
         visit(graph_.value(source).producer, reader, value);
       }

@@ -104,7 +104,7 @@ class Planner {
     }
   }
 
-  /// The storage of an input that the step's output may be written over, or kAbsent.
+  /// The storage of an input that the step's first output may be written over, or kAbsent.
   int overwritable_storage(const Step& step, size_t index) const {
     const ValuePlan& output = values_[step.outputs[0]];
     const auto storage_of = [&](ValueId id) {
@@ -137,7 +137,8 @@ class Planner {
             storage_of_[root] != kAbsent) {
           continue;
         }
-        int storage = root == output ? overwritable_storage(step, index) : kAbsent;
+        const bool may_overwrite = root == output && output == step.outputs[0];
+        int storage = may_overwrite ? overwritable_storage(step, index) : kAbsent;
         if (storage == kAbsent) {
           storage = static_cast<int>(storages_.size());
           storages_.push_back({root, index, index});

@@ -6,6 +6,7 @@
 #include "compile/islands.h"
 #include "ops/control_flow.h"
 #include "ops/op_def.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -74,24 +75,21 @@ class Bookkeeping {
     const auto tiny = [&](ValueId id) { return is_tiny(graph_.type(id)); };
     const auto steering = [&](ValueId id) {
       const GraphValue& value = graph_.value(id);
-      return value.output_count == 0 &&
-             std::all_of(value.users.begin(), value.users.end(), [&](NodeId user) {
-               return steers[user] || is_only_steered_by(graph_.node(user), id);
-             });
+      for (size_t use = 0; use < value.users.size(); ++use) {
+        const NodeId user = value.users[use];
+        if (!steers[user] && !is_steering_input(graph_.node(user), value.user_inputs[use])) {
+          return false;
+        }
+      }
+      return value.output_count == 0;
     };
     return node.subgraphs.empty() && all_given(node.inputs, tiny) &&
            all_given(node.outputs, tiny) && all_given(node.outputs, steering);
   }
 
-  static bool is_only_steered_by(const Node& node, ValueId value) {
-    for (size_t i = 0; i < node.inputs.size(); ++i) {
-      const bool is_control = i < (node.op == "Loop" ? kFirstCarried : node.op == "If" ? 1 : 0);
-      const bool is_parameter = static_cast<int>(i) >= node.definition->first_parameter;
-      if (node.inputs[i] == value && !is_control && !is_parameter) {
-        return false;
-      }
-    }
-    return true;
+  static bool is_steering_input(const Node& node, size_t index) {
+    const bool is_control = index < (node.op == "Loop" ? kFirstCarried : node.op == "If" ? 1 : 0);
+    return is_control || static_cast<int>(index) >= node.definition->first_parameter;
   }
 
   const Graph& graph_;
@@ -105,7 +103,7 @@ bool ends_on_device(const Node& node, const Backend& device) {
     const Graph& inner = *subgraph;
     std::set<NodeId> asked;
     return std::any_of(inner.outputs().begin(), inner.outputs().end(), [&](ValueId output) {
-      const NodeId id = inner.value(behind_views(inner, output)).producer;
+      const NodeId id = inner.value(before_views(inner, output)).producer;
       if (id == kAbsent || !is_float(inner.type(output).dtype) || !asked.insert(id).second) {
         return false;
       }

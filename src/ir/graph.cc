@@ -1,6 +1,5 @@
 #include "ir/graph.h"
 
-#include <algorithm>
 #include <utility>
 
 namespace tiercel {
@@ -18,22 +17,24 @@ ValueId Graph::add_constant(Tensor tensor, std::string name) {
 
 NodeId Graph::add_node(Node node, size_t output_count) {
   const auto id = static_cast<NodeId>(nodes_.size());
-  for (const ValueId input : node.inputs) {
-    if (input != kAbsent) {
-      values_[input].users.push_back(id);
-    }
-  }
   node.outputs.clear();
   node.removed = false;
   for (size_t i = 0; i < output_count; ++i) {
     node.outputs.push_back(static_cast<ValueId>(values_.size()));
     values_.push_back({{}, {}, id});
   }
+  hints_.push_back({std::vector<uint32_t>(node.inputs.size())});
   nodes_.push_back(std::move(node));
+  for (size_t i = 0; i < nodes_[id].inputs.size(); ++i) {
+    if (nodes_[id].inputs[i] != kAbsent) {
+      add_use(id, i);
+    }
+  }
   return id;
 }
 
 void Graph::add_output(ValueId value) {
+  output_indices_.emplace(value, outputs_.size());
   outputs_.push_back(value);
   ++values_[value].output_count;
 }
@@ -48,32 +49,59 @@ void Graph::set_type(ValueId id, Type type) {
   values_[id].type = std::move(type);
 }
 
-void Graph::drop_use(ValueId value, NodeId user) {
-  std::vector<NodeId>& users = values_[value].users;
-  *std::find(users.rbegin(), users.rend(), user) = users.back();
-  users.pop_back();
+void Graph::add_use(NodeId user, size_t input) {
+  GraphValue& value = values_[nodes_[user].inputs[input]];
+  hints_[user].entries[input] = static_cast<uint32_t>(value.users.size());
+  value.users.push_back(user);
+  value.user_inputs.push_back(static_cast<uint32_t>(input));
+}
+
+void Graph::drop_use(NodeId user, size_t input) {
+  GraphValue& value = values_[nodes_[user].inputs[input]];
+  const uint32_t entry = hints_[user].entries[input];
+  value.users[entry] = value.users.back();
+  value.user_inputs[entry] = value.user_inputs.back();
+  hints_[value.users[entry]].entries[value.user_inputs[entry]] = entry;
+  value.users.pop_back();
+  value.user_inputs.pop_back();
+}
+
+bool Graph::has_used_output(NodeId node) {
+  const std::vector<ValueId>& outputs = nodes_[node].outputs;
+  size_t& index = hints_[node].used_output;
+  for (size_t tried = 0; tried < outputs.size(); ++tried) {
+    if (is_used(outputs[index])) {
+      return true;
+    }
+    index = (index + 1) % outputs.size();
+  }
+  return false;
 }
 
 void Graph::set_input(NodeId node, size_t index, ValueId value) {
-  drop_use(std::exchange(nodes_[node].inputs[index], value), node);
-  values_[value].users.push_back(node);
+  drop_use(node, index);
+  nodes_[node].inputs[index] = value;
+  add_use(node, index);
 }
 
 void Graph::set_output(size_t index, ValueId value) {
-  --values_[std::exchange(outputs_[index], value)].output_count;
+  const ValueId old_value = std::exchange(outputs_[index], value);
+  output_indices_.erase({old_value, index});
+  output_indices_.emplace(value, index);
+  --values_[old_value].output_count;
   ++values_[value].output_count;
 }
 
 void Graph::replace(ValueId old_value, ValueId new_value) {
   GraphValue& old = values_[old_value];
-  for (const NodeId user : std::exchange(old.users, {})) {
-    std::vector<ValueId>& inputs = nodes_[user].inputs;
-    *std::find(inputs.begin(), inputs.end(), old_value) = new_value;
-    values_[new_value].users.push_back(user);
+  const std::vector<NodeId> users = std::exchange(old.users, {});
+  const std::vector<uint32_t> inputs = std::exchange(old.user_inputs, {});
+  for (size_t i = 0; i < users.size(); ++i) {
+    nodes_[users[i]].inputs[inputs[i]] = new_value;
+    add_use(users[i], inputs[i]);
   }
-  if (old.output_count > 0) {
-    std::replace(outputs_.begin(), outputs_.end(), old_value, new_value);
-    values_[new_value].output_count += std::exchange(old.output_count, 0);
+  for (int left = old.output_count; left > 0; --left) {
+    set_output(output_indices_.lower_bound({old_value, 0})->second, new_value);
   }
   if (values_[new_value].name.empty()) {
     values_[new_value].name = old.name;
@@ -86,15 +114,13 @@ void Graph::remove_if_unused(NodeId node) {
   while (!pending.empty()) {
     const NodeId id = pending.back();
     pending.pop_back();
-    if (id == kAbsent || nodes_[id].removed ||
-        std::any_of(nodes_[id].outputs.begin(), nodes_[id].outputs.end(),
-                    [&](ValueId output) { return is_used(output); })) {
+    if (id == kAbsent || nodes_[id].removed || has_used_output(id)) {
       continue;
     }
     nodes_[id].removed = true;
-    for (const ValueId input : nodes_[id].inputs) {
-      if (input != kAbsent) {
-        drop_use(input, id);
+    for (size_t i = 0; i < nodes_[id].inputs.size(); ++i) {
+      if (const ValueId input = nodes_[id].inputs[i]; input != kAbsent) {
+        drop_use(id, i);
         if (!is_used(input)) {
           values_[input].constant = {};  // Folding would otherwise keep every intermediate.
         }

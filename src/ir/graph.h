@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <set>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/attributes.h"
@@ -55,6 +57,8 @@ struct GraphValue {
   NodeId producer = kAbsent;
   /// A node appears once for each of its inputs that is this value.
   std::vector<NodeId> users = {};
+  /// For each entry of `users`, which of that node's inputs it stands for.
+  std::vector<uint32_t> user_inputs = {};
   /// Set for constants. It may be an unaligned view of the model file: read it with `convert`.
   Tensor constant = {};
   Place place = Place::kHost;
@@ -62,7 +66,8 @@ struct GraphValue {
   int output_count = 0;
 };
 
-/// References to nodes and values stay valid while more are added.
+/// References to nodes and values stay valid while more are added. A change takes time only for the
+/// uses that it moves, however many others the same values have.
 class Graph {
  public:
   /// A subgraph may never run, so a node in it whose shapes do not fit is an error only if it does.
@@ -110,14 +115,29 @@ class Graph {
   bool is_used(ValueId id) const;
 
  private:
-  void drop_use(ValueId value, NodeId user);
+  /// What spares a change to a node the search of long lists.
+  struct Hints {
+    /// For each input, its entry in that value's `users`.
+    std::vector<uint32_t> entries;
+    /// The output that was last found to be used.
+    size_t used_output = 0;
+  };
+
+  /// These list, or strike off, an input of `user` as a use of the value that it has now.
+  void add_use(NodeId user, size_t input);
+  void drop_use(NodeId user, size_t input);
+  bool has_used_output(NodeId node);
 
   bool is_subgraph_;
   std::shared_ptr<DimPool> dims_ = std::make_shared<DimPool>();
   std::deque<Node> nodes_;
+  /// By node.
+  std::vector<Hints> hints_;
   std::deque<GraphValue> values_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  /// Each output, with its index.
+  std::set<std::pair<ValueId, size_t>> output_indices_;
 };
 
 }  // namespace tiercel

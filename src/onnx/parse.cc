@@ -120,6 +120,20 @@ AttributeProto read_attribute(std::string_view message, int depth) {
   return attribute;
 }
 
+std::vector<AttributeProto> read_attributes(const std::vector<std::string_view>& messages,
+                                            std::string_view op, int depth) {
+  if (messages.size() > kMaxAttributes) {
+    fail(ErrorCode::kUnsupported, "expected at most {} attributes for {}, found {}", kMaxAttributes,
+         op, messages.size());
+  }
+  std::vector<AttributeProto> attributes;
+  attributes.reserve(messages.size());
+  for (const std::string_view message : messages) {
+    attributes.push_back(read_attribute(message, depth));
+  }
+  return attributes;
+}
+
 NodeProto read_node(std::string_view message, int depth) {
   NodeProto node;
   std::vector<std::string_view> attributes;
@@ -129,9 +143,7 @@ NodeProto read_node(std::string_view message, int depth) {
            take_each(reader, 5, attributes) || take(reader, 7, node.domain) ||
            take(reader, 8, node.overload);
   });
-  for (const std::string_view attribute : attributes) {
-    node.attributes.push_back(read_attribute(attribute, depth));
-  }
+  node.attributes = read_attributes(attributes, node.op, depth);
   node.domain = node.domain == kOnnxDomain ? "" : node.domain;
   return node;
 }
@@ -177,21 +189,22 @@ void read_function(std::string_view message, ModelProto& model) {
   GraphProto& body = function.body;
   std::string_view domain;
   std::string_view overload;
+  std::vector<std::string_view> defaults;
   std::vector<std::string_view> opsets;
   for_each_field(message, [&](Reader& reader, uint32_t field) {
     if (field == bytes(4) || field == bytes(5)) {
       (field == bytes(4) ? body.inputs : body.outputs).push_back({reader.get_string()});
     } else if (field == bytes(7)) {
       body.nodes.push_back(read_node(read_bytes(reader), 0));
-    } else if (field == bytes(11)) {
-      function.defaults.push_back(read_attribute(read_bytes(reader), 0));
     } else {
       return take(reader, 1, body.name) || take_each(reader, 9, opsets) ||
-             take(reader, 10, domain) || take(reader, 13, overload);
+             take(reader, 10, domain) || take_each(reader, 11, defaults) ||
+             take(reader, 13, overload);
     }
     return true;
   });
   sort_nodes(body);
+  function.defaults = read_attributes(defaults, body.name, 0);
   function.opsets = read_opsets(opsets);
   const std::tuple key{domain == kOnnxDomain ? "" : domain, body.name, overload};
   model.functions.emplace(key, std::move(function));

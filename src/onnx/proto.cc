@@ -14,10 +14,13 @@ NodeInfo node_info(const NodeProto& node) {
 }
 
 std::string origin_of(const NodeProto& node) {
+  // Every node that this one expands to gets a copy of the text.
+  constexpr size_t kLongestName = 1024;
   if (node.name.empty() && !node.outputs.empty()) {
-    return fmt::format("the {} node that makes '{}'", node.op, node.outputs.front());
+    return fmt::format("the {} node that makes '{}'", node.op,
+                       node.outputs.front().substr(0, kLongestName));
   }
-  return fmt::format("node '{}' ({})", node.name, node.op);
+  return fmt::format("node '{}' ({})", node.name.substr(0, kLongestName), node.op);
 }
 
 const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {

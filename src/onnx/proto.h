@@ -17,6 +17,9 @@
 
 namespace tiercel {
 
+/// Of one node or function. They are found by searching a list.
+inline constexpr size_t kMaxAttributes = 256;
+
 struct TensorProto {
   std::string_view name;
   DType dtype = DType::kUndefined;

@@ -204,27 +204,30 @@ Outputs import_loop(Builder& builder, OnnxNode& node, const NodeSite& site) {
     for (size_t i = kFirstCarried, next = 0; i < count; ++i) {
       inputs.push_back(invariant[i] ? body.scope.capture(node.inputs[i]) : body.carried[next++]);
     }
-    Outputs results = site.inline_within(body.scope, "body", inputs);
-    for (size_t i = count - 1; i >= kFirstCarried; --i) {
-      if (invariant[i]) {
-        results.erase(results.begin() + static_cast<ptrdiff_t>(i - 1));
+    const Outputs results = site.inline_within(body.scope, "body", inputs);
+    Outputs varying;
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (i + 1 >= count || !invariant[i + 1]) {
+        varying.push_back(results[i]);
       }
     }
-    return results;
+    return varying;
   };
-  Outputs outputs = add_loop(builder, site.scope, site.loop_retries, plan, fill);
+  const Outputs computed = add_loop(builder, site.scope, site.loop_retries, plan, fill);
+  auto next = computed.begin();
+  Outputs outputs;
   for (size_t i = kFirstCarried; i < count; ++i) {
-    if (invariant[i]) {
-      outputs.insert(outputs.begin() + static_cast<ptrdiff_t>(i - kFirstCarried), node.inputs[i]);
-    }
+    outputs.push_back(invariant[i] ? node.inputs[i] : *next++);
   }
+  outputs.insert(outputs.end(), next, computed.end());
   return outputs;
 }
 
 }  // namespace
 
 void note_declared_shapes(const GraphProto& body, size_t first_stacked, Attributes& attributes) {
-  for (size_t i = first_stacked; i < body.outputs.size(); ++i) {
+  for (size_t i = first_stacked; i < std::min(body.outputs.size(), first_stacked + kMaxAttributes);
+       ++i) {
     const std::optional<std::vector<Dimension>>& shape = body.outputs[i].type.shape;
     if (shape && shape->size() < kMaxRank) {
       Integers sizes;

@@ -52,7 +52,8 @@ struct LoopPlan {
   Attributes attributes = {};
 };
 
-/// Gives a Loop's attributes the shapes that `body` declares from output `first_stacked` on.
+/// Gives a Loop's attributes the shapes that `body` declares from output `first_stacked` on, up
+/// to kMaxAttributes of them.
 void note_declared_shapes(const GraphProto& body, size_t first_stacked, Attributes& attributes);
 
 /// The body of a Loop, while it is built.

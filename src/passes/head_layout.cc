@@ -59,7 +59,7 @@ void straighten_inputs(Graph& graph, NodeId id) {
     const Dims& heads = *graph.type(old).shape;
     const std::optional<StridedView> view = StridedView::of(graph, old);
     if (!view || !all_numbers({heads[1], heads[3]}) || heads[1] * heads[3] == 0 ||
-        view->root == behind_views(graph, old)) {
+        view->root == before_views(graph, old)) {
       continue;
     }
     Builder builder(graph, graph.node(graph.value(old).producer).origin);

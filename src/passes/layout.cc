@@ -9,6 +9,7 @@
 #include "ops/op_def.h"
 #include "ops/window.h"
 #include "passes/passes.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -121,7 +122,7 @@ class LayoutChange {
     }
     const auto is_wanted = [&](ValueId output) { return layouts_.wanted[output]; };
     const auto comes_from = [&](std::string_view op) {
-      return graph_.producer(behind_views(graph_, input), op) != nullptr;
+      return graph_.producer(before_views(graph_, input), op) != nullptr;
     };
     return layouts_.carried.contains(input) ||
            (std::ranges::any_of(original_.outputs, is_wanted) &&

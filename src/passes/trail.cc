@@ -21,7 +21,7 @@ void Trail::step(size_t input, size_t readers) {
 
 bool Trail::pass_view() {
   const NodeId id = graph_->value(value_).producer;
-  if (id == kAbsent || !graph_->node(id).definition->has(kView)) {
+  if (is_long() || id == kAbsent || !graph_->node(id).definition->has(kView)) {
     return false;
   }
   step(0);
@@ -41,7 +41,7 @@ bool Trail::pass_transpose(const Sizes& order) {
 bool Trail::pass_scale() {
   const Node* quotient = producer("Div");
   const Node* node = quotient != nullptr ? quotient : producer("Mul");
-  if (node == nullptr) {
+  if (is_long() || node == nullptr) {
     return false;
   }
   const size_t scaled = quotient == nullptr && graph_->constant(node->inputs[1]) == nullptr ? 1 : 0;
@@ -60,7 +60,7 @@ bool Trail::pass_float_cast(size_t readers) {
     return dtype == DType::kFloat16 || dtype == DType::kFloat32;
   };
   const Node* node = producer("Cast");
-  if (node == nullptr || !is_ordinary(type().dtype) ||
+  if (is_long() || node == nullptr || !is_ordinary(type().dtype) ||
       !is_ordinary(graph_->type(node->inputs[0]).dtype)) {
     return false;
   }

@@ -26,7 +26,8 @@ class Trail {
   /// Moves to an input of the value's producer. The walk has met `readers` of the value it leaves.
   void step(size_t input, size_t readers = 1);
 
-  /// These pass one node if it is of their kind, and say whether it was.
+  /// These pass one node if it is of their kind, and say whether it was. Views, scales and Casts
+  /// come in runs of any length, so those stop once the walk is long, which keeps passes linear.
   bool pass_view();
   bool pass_transpose(const Sizes& order);
   /// A Mul or a Div by one constant, finite number other than 0.
@@ -37,7 +38,10 @@ class Trail {
   void add_origins(Origin& origin) const;
 
  private:
+  static constexpr size_t kMaxSteps = 64;
+
   bool has_readers(size_t count) const;
+  bool is_long() const { return passed_.size() >= kMaxSteps; }
 
   const Graph* graph_;
   ValueId value_;

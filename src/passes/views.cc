@@ -9,6 +9,8 @@ namespace {
 /// These bounds keep every pass linear.
 constexpr size_t kMaxFactors = 16;
 constexpr int kMaxViews = 8;
+constexpr int kMaxViewsToMemory = 32;
+constexpr size_t kMaxParts = 256;
 
 /// Takes products apart. The number comes first.
 Dims factors_of(Dim size) {
@@ -114,6 +116,17 @@ ValueId reshape_to(Builder& builder, ValueId value, const Dims& shape) {
   return builder.add("Reshape", {value, target}, {{"allowzero", 1}});
 }
 
+ValueId before_views(const Graph& graph, ValueId value) {
+  for (int step = 0; step < kMaxViewsToMemory; ++step) {
+    const NodeId producer = graph.value(value).producer;
+    if (producer == kAbsent || !graph.node(producer).definition->has(kView)) {
+      break;
+    }
+    value = graph.node(producer).inputs[0];
+  }
+  return value;
+}
+
 const Node* sole_reader(const Graph& graph, ValueId id) {
   const GraphValue& value = graph.value(id);
   return value.output_count == 0 && value.users.size() == 1 ? &graph.node(value.users[0]) : nullptr;
@@ -135,8 +148,13 @@ std::optional<Cut> find_cut(const Graph& graph, ValueId part) {
   }
   const size_t rank = graph.type(part).shape->size();
   Cut cut{node->inputs[0], normalize_axis(node->attributes.integer("axis", 0), rank), 0};
-  for (size_t index = 0; node->outputs[index] != part; ++index) {
-    cut.first = cut.first + (*graph.type(node->outputs[index]).shape)[cut.axis];
+  // The outputs of a node have consecutive ids.
+  const size_t earlier = part - node->outputs[0];
+  if (earlier >= kMaxParts) {
+    return std::nullopt;
+  }
+  for (const ValueId output : std::span(node->outputs).first(earlier)) {
+    cut.first = cut.first + (*graph.type(output).shape)[cut.axis];
   }
   return cut;
 }

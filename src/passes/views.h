@@ -26,6 +26,10 @@ bool has_plain_shape(const Type& type);
 /// `value` with a plain shape. It is the value before some views, if that has the shape already.
 ValueId reshape_to(Builder& builder, ValueId value, const Dims& shape);
 
+/// The value whose memory `value` is: itself, unless views lie between them. Of a very long run of
+/// views it passes only the last, so what it gives may be a view too.
+ValueId before_views(const Graph& graph, ValueId value);
+
 /// The only reader of a value. Null if there are more, or if it is an output of the graph.
 const Node* sole_reader(const Graph& graph, ValueId id);
 /// Null too unless the reader has the operator `op`.
@@ -39,7 +43,8 @@ struct Cut {
   int64_t step = 1;
 };
 
-/// Empty unless the value is a part of a Split, or a Slice that goes forward along one axis.
+/// Empty unless the value is one of the first 256 parts of a Split, or a Slice that goes forward
+/// along one axis.
 std::optional<Cut> find_cut(const Graph& graph, ValueId part);
 
 /// The same along the last axis, where the start and both lengths are numbers.

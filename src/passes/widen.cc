@@ -5,6 +5,7 @@
 #include "ops/matmul.h"
 #include "ops/op_def.h"
 #include "passes/passes.h"
+#include "passes/views.h"
 
 namespace tiercel {
 namespace {
@@ -62,7 +63,7 @@ std::unordered_set<NodeId> find_averaged_scores(const Graph& graph) {
     if (node.op != "Softmax" && node.op != "LogSoftmax") {
       continue;
     }
-    const NodeId source = graph.value(behind_views(graph, node.inputs[0])).producer;
+    const NodeId source = graph.value(before_views(graph, node.inputs[0])).producer;
     if (source == kAbsent || !(graph.node(source).op.ends_with("AveragePool") ||
                                graph.node(source).op == "ReduceMean")) {
       continue;
