@@ -43,8 +43,12 @@ struct Type {
   static Type optional(const Type& element) { return holding(ValueKind::kOptional, element); }
   static Type map(DType key, const Type& element) { return holding(ValueKind::kMap, element, key); }
   static Type holding(ValueKind kind, const Type& element, DType key = DType::kUndefined) {
+    check_nesting(element.nesting() + 1);
     return {kind, key, {}, {}, std::make_shared<const Type>(element.without_shape())};
   }
+
+  /// How many sequences, maps and optionals lie round the tensors.
+  int nesting() const { return element ? element->nesting() + 1 : 0; }
 
   Type without_shape() const { return {kind, dtype, {}, {}, element}; }
 

@@ -14,8 +14,17 @@
 namespace tiercel {
 namespace {
 
-/// Bounds the stack, whatever mix of calls and subgraphs a model has.
-constexpr int kMaxDepth = kMaxCallDepth + kMaxNesting;
+/// Counts one more level for as long as it lives, since an error may be deferred and import go on.
+class Level {
+ public:
+  explicit Level(int& depth) : depth_(depth) { ++depth_; }
+  Level(const Level&) = delete;
+  Level& operator=(const Level&) = delete;
+  ~Level() { --depth_; }
+
+ private:
+  int& depth_;
+};
 
 Type input_type(const TypeInfo& declared, DimPool& pool) {
   Type type = shapeless_type(declared);
@@ -128,9 +137,6 @@ class Importer {
 
   /// Adds the initializers and nodes to a scope that has the inputs. Returns the outputs.
   Outputs import_body(const GraphProto& proto, Scope& scope, const Call* call) {
-    if (++depth_ > kMaxDepth) {
-      fail(ErrorCode::kUnsupported, "functions and graphs nest more than {} deep", kMaxDepth);
-    }
     // Of initializers that share a name, the last counts.
     for (auto tensor = proto.initializers.rbegin(); tensor != proto.initializers.rend(); ++tensor) {
       if (!scope.has_own(tensor->name)) {
@@ -149,7 +155,6 @@ class Importer {
       outputs.push_back(scope.find(output.name));
       require(outputs.back() != kAbsent, "output '{}' is an input that was left out", output.name);
     }
-    --depth_;
     return outputs;
   }
 
@@ -177,6 +182,9 @@ class Importer {
                   proto.inputs.size() <= inputs.size() + proto.initializers.size(),
               "expected the graph '{}' to have {} inputs, found {}", name, inputs.size(),
               proto.inputs.size());
+      // Calls can put graphs within each other that the file keeps apart.
+      const Level level(importer_.graph_depth_);
+      check_nesting(importer_.graph_depth_);
       Scope inner(parent.graph(), &parent);
       for (size_t i = 0; i < inputs.size(); ++i) {
         inner.define(proto.inputs[i].name, inputs[i]);
@@ -194,11 +202,19 @@ class Importer {
     const Call* call_;
   };
 
-  void import_node(const NodeProto& proto, Scope& scope, const Call* call) {
-    // A graph that is handed from function to function multiplies in ways that no survey sees.
-    if (call != nullptr && ++inlined_nodes_ > 4 * kMaxInlinedNodes) {
+  /// A graph that is handed from function to function multiplies in ways that no survey sees. The
+  /// margin is for loops, whose bodies may be imported more than once.
+  void count_node(const NodeProto& proto) {
+    const int64_t size = inlined_size(proto);
+    loop_retries_.nodes += loop_retries_.depth > 0 ? size : 0;
+    inlined_nodes_ += call_depth_ > 0 ? size : 0;
+    if (inlined_nodes_ > 4 * kMaxInlinedNodes) {
       fail(ErrorCode::kUnsupported, "functions come to more than {} nodes", kMaxInlinedNodes);
     }
+  }
+
+  void import_node(const NodeProto& proto, Scope& scope, const Call* call) {
+    count_node(proto);
     const size_t named = named_count(proto.outputs);
     if (named == 0) {
       return;
@@ -257,6 +273,10 @@ class Importer {
     const std::vector<ValueInfo>& parameters = call.function.body.inputs;
     require(inputs.size() <= parameters.size(), "expected at most {} inputs, found {}",
             parameters.size(), inputs.size());
+    const Level level(call_depth_);
+    if (call_depth_ > kMaxCallDepth) {
+      fail(ErrorCode::kUnsupported, "functions nest more than {} deep", kMaxCallDepth);
+    }
     Scope inner(scope.graph(), &scope);
     for (size_t i = 0; i < parameters.size(); ++i) {
       inner.define(parameters[i].name, i < inputs.size() ? inputs[i] : kAbsent);
@@ -298,8 +318,9 @@ class Importer {
   const ModelProto& model_;
   TensorReader& tensors_;
   std::span<const CustomOperator> custom_operators_;
-  int depth_ = 0;
-  int loop_retries_ = 0;
+  int call_depth_ = 0;
+  int graph_depth_ = 0;
+  LoopRetries loop_retries_;
   int64_t inlined_nodes_ = 0;
 };
 
@@ -317,6 +338,9 @@ Graph import_model(const ModelProto& model, const std::vector<ValueInfo>& inputs
   Scope scope(graph, nullptr);
   for (const ValueInfo& input : inputs) {
     require(!scope.has_own(input.name), "two inputs are named '{}'", input.name);
+    const size_t rank = input.type.shape ? input.type.shape->size() : 0;
+    require(rank <= kMaxRank, "input '{}': expected at most {} axes, found {}", input.name,
+            kMaxRank, rank);
     scope.define(input.name, graph.add_input(input.name, input_type(input.type, graph.dims())));
   }
   const Outputs outputs =

@@ -149,6 +149,29 @@ std::optional<LoopDraft> draft_loop(const Node& loop, Scope& scope, Assumption a
   return draft;
 }
 
+/// The more is known of the carried values, the better the body is planned, so the boldest
+/// assumption comes first. Loops deep within other retries make none, and nor do any once retries
+/// have cost much, which bounds the work.
+LoopDraft boldest_draft(const Node& loop, Scope& scope, LoopRetries& retries,
+                        FunctionRef<Outputs(const LoopBody&)> fill) {
+  constexpr int kMaxDepth = 2;
+  constexpr int64_t kMaxNodes = 250'000;
+  const bool may_assume = retries.depth < kMaxDepth && retries.nodes < kMaxNodes;
+  std::optional<LoopDraft> draft;
+  if (may_assume) {
+    draft = draft_loop(loop, scope, Assumption::kSizes, fill);
+  }
+  ++retries.depth;
+  if (!draft && may_assume) {
+    draft = draft_loop(loop, scope, Assumption::kRanks, fill);
+  }
+  if (!draft) {
+    draft = draft_loop(loop, scope, Assumption::kNothing, fill);
+  }
+  --retries.depth;
+  return std::move(*draft);
+}
+
 /// The body gets scalars, but some declare one element.
 ValueId as_declared(Builder& builder, ValueId scalar, const ValueInfo& declared) {
   const bool has_axis = declared.type.shape && declared.type.shape->size() == 1;
@@ -239,7 +262,7 @@ void note_declared_shapes(const GraphProto& body, size_t first_stacked, Attribut
   }
 }
 
-Outputs add_loop(Builder& builder, Scope& scope, int& retries, const LoopPlan& plan,
+Outputs add_loop(Builder& builder, Scope& scope, LoopRetries& retries, const LoopPlan& plan,
                  FunctionRef<Outputs(const LoopBody&)> fill) {
   Node loop{.op = "Loop", .origin = plan.origin, .attributes = plan.attributes};
   loop.attributes.set(kCarriedCount, std::ssize(plan.carried));
@@ -250,25 +273,10 @@ Outputs add_loop(Builder& builder, Scope& scope, int& retries, const LoopPlan& p
       plan.condition != kAbsent ? plan.condition : builder.scalar(1, DType::kBool)};
   loop.inputs.insert(loop.inputs.end(), plan.carried.begin(), plan.carried.end());
 
-  // The more is known of the carried values, the better the body is planned, so the boldest
-  // assumption comes first. Loops deep within other retries make none, which bounds the work.
-  constexpr int kMaxRetries = 2;
-  std::optional<LoopDraft> draft;
-  if (retries < kMaxRetries) {
-    draft = draft_loop(loop, scope, Assumption::kSizes, fill);
-  }
-  ++retries;
-  if (!draft && retries <= kMaxRetries) {
-    draft = draft_loop(loop, scope, Assumption::kRanks, fill);
-  }
-  if (!draft) {
-    draft = draft_loop(loop, scope, Assumption::kNothing, fill);
-  }
-  --retries;
-
-  Outputs outputs = builder.add_node(std::move(draft->node), draft->given.size());
+  LoopDraft draft = boldest_draft(loop, scope, retries, fill);
+  Outputs outputs = builder.add_node(std::move(draft.node), draft.given.size());
   for (size_t i = 0; i < outputs.size(); ++i) {
-    const Type& given = draft->given[i];
+    const Type& given = draft.given[i];
     const Type& found = builder.graph().type(outputs[i]);
     if (found.kind == ValueKind::kOptional && given.kind != ValueKind::kOptional) {
       outputs[i] = builder.add("OptionalGetElement", {outputs[i]});

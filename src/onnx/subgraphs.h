@@ -11,10 +11,18 @@
 
 namespace tiercel {
 
+/// The work that has gone into importing the bodies of loops anew, with weaker assumptions.
+struct LoopRetries {
+  /// How many of the loops round the current node are in a retry.
+  int depth = 0;
+  /// How many nodes all retries have imported.
+  int64_t nodes = 0;
+};
+
 /// Where a node stands in the import: the names that it sees, and its graph attributes.
 class NodeSite : public GraphAttributes {
  public:
-  NodeSite(Scope& scope, int& loop_retries) : scope(scope), loop_retries(loop_retries) {}
+  NodeSite(Scope& scope, LoopRetries& loop_retries) : scope(scope), loop_retries(loop_retries) {}
 
   virtual const GraphProto& graph(std::string_view name) const = 0;
 
@@ -27,8 +35,7 @@ class NodeSite : public GraphAttributes {
   }
 
   Scope& scope;
-  /// How many of the loops round the node are being imported anew.
-  int& loop_retries;
+  LoopRetries& loop_retries;
 
  protected:
   ~NodeSite() = default;
@@ -67,7 +74,7 @@ struct LoopBody {
 
 /// Adds a Loop to the graph of `scope`. `fill` adds the body's nodes and returns (condition,
 /// carried..., stacked...); it may be called several times, each with a new body.
-Outputs add_loop(Builder& builder, Scope& scope, int& retries, const LoopPlan& plan,
+Outputs add_loop(Builder& builder, Scope& scope, LoopRetries& retries, const LoopPlan& plan,
                  FunctionRef<Outputs(const LoopBody&)> fill);
 
 Outputs import_scan(Builder& builder, OnnxNode& node, const NodeSite& site);

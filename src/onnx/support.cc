@@ -70,7 +70,7 @@ class Survey {
   }
 
   int64_t visit(const NodeProto& node, int depth) {
-    const int64_t own = depth > 0 ? 1 : 0;
+    const int64_t own = depth > 0 ? inlined_size(node) : 0;
     if (find_custom_operator(custom_operators_, node) != nullptr) {
       return own;
     }
@@ -102,6 +102,12 @@ class Survey {
 };
 
 }  // namespace
+
+int64_t inlined_size(const NodeProto& node) {
+  constexpr int64_t kUsualValues = 8;
+  return 1 +
+         std::max<int64_t>(std::ssize(node.inputs) + std::ssize(node.outputs) - kUsualValues, 0);
+}
 
 int64_t newest_opset(std::string_view domain) {
   for (const auto& [name, version] : kNewestOpsets) {

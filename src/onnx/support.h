@@ -15,6 +15,10 @@ namespace tiercel {
 inline constexpr int kMaxCallDepth = 64;
 inline constexpr int64_t kMaxInlinedNodes = 1'000'000;
 
+/// What a node counts as toward kMaxInlinedNodes: one, and one more for each input or output beyond
+/// the eighth, since a Sum becomes a node for each.
+int64_t inlined_size(const NodeProto& node);
+
 /// The newest version of the domain whose operators we know, which also stands in for one that a
 /// model fails to name.
 int64_t newest_opset(std::string_view domain);
