@@ -240,7 +240,9 @@ void lower_all(Graph& graph, const ProgramOptions& options) {
   for (const NodeId id : graph.schedule()) {
     for (const std::shared_ptr<Graph>& subgraph : graph.node(id).subgraphs) {
       try {
+        subgraph->folding_allowance().work = graph.folding_allowance().work;
         lower_all(*subgraph, options);
+        graph.folding_allowance().work = subgraph->folding_allowance().work;
       } catch (const Error& error) {
         rethrow_in(graph.node(id).origin.text, error);
       }

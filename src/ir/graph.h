@@ -66,6 +66,16 @@ struct GraphValue {
   int output_count = 0;
 };
 
+/// What constant folding may still spend on a graph. Floats cannot overflow.
+struct FoldingAllowance {
+  /// How much larger the constants may become.
+  double bytes = 0x1p30;
+  /// In elements read or written, and multiply-adds. The graphs of a model hand it on in turn.
+  double work = 0x1p31;
+  /// Whether `work` has been raised for the graph's own constants.
+  bool covers_constants = false;
+};
+
 /// References to nodes and values stay valid while more are added. A change takes time only for the
 /// uses that it moves, however many others the same values have.
 class Graph {
@@ -74,6 +84,7 @@ class Graph {
   explicit Graph(bool is_subgraph = false) : is_subgraph_(is_subgraph) {}
 
   bool is_subgraph() const { return is_subgraph_; }
+  FoldingAllowance& folding_allowance() { return folding_allowance_; }
   DimPool& dims() { return *dims_; }
   const std::shared_ptr<DimPool>& shared_dims() const { return dims_; }
 
@@ -129,6 +140,7 @@ class Graph {
   bool has_used_output(NodeId node);
 
   bool is_subgraph_;
+  FoldingAllowance folding_allowance_;
   std::shared_ptr<DimPool> dims_ = std::make_shared<DimPool>();
   std::deque<Node> nodes_;
   /// By node.

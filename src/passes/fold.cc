@@ -2,14 +2,12 @@
 #include "ops/generator.h"
 #include "ops/op_def.h"
 #include "ops/quantized/quantize.h"
+#include "passes/fold_budget.h"
 #include "passes/passes.h"
 #include "tensor/tensor_access.h"
 
 namespace tiercel {
 namespace {
-
-/// How much larger the constants of one graph may become by folding.
-constexpr int64_t kGrowthAllowance = int64_t{1} << 30;
 
 /// Quantised constants of up to this many elements, such as biases, are always expanded.
 constexpr int64_t kSmallQuantized = int64_t{1} << 14;
@@ -51,22 +49,6 @@ bool is_worth_dequantizing(const Graph& graph, const Node& node, ByteWeights wei
 bool has_constant_inputs(const Graph& graph, const Node& node) {
   return std::all_of(node.inputs.begin(), node.inputs.end(),
                      [&](ValueId id) { return id == kAbsent || graph.constant(id) != nullptr; });
-}
-
-/// Bytes that the outputs have beyond the inputs. Empty unless all have shapes that are numbers.
-std::optional<int64_t> growth_of(const Graph& graph, const Node& node) {
-  int64_t growth = 0;
-  for (const ValueId output : node.outputs) {
-    const Type& type = graph.type(output);
-    if (!type.shape || !all_numbers(*type.shape)) {
-      return std::nullopt;
-    }
-    growth += std::min(byte_count(type.dtype, to_sizes(*type.shape)), 2 * kGrowthAllowance);
-  }
-  for (const ValueId input : node.inputs) {
-    growth -= input == kAbsent ? 0 : static_cast<int64_t>(graph.constant(input)->byte_size());
-  }
-  return std::max<int64_t>(growth, 0);
 }
 
 Tensor reshaped(const Tensor& tensor, const Dims& shape) {
@@ -138,7 +120,7 @@ bool fold_sizes(Graph& graph, const Node& node) {
   return true;
 }
 
-void fold_node(Graph& graph, const Node& node, ByteWeights weights, int64_t& allowance) {
+void fold_node(Graph& graph, const Node& node, ByteWeights weights, FoldBudget& budget) {
   const bool computable = node.definition->run != nullptr || node.definition->has(kView);
   if (!computable || node.definition->has(kImpure) || node.op == kSizesOp ||
       !has_constant_inputs(graph, node)) {
@@ -147,11 +129,9 @@ void fold_node(Graph& graph, const Node& node, ByteWeights weights, int64_t& all
   if (is_dequantize(node.op) && !is_worth_dequantizing(graph, node, weights)) {
     return;
   }
-  const std::optional<int64_t> growth = growth_of(graph, node);
-  if (!growth || *growth > allowance) {
+  if (!budget.pay_for(node)) {
     return;
   }
-  allowance -= *growth;
   const std::vector<Tensor> results = evaluate(graph, node);
   for (size_t i = 0; i < results.size(); ++i) {
     graph.replace(node.outputs[i], graph.add_constant(results[i]));
@@ -162,18 +142,18 @@ void fold_node(Graph& graph, const Node& node, ByteWeights weights, int64_t& all
 
 ValueId folded(Graph& graph, ValueId value) {
   const Node& node = graph.node(graph.value(value).producer);
-  return has_constant_inputs(graph, node) ? graph.add_constant(evaluate(graph, node).front())
-                                          : value;
+  const bool folds = has_constant_inputs(graph, node) && FoldBudget(graph).pay_for(node);
+  return folds ? graph.add_constant(evaluate(graph, node).front()) : value;
 }
 
 void fold_constants(Graph& graph, ByteWeights weights) {
-  int64_t allowance = kGrowthAllowance;
+  FoldBudget budget(graph);
   for (const NodeId id : graph.schedule()) {
     const Node& node = graph.node(id);
     try {
       infer_node(graph, id);  // Its inputs may have become constants, which tell more.
       if (!fold_sizes(graph, node)) {
-        fold_node(graph, node, weights, allowance);
+        fold_node(graph, node, weights, budget);
       }
     } catch (const Error& error) {
       // In a subgraph the node stays, and fails only if it is ever run.

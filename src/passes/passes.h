@@ -15,8 +15,8 @@ enum class ByteWeights { kExpand, kKeep };
 /// Computes nodes whose inputs are constants, and replaces arithmetic on shapes with its result.
 void fold_constants(Graph& graph, ByteWeights weights = ByteWeights::kExpand);
 
-/// A constant with the elements of `value`, if its node has only constant inputs. Otherwise
-/// `value`.
+/// A constant with the elements of `value`, if its node has only constant inputs and is a view or
+/// within what folding may spend. Otherwise `value`.
 ValueId folded(Graph& graph, ValueId value);
 
 /// Merges nodes that move data, and drops those that move nothing.
