@@ -9,6 +9,9 @@ namespace {
 /// Narrower parts are copied out, since their readers would use little of each cache line.
 constexpr int64_t kNarrowestViewBytes = 64;
 
+/// An empty tensor may have so many more that their offsets would overflow.
+constexpr int64_t kMostColumns = int64_t{1} << 40;
+
 /// Where a value lies in the one round it.
 struct Nest {
   ValueId parent = kAbsent;
@@ -77,7 +80,7 @@ class Nester {
   bool has_fixed_columns(const Step& step, ValueId whole) const {
     const std::optional<Dims>& shape = values_[whole].type.shape;
     return !step.late && values_[whole].place == Place::kHost && !shape->empty() &&
-           shape->back().is_number();
+           shape->back().is_number() && shape->back().number() <= kMostColumns;
   }
 
   int64_t columns(ValueId id) const { return values_[id].type.shape->back().number(); }

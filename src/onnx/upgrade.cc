@@ -247,7 +247,7 @@ Outputs upgrade_softmax(Builder& builder, OnnxNode& node) {
   }
   const ValueId x = input(node, 0);
   const int64_t axis = node.attributes.integer("axis", 1);
-  if (axis == -1 || (axis >= 0 && rank_of(builder, x) == axis + 1)) {
+  if (axis == -1 || axis == rank_of(builder, x).value_or(0) - 1) {
     return {builder.add(node.op, {x})};
   }
   const ValueId rows = builder.add(node.op, {builder.add("Flatten", {x}, {{"axis", axis}})});

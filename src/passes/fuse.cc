@@ -15,6 +15,9 @@ namespace {
 using namespace pattern;
 using Reals = std::vector<double>;
 
+/// One number is repeated for at most so many channels: an empty tensor may declare any number.
+constexpr int64_t kMostRepeats = int64_t{1} << 20;
+
 /// Fused parameters are float32, so float64 is left alone.
 bool is_fusable(const Type& type) {
   return type.shape && is_float(type.dtype) && type.dtype != DType::kFloat64;
@@ -41,7 +44,7 @@ std::optional<Reals> values_along(const Tensor& constant, const Dims& shape, siz
   const size_t missing = shape.size() - own.size();
   const bool is_line = axis >= missing && own[axis - missing] == count &&
                        static_cast<int64_t>(constant.size()) == count;
-  if (!is_line && constant.size() != 1) {
+  if (!is_line && (constant.size() != 1 || count > kMostRepeats)) {
     return std::nullopt;
   }
   Reals values = to_vector<double>(constant);
@@ -124,13 +127,18 @@ Replacement fuse_channel_constant(const Match& match, Builder& builder) {
                                                      : Affine{Reals(values->size(), 1), *values});
 }
 
-Affine batch_norm_affine(const Match& match) {
+/// Empty if the lengths differ, which a free number of channels leaves for the run to report.
+std::optional<Affine> batch_norm_affine(const Match& match) {
   const auto values = [&](std::string_view label) {
     return to_vector<double>(*match.graph->constant(match[label]));
   };
   Affine affine{values("scale"), values("bias")};
   const Reals mean = values("mean");
   const Reals variance = values("variance");
+  if (affine.scale.size() != mean.size() || affine.shift.size() != mean.size() ||
+      variance.size() != mean.size()) {
+    return std::nullopt;
+  }
   const double epsilon = match.root().attributes.real("epsilon", 1e-5F);
   for (size_t channel = 0; channel < mean.size(); ++channel) {
     affine.scale[channel] /= std::sqrt(variance[channel] + epsilon);
@@ -140,23 +148,25 @@ Affine batch_norm_affine(const Match& match) {
 }
 
 Replacement fuse_batch_norm(const Match& match, Builder& builder) {
-  return add_affine_to_conv(match, builder, batch_norm_affine(match));
+  const std::optional<Affine> affine = batch_norm_affine(match);
+  return affine ? add_affine_to_conv(match, builder, *affine) : std::nullopt;
 }
 
 /// Mul and Add work in any layout.
 Replacement batch_norm_as_arithmetic(const Match& match, Builder& builder) {
   const Type& type = builder.graph().type(match["x"]);
-  const Affine affine = batch_norm_affine(match);
+  const std::optional<Affine> affine = batch_norm_affine(match);
   // A large shift would cancel against the product, and take the result's low digits with it.
-  const bool cancels = std::any_of(affine.shift.begin(), affine.shift.end(),
-                                   [](double shift) { return !(std::fabs(shift) < 64); });
-  if (type.dtype != DType::kFloat32 || cancels || !all_fit_float(affine.scale)) {
+  const auto cancels = [](double shift) { return !(std::fabs(shift) < 64); };
+  if (!affine || type.dtype != DType::kFloat32 || std::ranges::any_of(affine->shift, cancels) ||
+      !all_fit_float(affine->scale)) {
     return std::nullopt;
   }
   Shape shape(type.shape->size() - 1, 1);
-  shape[0] = std::ssize(affine.scale);
-  const ValueId scaled = builder.add("Mul", {match["x"], add_floats(builder, affine.scale, shape)});
-  return builder.add("Add", {scaled, add_floats(builder, affine.shift, shape)});
+  shape[0] = std::ssize(affine->scale);
+  const ValueId scaled =
+      builder.add("Mul", {match["x"], add_floats(builder, affine->scale, shape)});
+  return builder.add("Add", {scaled, add_floats(builder, affine->shift, shape)});
 }
 
 // Other work that a convolution or a matrix product does on the side.
