@@ -1,6 +1,7 @@
 #include "passes/fold_budget.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ops/op_def.h"
 #include "passes/views.h"
@@ -31,7 +32,7 @@ double depth_of(const Graph& graph, const Node& node) {
   double taps = 1;
   if (node.op.ends_with("Pool") && !node.op.starts_with("Global")) {
     for (const int64_t size : node.attributes.integers("kernel_shape")) {
-      taps *= static_cast<double>(size);
+      taps = std::clamp(taps * static_cast<double>(size), 1.0, 0x1p62);
     }
   }
   return taps;
