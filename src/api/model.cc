@@ -22,7 +22,7 @@ std::vector<std::string> supported_operators() {
 
 void Model::State::parse() {
   try {
-    proto = parse_model(bytes());
+    proto = reporting_lack_of_memory([&] { return parse_model(bytes()); });
   } catch (const Error& error) {
     blame(error);
   }
@@ -54,6 +54,16 @@ void Model::State::fix_input_shapes() {
   } catch (const Error& error) {
     fail(ErrorCode::kInvalidFile, "{}: '{}' is not the model that '{}' describes: {}", label,
          kModelFile, kManifestFile, error.what());
+  }
+}
+
+void Model::State::map_data_files() {
+  for (const std::string& name : manifest->data_files) {
+    try {
+      data_files.emplace(name, std::make_shared<const MappedFile>(data_folder.locate(name)));
+    } catch (const Error&) {
+      // The tensor that needs this file will say what is wrong.
+    }
   }
 }
 
@@ -97,15 +107,11 @@ Model::Model(const std::filesystem::path& path) {
   }
   const std::filesystem::path file = state->manifest ? path / kModelFile : path;
   state->file = std::make_shared<const MappedFile>(file);
-  state->data_folder = std::filesystem::absolute(file).parent_path();
+  state->data_folder = DataFolder::beside(file);
   state->parse();
   if (state->manifest) {
     state->fix_input_shapes();
-    for (const std::string& name : state->manifest->data_files) {
-      if (std::error_code ignored; std::filesystem::is_regular_file(path / name, ignored)) {
-        state->data_files.emplace(name, std::make_shared<const MappedFile>(path / name));
-      }
-    }
+    state->map_data_files();
   }
   state_ = std::move(state);
 }
@@ -113,9 +119,9 @@ Model::Model(const std::filesystem::path& path) {
 Model::Model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder) {
   auto state = std::make_shared<State>();
   state->label = "model from bytes";
-  state->copy = std::make_shared<const std::string>(
-      std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
-  state->data_folder = data_folder;
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  state->copy = reporting_lack_of_memory([&] { return std::make_shared<const std::string>(text); });
+  state->data_folder = DataFolder(data_folder);
   state->parse();
   state_ = std::move(state);
 }

@@ -18,13 +18,13 @@ namespace tiercel {
 
 struct CachePurpose;
 
-struct Model::State {
+struct [[gnu::visibility("hidden")]] Model::State {
   /// How messages speak of the model.
   std::string label;
   /// One of the two holds the bytes that `proto` views.
   std::shared_ptr<const MappedFile> file;
   std::shared_ptr<const std::string> copy;
-  std::filesystem::path data_folder;
+  DataFolder data_folder;
   /// Set if `data_folder` is a compiled folder, and this is its model.
   std::optional<Manifest> manifest;
   /// Such a folder may be replaced while the Model lives, so its external data is mapped at once.
@@ -38,6 +38,7 @@ struct Model::State {
   std::string_view bytes() const { return file ? file->bytes() : *copy; }
   void parse();
   void fix_input_shapes();
+  void map_data_files();
   CachePurpose cache_purpose(const std::vector<ValueInfo>& graph_inputs,
                              std::string instruction_set,
                              std::span<const CustomOperator> custom_operators) const;

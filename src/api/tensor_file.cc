@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 Value read_file(const fs::path& path, FunctionRef<Value(std::string_view)> parse) {
   const MappedFile file(path);
   try {
-    return parse(file.bytes());
+    return reporting_lack_of_memory([&] { return parse(file.bytes()); });
   } catch (const Error& error) {
     const bool invalid = error.code() == ErrorCode::kInvalidArgument;
     fail(invalid ? ErrorCode::kInvalidFile : error.code(), "'{}': {}", path.native(), error.what());
@@ -35,7 +35,7 @@ Value load_value(const fs::path& path, const TypeInfo& type) {
               "expected {}, found a .npy file, which holds a tensor", to_string(type));
       return parse_npy(bytes);
     }
-    TensorReader reader(nullptr, fs::absolute(path).parent_path());
+    TensorReader reader(nullptr, DataFolder::beside(path));
     return parse_value(bytes, type, [&](std::string_view message) {
       const Tensor view = reader.read(parse_tensor(message));
       return view.to(view.dtype());

@@ -3,6 +3,8 @@
 
 #include <fmt/core.h>
 
+#include <new>
+#include <stdexcept>
 #include <string>
 #include <string_view>
 
@@ -24,6 +26,18 @@ template <class... Args>
 void require(bool condition, fmt::format_string<const Args&...> format, const Args&... arguments) {
   if (!condition) [[unlikely]] {
     throw_error(ErrorCode::kInvalidArgument, format, fmt::make_format_args(arguments...));
+  }
+}
+
+/// Calls `work`, and turns the standard library's failures to allocate into an Error.
+template <class Work>
+decltype(auto) reporting_lack_of_memory(Work&& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::kOutOfMemory, "out of memory");
+  } catch (const std::length_error&) {
+    fail(ErrorCode::kOutOfMemory, "out of memory: a list or a text is longer than any can be");
   }
 }
 

@@ -52,8 +52,7 @@ void write_cache(const std::filesystem::path& folder, const CachePurpose& purpos
 class Cache {
  public:
   /// `mapped` has those of the folder's files that the model was read from.
-  Cache(const std::filesystem::path& folder, const TensorReader::Files& mapped,
-        const CachePurpose& purpose);
+  Cache(const DataFolder& folder, const TensorReader::Files& mapped, const CachePurpose& purpose);
 
   /// Gives the graph, and puts the packed weights into `weights` without reading them.
   LoweredModel load(std::span<const CustomOperator> custom_operators, WeightStore& weights) const;
@@ -70,8 +69,7 @@ class Cache {
     bool needs_check = false;
   };
 
-  void open_file(const std::filesystem::path& folder, ByteReader& in,
-                 const TensorReader::Files& mapped);
+  void open_file(const DataFolder& folder, ByteReader& in, const TensorReader::Files& mapped);
   Elements read_elements(ByteReader& in) const;
 
   /// As an Extent numbers them.

@@ -22,9 +22,10 @@ void check_purpose(ByteReader& in, const CachePurpose& purpose) {
 
 }  // namespace
 
-Cache::Cache(const fs::path& folder, const TensorReader::Files& mapped,
+Cache::Cache(const DataFolder& folder, const TensorReader::Files& mapped,
              const CachePurpose& purpose) {
-  const auto program = std::make_shared<const MappedFile>(folder / kCacheFolder / kProgramFile);
+  const auto program =
+      std::make_shared<const MappedFile>(folder.locate(fs::path(kCacheFolder) / kProgramFile));
   files_.push_back({std::string(kProgramFile), program});
   ByteReader in(program->bytes());
   const auto recorded = program->bytes().size() > sizeof(uint64_t) ? in.number<uint64_t>() : 0;
@@ -40,11 +41,12 @@ Cache::Cache(const fs::path& folder, const TensorReader::Files& mapped,
   graph_and_weights_ = in.rest();
 }
 
-void Cache::open_file(const fs::path& folder, ByteReader& in, const TensorReader::Files& mapped) {
+void Cache::open_file(const DataFolder& folder, ByteReader& in, const TensorReader::Files& mapped) {
   File& file = files_.emplace_back();
   file.name = in.text();
-  file.mapping = mapped.contains(file.name) ? mapped.at(file.name)
-                                            : std::make_shared<MappedFile>(folder / file.name);
+  file.mapping = mapped.contains(file.name)
+                     ? mapped.at(file.name)
+                     : std::make_shared<MappedFile>(folder.locate(file.name));
   const auto size = in.number<size_t>();
   require(file.mapping->bytes().size() == size, "expected {} bytes in '{}', found {}", size,
           file.name, file.mapping->bytes().size());

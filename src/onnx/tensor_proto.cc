@@ -133,6 +133,15 @@ Tensor TensorReader::read(const TensorProto& proto) {
 Tensor TensorReader::read_sparse(const TensorProto& proto) {
   const DType unpacked = is_packed(proto.dtype) ? DType::kFloat32 : proto.dtype;
   const Tensor values = read(*proto.sparse_values).to(unpacked);
+  // A few bytes can describe any size.
+  constexpr int64_t kMostDenseBytes = int64_t{4} << 30;
+  const int64_t bytes = byte_count(unpacked, proto.shape);
+  if (bytes > kMostDenseBytes - densified_bytes_) {
+    fail(ErrorCode::kUnsupported,
+         "expected sparse tensors that take up to {} bytes in all once dense, found one of {}",
+         kMostDenseBytes, bytes);
+  }
+  densified_bytes_ += bytes;
   Tensor dense = Tensor::zeros(unpacked, proto.shape);
   if (values.size() > 0) {
     // An index is a position among all elements, or has a coordinate for each axis.
@@ -167,14 +176,8 @@ Tensor TensorReader::read_external(const TensorProto& proto) {
   const auto entry = proto.external_data.find("location");
   require(entry != proto.external_data.end(), "its data is external, but has no location");
   const fs::path location = fs::path(entry->second).lexically_normal();
-  require(!data_folder_.empty(),
-          "its data is in the file '{}', but the model came as bytes with no folder to look in",
-          location.native());
-  require(!location.empty() && location.is_relative() && *location.begin() != ".." &&
-              entry->second.find('\0') == std::string_view::npos,
-          "expected external data under the model's folder, found the path '{}'", entry->second);
   if (!files_.contains(location)) {
-    files_.emplace(location, std::make_shared<const MappedFile>(data_folder_ / location));
+    files_.emplace(location, std::make_shared<const MappedFile>(data_folder_.locate(location)));
   }
   const std::shared_ptr<const MappedFile>& file = files_.at(location);
   const std::string_view bytes = file->bytes();

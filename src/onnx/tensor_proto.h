@@ -7,6 +7,7 @@
 #include <string>
 
 #include "base/file.h"
+#include "onnx/data_folder.h"
 #include "onnx/proto.h"
 
 namespace tiercel {
@@ -16,9 +17,8 @@ class TensorReader {
   using Files = std::map<std::filesystem::path, std::shared_ptr<const MappedFile>>;
 
   /// `owner` keeps the protos' bytes alive. External data that is not among `files` is looked for
-  /// in `data_folder`, and refused if that is empty.
-  TensorReader(std::shared_ptr<const void> owner, std::filesystem::path data_folder,
-               Files files = {})
+  /// in `data_folder`.
+  TensorReader(std::shared_ptr<const void> owner, DataFolder data_folder, Files files = {})
       : owner_(std::move(owner)), data_folder_(std::move(data_folder)), files_(std::move(files)) {}
 
   /// Raw and external data are not copied, so the tensor may be an unaligned view. A sparse
@@ -36,8 +36,9 @@ class TensorReader {
   Tensor read_external(const TensorProto& proto);
 
   std::shared_ptr<const void> owner_;
-  std::filesystem::path data_folder_;
+  DataFolder data_folder_;
   Files files_;
+  int64_t densified_bytes_ = 0;
 };
 
 std::string encode_tensor_proto(const Tensor& tensor);
