@@ -97,6 +97,12 @@ void add_session_options(CLI::App& command, SessionOptions& session) {
                                 "basic folds constants, all also fuses (default: all)")
       ->group(group);
   add_instruction_set(command, session);
+  command
+      .add_option("--memory-limit", session.memory_limit,
+                  "Fail rather than take more, such as 512MiB or 2GB (default: no limit)")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->type_name("SIZE")
+      ->group(group);
   const auto be_verbose = [&] { session.log_level = LogLevel::kVerbose; };
   command.add_flag_callback("-v,--verbose", be_verbose, "Log the engine's work to standard error")
       ->group(group);

@@ -28,14 +28,6 @@ namespace {
 
 namespace nb = nanobind;
 
-/// An error's code does not tell whose memory ran out, but the CUDA library's messages do.
-bool blames_gpu(std::string_view message) {
-  const auto mentions = [&](std::string_view word) {
-    return message.find(word) != std::string_view::npos;
-  };
-  return mentions("the GPU") || mentions("cuBLAS") || mentions("cuDNN");
-}
-
 /// The name of the class in `tiercel._errors`.
 const char* exception_name(const Error& error) {
   switch (error.code()) {
@@ -53,7 +45,7 @@ const char* exception_name(const Error& error) {
     case ErrorCode::kDevice:
       return "DeviceError";
     case ErrorCode::kOutOfMemory:
-      return blames_gpu(error.what()) ? "DeviceError" : "Error";
+      return "OutOfMemoryError";
     default:
       return "Error";
   }
@@ -113,9 +105,10 @@ void bind_options(nb::module_& module) {
   nb::class_<SessionOptions>(module, "Options")
       .def("__init__",
            [](SessionOptions* self, int threads, OptimizationLevel optimization,
-              const nb::str& log_id, LogLevel log_level) {
+              int64_t memory_limit, const nb::str& log_id, LogLevel log_level) {
              new (self) SessionOptions{.threads = threads,
                                        .optimization = optimization,
+                                       .memory_limit = memory_limit,
                                        .log_id = encode(log_id),
                                        .log_level = log_level,
                                        .custom_operators = {image_decoder()}};
@@ -252,6 +245,7 @@ void bind_session(nb::module_& module) {
            [](const Session& session) { return session.model().overridable_inputs(); })
       .def("metadata", &metadata_of)
       .def("steps", &steps_of)
+      .def("trim", &Session::trim, nb::call_guard<Unlocked>())
       .def("run", &run<false>, nb::arg(), nb::arg(), nb::arg().none(), nb::arg())
       .def("run_plain", &run_plain, nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg().none(),
            nb::arg())

@@ -15,10 +15,10 @@ enum class ErrorCode {
   kInvalidFile = 4,      ///< A file is damaged or is of another format.
   kInvalidModel = 5,     ///< The file is ONNX, but its graph makes no sense.
   kUnsupported = 6,      ///< The request is valid, but Tiercel cannot serve it.
-  kOutOfMemory = 7,
-  kInternal = 8,   ///< A fault in Tiercel itself.
-  kCancelled = 9,  ///< The caller stopped the run.
-  kDevice = 10,    ///< A GPU, its driver or a library for it is missing, does not match or failed.
+  kOutOfMemory = 7,      ///< The host or a GPU has too little, or a limit forbids it.
+  kInternal = 8,         ///< A fault in Tiercel itself.
+  kCancelled = 9,        ///< The caller stopped the run.
+  kDevice = 10,  ///< A GPU, its driver or a library for it is missing, does not match or failed.
 };
 
 /// A failure. `what()` names the file, node or input at fault, what was expected and what was

@@ -79,10 +79,11 @@ class TIERCEL_API Model {
  public:
   /// Maps the file, which must not change while the Model is still to be compiled: for a new
   /// Session, or for a run that overrides other initializers than any before.
-  /// External data is looked for in the file's folder. `path` may also be a compiled folder.
+  /// External data must lie under the file's folder, or if the file is a link, under the folder of
+  /// what it leads to. `path` may also be a compiled folder.
   explicit Model(const std::filesystem::path& path);
 
-  /// Copies `bytes`. External data is looked for in `data_folder`, and refused without one.
+  /// Copies `bytes`. External data must lie under `data_folder`, and is refused without one.
   explicit Model(std::span<const std::byte> bytes, const std::filesystem::path& data_folder = {});
 
   /// The inputs that a run must supply, unless their type is optional.

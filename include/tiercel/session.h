@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <future>
@@ -52,6 +53,9 @@ struct SessionOptions {
   /// for the reference kernels. If empty, the environment variable TIERCEL_ISA is read; if that is
   /// unset too, the processor's best is used.
   std::string instruction_set = {};
+  /// The most bytes of the host's memory that packed weights, working memory and the results still
+  /// alive may take together; 0 for no limit. What would exceed it throws kOutOfMemory instead.
+  int64_t memory_limit = 0;
   std::string log_id = {};
   LogLevel log_level = LogLevel::kWarning;
   /// Receives messages at `log_level` and above, on any thread that uses the Session. Without a
@@ -150,6 +154,10 @@ class TIERCEL_API Session {
                                                std::vector<std::string> outputs = {},
                                                RunOptions options = {}) const;
   [[nodiscard]] std::future<void> run_async(Binding& binding, RunOptions options = {}) const;
+
+  /// Gives back the working memory that is kept for the next run, which is as large as the largest
+  /// so far needed. Runs may go on meanwhile. A run that lacks memory does this too.
+  void trim() const;
 
  private:
   struct State;

@@ -13,6 +13,7 @@ from tiercel._errors import (
     InvalidArgumentError,
     InvalidModelError,
     NoSuchFileError,
+    OutOfMemoryError,
     UnsupportedError,
 )
 from tiercel._memory import Allocator
@@ -45,6 +46,7 @@ __all__ = [
     "NodeFinding",
     "NodeInfo",
     "OrtValue",
+    "OutOfMemoryError",
     "Picture",
     "PictureOptions",
     "PicturePlacement",

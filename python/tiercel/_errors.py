@@ -41,6 +41,12 @@ class CancelledError(Error):
 
 
 class DeviceError(Error, RuntimeError):
-    """A GPU, its driver or a library for it is missing or has failed, or its memory ran out."""
+    """A GPU, its driver or a library for it is missing or has failed."""
+
+    __module__ = "tiercel"
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The host or a GPU has too little memory, or `SessionOptions.memory_limit` forbids more."""
 
     __module__ = "tiercel"

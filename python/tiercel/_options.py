@@ -38,6 +38,8 @@ class SessionOptions:
     intra_op_num_threads: int = 0
     """Threads for one run. 0 means as many as CPU affinity and the container's quota allow."""
     graph_optimization_level: GraphOptimizationLevel = GraphOptimizationLevel.ORT_ENABLE_ALL
+    memory_limit: int = 0
+    """The most bytes for packed weights, working memory and results still alive. 0 is no limit."""
     log_severity_level: int = -1
     """0 verbose, 1 information, 2 warnings, 3 errors, 4 nothing. -1 is the default: warnings."""
     logid: str = ""
@@ -152,6 +154,7 @@ def to_engine_options(options: SessionOptions | None) -> Options:
     threads = checked_integer(
         "intra_op_num_threads", options.intra_op_num_threads, 0, LARGEST_C_INT
     )
+    memory_limit = checked_integer("memory_limit", options.memory_limit, 0, LARGEST_ADDRESS // 2)
     severity = checked_integer("log_severity_level", options.log_severity_level, -1, 4)
     level = options.graph_optimization_level
     if level not in list(GraphOptimizationLevel):
@@ -161,4 +164,4 @@ def to_engine_options(options: SessionOptions | None) -> Options:
     if not isinstance(options.logid, str):
         raise InvalidArgumentError(f"logid: expected a string, found {options.logid!r}")
     log_level = LogLevel.WARNING if severity == -1 else LogLevel(severity)
-    return Options(threads, _OPTIMIZATION_LEVELS[level], options.logid, log_level)
+    return Options(threads, _OPTIMIZATION_LEVELS[level], memory_limit, options.logid, log_level)

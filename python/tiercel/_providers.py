@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from tiercel import _core, _cuda_libraries
-from tiercel._errors import DeviceError, InvalidArgumentError, UnsupportedError
+from tiercel._errors import DeviceError, InvalidArgumentError, OutOfMemoryError, UnsupportedError
 from tiercel._faults import LARGEST_ADDRESS, LARGEST_C_INT, checked_integer
 
 CPU_PROVIDER = "CPUExecutionProvider"
@@ -112,7 +112,7 @@ class ProviderChoice:
         options.use_gpu(self.gpu.device_id, self.gpu.allow_cpu_fallback, self.gpu.use_tf32)
         try:
             return load(options)
-        except DeviceError as error:
+        except (DeviceError, OutOfMemoryError) as error:
             if not self._cpu_may_stand_in:
                 raise
             cause = str(error)

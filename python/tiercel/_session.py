@@ -154,6 +154,10 @@ class InferenceSession:
         """What the model was compiled to, and where each step runs."""
         return [Step(**fields) for fields in self._session.steps()]
 
+    def trim(self) -> None:
+        """Gives back the working memory that is kept for the next run. Runs may go on meanwhile."""
+        self._session.trim()
+
     def io_binding(self) -> IOBinding:
         """A new binding for this session, with nothing bound."""
         return IOBinding(self)

@@ -134,15 +134,15 @@ void Binding::link(std::string_view output, std::string_view input) {
   const Session::State& owner = *state.session.state_;
   const size_t from = state.output_index(output);
   const size_t to = owner.input_index(input);
-  if (const Link* old = state.links[from] ? state.links[from].get() : state.feeders[to]) {
+  if (const StateLink* old = state.links[from] ? state.links[from].get() : state.feeders[to]) {
     require(old->output() == from && old->input() == to,
             "output '{}' cannot feed input '{}': output '{}' is linked to input '{}' already",
             output, input, state.session.outputs()[old->output()].name,
             owner.input(old->input()).name);
     return;
   }
-  state.links[from] = std::make_unique<Link>(
-      Link::End{from, &state.session.outputs()[from]}, Link::End{to, &owner.input(to)},
+  state.links[from] = std::make_unique<StateLink>(
+      StateLink::End{from, &state.session.outputs()[from]}, StateLink::End{to, &owner.input(to)},
       state.computed_type(from), !may_need_variant(owner.model), owner.options.device);
   state.feeders[to] = state.links[from].get();
   state.outputs[from] = state.links[from]->request();
@@ -154,7 +154,7 @@ const Value& Binding::output(std::string_view name) const {
   State& state = idle_state();
   const size_t index = state.output_index(name);
   OutputRequest& request = state.outputs[index];
-  if (const Link* link = state.links[index].get()) {
+  if (const StateLink* link = state.links[index].get()) {
     if (request.value.kind() == ValueKind::kNone || !link->is_carrying()) {
       request.value = link->read(state.inputs[link->input()]);
     }

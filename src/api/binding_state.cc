@@ -15,14 +15,14 @@ bool may_have_changed(const Value& input) {
 void Binding::State::set_input(size_t index, Value value, std::function<Value()> source) {
   inputs[index] = std::move(value);
   sources[index] = std::move(source);
-  if (Link* link = feeders[index]) {
+  if (StateLink* link = feeders[index]) {
     link->restart();
     outputs[link->output()] = link->request();
   }
 }
 
 void Binding::State::unlink(size_t output) {
-  if (const Link* link = links[output].get()) {
+  if (const StateLink* link = links[output].get()) {
     Value& input = inputs[link->input()];
     input = link->is_carrying() ? link->read(input) : input;
     feeders[link->input()] = nullptr;
@@ -76,7 +76,7 @@ void Binding::State::run_in_full(const RunOptions& options) {
       binding.finish();
     }
   }
-  for (const std::unique_ptr<Link>& link : links) {
+  for (const std::unique_ptr<StateLink>& link : links) {
     if (link) {
       link->carry(outputs[link->output()], inputs[link->input()]);
       sources[link->input()] = nullptr;

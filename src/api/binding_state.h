@@ -10,7 +10,7 @@
 
 namespace tiercel {
 
-struct Binding::State {
+struct [[gnu::visibility("hidden")]] Binding::State {
   explicit State(const Session& session)
       : session(session),
         inputs(session.state_->input_count()),
@@ -65,8 +65,8 @@ struct Binding::State {
   std::vector<OutputRequest> outputs;
   std::vector<std::function<void(const Value&)>> sinks;
   /// By output and by input. Null where there is none.
-  std::vector<std::unique_ptr<Link>> links;
-  std::vector<Link*> feeders;
+  std::vector<std::unique_ptr<StateLink>> links;
+  std::vector<StateLink*> feeders;
   /// The outputs that are bound, in the order of their first binding.
   std::vector<size_t> bound;
   bool computes_unbound = true;

@@ -3,6 +3,7 @@
 
 #include <system_error>
 
+#include "api/as_engine.h"
 #include "api/model_state.h"
 #include "api/signature.h"
 #include "compile/compile.h"
@@ -114,7 +115,7 @@ void compile(const Model& model, const fs::path& folder, const CompileOptions& o
   FolderWriter writer(model, options);
   try {
     StagedFolder staged(folder);
-    writer.compile_model();
+    as_engine(nullptr, [&] { writer.compile_model(); });
     try {
       writer.write(staged.path());
     } catch (const Error& error) {

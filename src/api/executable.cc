@@ -241,6 +241,13 @@ void Executable::give_back(std::unique_ptr<Lane> lane) {
   }
 }
 
+void Executable::trim() {
+  const std::unique_ptr<Lane> latest(latest_lane_.exchange(nullptr));
+  std::vector<std::unique_ptr<Lane>> idle;
+  const std::lock_guard lock(mutex_);
+  idle.swap(idle_lanes_);
+}
+
 // All that can fail comes before the first copy, so a failed run leaves its inputs as they were.
 void Executable::choose_targets(const Frame& frame, std::span<OutputRequest> outputs) const {
   for (size_t i = 0; i < outputs.size(); ++i) {

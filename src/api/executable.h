@@ -69,6 +69,9 @@ class Executable {
   /// having done nothing, if its frame has served another since.
   bool run_again(Receipt receipt, RunContext& context);
 
+  /// Drops the frames that no run is using.
+  void trim();
+
  private:
   /// What one run needs for itself.
   struct Lane {

@@ -19,7 +19,8 @@ bool may_fit(const TypeInfo& type, const Shape& shape) {
 
 }  // namespace
 
-Link::Link(End output, End input, const Type& computed, bool has_final_shape, Device device)
+StateLink::StateLink(End output, End input, const Type& computed, bool has_final_shape,
+                     Device device)
     : output_(output), input_(input) {
   const TypeInfo& declared = input.info->type;
   const Type* result = &computed;
@@ -43,17 +44,17 @@ Link::Link(End output, End input, const Type& computed, bool has_final_shape, De
   }
 }
 
-void Link::refuse(std::string_view found) const {
+void StateLink::refuse(std::string_view found) const {
   fail(ErrorCode::kInvalidArgument, "output '{}' cannot feed input '{}': expected {}, found {}",
        output_.info->name, input_.info->name, to_string(input_.info->type), found);
 }
 
-OutputRequest Link::request() const {
+OutputRequest StateLink::request() const {
   using Kind = OutputRequest::Kind;
   return {.kind = state_ ? Kind::kLinked : Kind::kFresh, .state = state_.get()};
 }
 
-void Link::check(const Value& input) const {
+void StateLink::check(const Value& input) const {
   const TypeInfo& declared = input_.info->type;
   if (state_ && !may_fit(declared, state_->shape())) {
     refuse(fmt::format("{}{}", declared.dtype, state_->shape()));
@@ -68,7 +69,7 @@ void Link::check(const Value& input) const {
 }
 
 // The stand-in has axes if the state does, since the Session chooses a program by that.
-void Link::carry(OutputRequest& output, Value& input) {
+void StateLink::carry(OutputRequest& output, Value& input) {
   if (!state_) {
     input = output.value;
   } else {
@@ -83,14 +84,14 @@ void Link::carry(OutputRequest& output, Value& input) {
   is_carrying_ = true;
 }
 
-void Link::restart() {
+void StateLink::restart() {
   is_carrying_ = false;
   if (state_) {
     state_->forget();
   }
 }
 
-Value Link::read(const Value& input) const {
+Value StateLink::read(const Value& input) const {
   require(is_carrying_, "no run has computed output '{}' since its linked input '{}' was bound",
           output_.info->name, input_.info->name);
   return state_ ? Value(state_->copy()) : input;

@@ -11,7 +11,7 @@ namespace tiercel {
 /// The methods take the binding's own value for the input, and its request for the output. A tensor
 /// of numbers is carried by a LinkedState, and the value is then an empty stand-in for it. Anything
 /// else is carried as the value itself.
-class Link {
+class StateLink {
  public:
   /// An input or an output: its number in the Session, and its declaration.
   struct End {
@@ -21,7 +21,7 @@ class Link {
 
   /// Throws if no result of the type `computed` can be fed to the input. Unless `has_final_shape`,
   /// runs may give other shapes than that type's.
-  Link(End output, End input, const Type& computed, bool has_final_shape, Device device);
+  StateLink(End output, End input, const Type& computed, bool has_final_shape, Device device);
 
   size_t output() const { return output_.index; }
   size_t input() const { return input_.index; }

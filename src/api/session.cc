@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <cstdio>
 
 #include "api/model_state.h"
@@ -22,6 +24,8 @@ SessionOptions resolve(SessionOptions options, const Model& model) {
   memory_of(options.device);
   require(options.threads >= 0 && options.threads <= kMaxThreads,
           "expected a number of threads from 0 to {}, found {}", kMaxThreads, options.threads);
+  require(options.memory_limit >= 0, "expected a memory limit of 0 or more bytes, found {}",
+          options.memory_limit);
   check_custom_operators(options.custom_operators);
   options.threads = options.threads > 0 ? options.threads : available_cores();
   options.instruction_set = choose_instruction_set(options.instruction_set);
@@ -77,7 +81,9 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
       backend(make_cpu_backend(options.instruction_set)),
       gpu(make_gpu_backend(options)),
       pool(requested.threads == 0 ? ThreadPool::shared(options.threads)
-                                  : std::make_shared<ThreadPool>(options.threads)) {
+                                  : std::make_shared<ThreadPool>(options.threads)),
+      budget_(options.memory_limit > 0 ? std::make_shared<MemoryBudget>(options.memory_limit)
+                                       : nullptr) {
   for (const std::string& warning : version_warnings(model.metadata())) {
     log(LogLevel::kWarning, [&] { return warning; });
   }
@@ -194,6 +200,20 @@ Receipt Session::State::run(std::span<const Value> inputs, std::span<OutputReque
   require(gpu || run_options.stream == nullptr,
           "a stream needs a Session for a GPU, found one for the CPU");
   context.caller_stream = run_options.stream;
+  try {
+    return as_engine(budget_, [&] { return run_checked(inputs, outputs, context, intermediates); });
+  } catch (const Error& error) {
+    // So that a second try has all the memory that there is.
+    if (error.code() == ErrorCode::kOutOfMemory) {
+      trim();
+    }
+    throw;
+  }
+}
+
+Receipt Session::State::run_checked(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                                    RunContext& context,
+                                    std::span<const std::string> intermediates) {
   const std::shared_ptr<Executable> chosen =
       inputs_vary_ || !intermediates.empty() ? executable_for(inputs, intermediates) : nullptr;
   Executable& executable = chosen ? *chosen : *plain();
@@ -232,6 +252,19 @@ void Session::State::run_profiled(RunContext& context, FunctionRef<void()> execu
   running.finish();
 }
 
+void Session::State::trim() {
+  {
+    const std::lock_guard lock(cache_mutex_);
+    plain_->trim();
+  }
+  const std::lock_guard lock(variants_mutex_);
+  for (const Variant& variant : variants_) {
+    variant.executable->trim();
+  }
+  // The C library would keep blocks of up to 32 MiB for the next allocation.
+  malloc_trim(0);
+}
+
 Session::Session(const Model& model, const SessionOptions& options)
     : state_(std::make_shared<State>(model, options, model.metadata().graph_name)) {}
 
@@ -245,6 +278,8 @@ const Model& Session::model() const { return state_->model; }
 const SessionOptions& Session::options() const { return state_->options; }
 
 std::vector<ValueInfo> Session::computed_outputs() const { return state_->computed_outputs(); }
+
+void Session::trim() const { state_->trim(); }
 
 std::vector<StepInfo> Session::steps() const {
   std::vector<StepInfo> infos;

@@ -4,6 +4,7 @@
 #include "api/signature.h"
 #include "compile/compile.h"
 #include "folder/cache.h"
+#include "folder/graph_check.h"
 #include "ir/text.h"
 #include "onnx/import.h"
 
@@ -52,7 +53,7 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant,
   for (const size_t index : variant.unranked) {
     inputs[index].type.shape.reset();
   }
-  try {
+  const auto make = [&] {
     const Measurement compiling(recorder, kCompilePhase);
     TensorReader tensors = source.tensor_reader();
     Graph graph = import_model(source.proto, inputs, tensors, options.custom_operators,
@@ -76,6 +77,9 @@ std::shared_ptr<Executable> Session::State::compile_with(const Variant& variant,
     });
     return make_executable(graph, std::move(program), variant.intermediates,
                            assumptions != nullptr ? *assumptions : SizeAssumptions{});
+  };
+  try {
+    return as_engine(budget_, make);
   } catch (const Error& error) {
     source.blame(error);
   }
@@ -93,7 +97,7 @@ std::shared_ptr<Executable> Session::State::open_cache() {
   if (!source.manifest || gpu || options.optimization < OptimizationLevel::kAll) {
     return nullptr;
   }
-  try {
+  const auto open = [&] {
     const Measurement compiling(recorder, kCompilePhase);
     TensorReader::Files mapped = source.data_files;
     mapped.emplace(kModelFile, source.file);
@@ -103,6 +107,7 @@ std::shared_ptr<Executable> Session::State::open_cache() {
     const auto weights = std::make_shared<WeightStore>();
     const LoweredModel lowered = cache->load(options.custom_operators, *weights);
     require(lowered.graph->outputs().size() == model.outputs().size(), "it has other outputs");
+    check_cached_inputs(lowered, model.inputs());
     Program program = emit(*lowered.graph, {options.optimization, backend.get()}, weights);
     compiling.finish();
     log(LogLevel::kInfo, [&] {
@@ -113,6 +118,9 @@ std::shared_ptr<Executable> Session::State::open_cache() {
     cache_ = std::move(cache);
     awaits_check_ = true;
     return executable;
+  };
+  try {
+    return as_engine(budget_, open);
   } catch (const Error& error) {
     warn_of_cache(error.what());
     return nullptr;

@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "api/as_engine.h"
 #include "api/executable.h"
 #include "ops/backend.h"
 #include "profile/measurement.h"
@@ -19,7 +20,7 @@ namespace tiercel {
 class Cache;
 
 /// Inputs are numbered as the model's required inputs, followed by its overridable ones.
-struct Session::State {
+struct [[gnu::visibility("hidden")]] Session::State {
   /// `name` is what a profile calls the model.
   State(Model source, const SessionOptions& requested, std::string name);
 
@@ -43,8 +44,10 @@ struct Session::State {
   bool run_again(Receipt receipt, const RunOptions& run_options) {
     RunContext context{*pool, run_options.cancelled ? &run_options.cancelled : nullptr};
     return receipt != Receipt::kNone && run_options.stream == nullptr &&
-           plain_->run_again(receipt, context);
+           as_engine(budget_, [&] { return plain_->run_again(receipt, context); });
   }
+
+  void trim();
 
   /// For runs that need no Variant. It alone assumes that the inputs' sizes are the usual ones. If
   /// it comes from a cache, the first call checks that, and may replace it.
@@ -91,8 +94,12 @@ struct Session::State {
   std::shared_ptr<Executable> executable_for(std::span<const Value> inputs,
                                              std::span<const std::string> intermediates,
                                              bool may_be_plain = true);
-  void run_profiled(RunContext& context, FunctionRef<void()> execute);
+  Receipt run_checked(std::span<const Value> inputs, std::span<OutputRequest> outputs,
+                      RunContext & context, std::span<const std::string> intermediates);
+  void run_profiled(RunContext & context, FunctionRef<void()> execute);
 
+  /// Null without a limit.
+  const std::shared_ptr<MemoryBudget> budget_;
   std::shared_ptr<Executable> plain_;
   /// Kept until it has been checked. The mutex guards it, and until then `plain_` too.
   std::shared_ptr<const Cache> cache_;

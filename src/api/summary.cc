@@ -1,9 +1,9 @@
 // Model::summarize.
+#include "api/as_engine.h"
 #include "api/model_state.h"
 #include "api/signature.h"
 #include "onnx/support.h"
 #include "ops/quantized/block_matmul.h"
-#include "ops/window.h"
 #include "passes/passes.h"
 
 namespace tiercel {
@@ -88,9 +88,11 @@ ModelSummary Model::summarize(const std::map<std::string, Shape>& shapes,
       for_each_graph(function.body, count);
     }
     if (summary.unsupported.empty()) {
-      Graph graph = state_->import(inputs, custom_operators);
-      fold_constants(graph);
-      summary.flops = count_flops(graph);
+      summary.flops = as_engine(nullptr, [&] {
+        Graph graph = state_->import(inputs, custom_operators);
+        fold_constants(graph);
+        return count_flops(graph);
+      });
     }
   } catch (const Error& error) {
     summary.unsupported.emplace_back(error.what());

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <chrono>
+#include <csignal>
 #include <map>
 #include <system_error>
 #include <unordered_set>
@@ -75,6 +76,25 @@ void relax(int& spins) {
 #endif
 }
 
+/// Blocks the calling thread's signals while it lives, but for those of its own faults and time.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t signals;
+    sigfillset(&signals);
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
+      sigdelset(&signals, own);
+    }
+    pthread_sigmask(SIG_BLOCK, &signals, &before_);
+  }
+  BlockedSignals(const BlockedSignals&) = delete;
+  BlockedSignals& operator=(const BlockedSignals&) = delete;
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_{};
+};
+
 }  // namespace
 
 /// The pools that have workers. It is never destroyed, since a caller's global Session may be last.
@@ -137,7 +157,10 @@ std::shared_ptr<ThreadPool> ThreadPool::shared(int threads) {
   return pool;
 }
 
+// A signal that is sent to the process must find one of its own threads, so workers block them all.
+// They inherit the mask, and so have it from their first instruction.
 void ThreadPool::start_workers() {
+  const BlockedSignals blocked;
   try {
     for (int thread = static_cast<int>(workers_.size()) + 1; thread < size(); ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
@@ -195,6 +218,7 @@ void ThreadPool::run(int64_t count, Task task) {
     shares_[thread].end = share.end;
   }
   task_ = &task;
+  float_mode_ = float_mode();
   ++job_;
   Pace& pace = Pace::own();
   pace.begin_job();
@@ -269,6 +293,7 @@ void ThreadPool::serve(int thread) {
     if (job % 2 == 1) {
       ++joined_;
       if (job_ == job) {
+        const FloatModeScope mode(float_mode_);
         work(thread);
       }
       --joined_;

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/float_mode.h"
 #include "base/function_ref.h"
 #include "base/integer.h"
 
@@ -35,7 +36,8 @@ class ThreadPool {
 
   /// Calls `task` for each index below `count`, and rethrows the first exception. Each thread
   /// starts on its own consecutive share, which keeps it on the same rows from layer to layer, and
-  /// then helps the others. A caller that finds the pool busy does all the work itself.
+  /// then helps the others. A caller that finds the pool busy does all the work itself. All
+  /// compute in the caller's floating-point mode.
   void run(int64_t count, Task task);
 
   /// Covers `count` items with ranges, each worth a task if an item costs about `cost` simple
@@ -64,6 +66,7 @@ class ThreadPool {
   std::atomic<bool> busy_{false};
   std::atomic<bool> stopping_{false};
   const Task* task_ = nullptr;
+  FloatMode float_mode_ = FloatMode::kStandard;
   std::mutex failure_mutex_;
   std::exception_ptr failure_;
   // Odd while a job is open. A worker joins by counting itself in `joined_` and then finding the

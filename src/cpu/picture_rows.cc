@@ -25,14 +25,8 @@ void run_densely(KernelContext& context, KernelFunction portable) {
   };
   const Operand input = dense_twin(context.input(0));
   Operand output = dense_twin(context.output());
-  auto inputs = SmallVector<const Operand*>::from(context.inputs);
-  inputs[0] = &input;
-  const std::array outputs{&output};
-  KernelContext dense = context;
-  dense.inputs = inputs;
-  dense.outputs = outputs;
   copy(context.input(0), input);
-  portable(dense);
+  context.run_on(input, output, portable);
   copy(output, context.output());
 }
 

@@ -57,7 +57,7 @@ class PoolKernel final : public Kernel, public LineKernel {
     const int64_t stride = input.row_stride();
     const int64_t first_pixel = (line / y.output * y.input + y.locate(row, rows.begin)) * x.input;
     const int64_t averaged_rows = y.averaged_taps(row, counts_pads_);
-    PoolWindow cell{.rows = rows.size(),
+    PoolWindow cell{.rows = x.input > 0 ? rows.size() : 0,
                     .row_step = y.dilation * x.input * stride,
                     .column_step = x.dilation * stride,
                     .channels = window.in_channels,

@@ -58,6 +58,12 @@ class ByteReader {
     return static_cast<T>(wide);
   }
 
+  /// A member of an enumeration that ends with `last`.
+  template <class Enumeration>
+  Enumeration choice(Enumeration last) {
+    return static_cast<Enumeration>(index(static_cast<size_t>(last) + 1));
+  }
+
   /// The length of a list that follows.
   size_t count() { return index(rest_.size()); }
 

@@ -45,4 +45,7 @@ LoweredModel read_lowered(ByteReader& in, ReadElements read_elements,
 /// What a node's prepared table is saved as.
 enum class TableForm { kNone, kRecipe, kCustomCall, kLinks, kType };
 
+/// For an operator's nodes that have a table.
+TableForm table_form(const OpDef& definition);
+
 }  // namespace tiercel

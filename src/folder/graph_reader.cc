@@ -1,7 +1,9 @@
 // Reads a lowered graph. Each function has its mirror image in graph_writer.cc.
 #include <bit>
 
+#include "folder/graph_check.h"
 #include "folder/graph_codec.h"
+#include "ops/builder.h"
 #include "ops/chain.h"
 #include "ops/custom.h"
 #include "ops/op_def.h"
@@ -11,6 +13,9 @@
 
 namespace tiercel {
 namespace {
+
+/// Far more than import lets through.
+constexpr size_t kMostAttributes = 1024;
 
 /// What a graph and all within it share.
 struct Tables {
@@ -28,14 +33,19 @@ const OpDef& definition_of(std::string_view op) {
 
 class GraphReader {
  public:
-  GraphReader(ByteReader& in, Tables& tables)
-      : in_(in), tables_(tables), graph_(std::make_shared<Graph>(in.number<bool>())) {}
+  GraphReader(ByteReader& in, Tables& tables, int depth)
+      : in_(in),
+        tables_(tables),
+        depth_(depth),
+        graph_(std::make_shared<Graph>(in.number<bool>())) {
+    check_nesting(depth);
+  }
 
   LoweredModel read() {
     tables_.graphs.push_back(graph_.get());
     read_expressions();
     for (size_t count = in_.count(); count > 0; --count) {
-      describe(graph_->add_input({}, {}));
+      read_input();
     }
     for (size_t count = in_.count(); count > 0; --count) {
       read_node();
@@ -64,7 +74,7 @@ class GraphReader {
     DimPool& pool = graph_->dims();
     for (size_t count = in_.count(); count > 0; --count) {
       const auto index = in_.number<size_t>();
-      const auto kind = in_.number<Kind>();
+      const auto kind = in_.choice(Kind::kUnlessZero);
       const std::string_view name = in_.text();
       const Dim left = read_dim();
       const Dim right = read_dim();
@@ -86,7 +96,8 @@ class GraphReader {
     }
     for (size_t count = in_.count(); count > 0; --count) {
       const std::vector<Axis> axes = in_.numbers<Axis>();
-      assumptions.equal.emplace_back(axes.at(0), axes.at(1));
+      require(axes.size() == 2, "expected two equal axes, found {}", axes.size());
+      assumptions.equal.emplace_back(axes[0], axes[1]);
     }
     assumptions.positive = read_dims<std::vector<Dim>>();
     return assumptions;
@@ -101,16 +112,21 @@ class GraphReader {
     return dims;
   }
 
-  Type read_type() {
-    Type type{in_.number<ValueKind>(), in_.number<DType>()};
+  Type read_type(int depth = 0) {
+    check_nesting(depth);
+    Type type{in_.choice(ValueKind::kOptional), in_.number<DType>()};
     for (std::optional<Dims>* dims : {&type.shape, &type.contents}) {
       if (in_.number<bool>()) {
         *dims = read_dims<Dims>();
       }
     }
     if (in_.number<bool>()) {
-      type.element = std::make_shared<const Type>(read_type());
+      type.element = std::make_shared<const Type>(read_type(depth + 1));
     }
+    require(
+        type.is_tensor() ? is_storable(type.dtype) && !type.element : type.element && !type.shape,
+        "a type is damaged");
+    require_possible(type);
     return type;
   }
 
@@ -120,6 +136,7 @@ class GraphReader {
     const DType dtype = storable_dtype(in_.number());
     const Shape shape = in_.numbers<int64_t>();
     if (dtype == DType::kString) {
+      require(element_count(shape) <= std::ssize(in_.rest()), "a tensor lacks its strings");
       Tensor tensor = Tensor::allocate(dtype, shape);
       for (std::string& text : tensor.mutable_span<std::string>()) {
         text = in_.text();
@@ -140,7 +157,7 @@ class GraphReader {
   void read_value(Prepared& /*table*/) {}
 
   void read_value(Activation& activation) {
-    activation = {in_.number<ActivationKind>(), read_float(), read_float()};
+    activation = {in_.choice(ActivationKind::kMish), read_float(), read_float()};
   }
 
   void read_value(Tensor& tensor) {
@@ -164,16 +181,15 @@ class GraphReader {
     Attributes attributes;
     for (size_t count = in_.count(); count > 0; --count) {
       const std::string_view name = in_.text();
+      require(attributes.entries().size() < kMostAttributes, "a node has too many attributes");
       attributes.set(name, read_attribute(in_.index(std::variant_size_v<Attribute>)));
     }
     return attributes;
   }
 
-  Prepared follow_recipe(TableForm form) {
+  Prepared follow_recipe(const OpDef& definition) {
     Recipe recipe{std::string(in_.text()), std::string(in_.text()), read_entries()};
-    if (form == TableForm::kRecipe) {
-      const OpDef& definition = definition_of(recipe.op);
-      require(definition.prepare != nullptr, "{} has no table", recipe.op);
+    if (definition.prepare != nullptr) {
       return definition.prepare(recipe.given);
     }
     for (const CustomOperator& custom : tables_.custom_operators) {
@@ -184,16 +200,19 @@ class GraphReader {
     fail(ErrorCode::kUnsupported, "it needs the custom operator '{}'", recipe.op);
   }
 
-  const OpDef* read_operator(Attributes& attributes) {
+  const OpDef* read_operator(Attributes& attributes, bool is_link = false) {
     const OpDef& definition = definition_of(in_.text());
     attributes = read_entries();
-    const auto form = in_.number<TableForm>();
+    const TableForm form = in_.choice(TableForm::kType);
+    require(form == TableForm::kNone ? !attributes.has(kPrepared) : form == table_form(definition),
+            "{} has another kind of table", definition.name);
+    require(!is_link || form != TableForm::kLinks, "a chain lies within a chain");
     if (form == TableForm::kType) {
       attributes.set(kPrepared, Prepared(std::make_shared<const Type>(read_type())));
     } else if (form == TableForm::kLinks) {
       attributes.set(kPrepared, Prepared(std::make_shared<const Links>(read_links())));
     } else if (form != TableForm::kNone) {
-      attributes.set(kPrepared, follow_recipe(form));
+      attributes.set(kPrepared, follow_recipe(definition));
     }
     return &definition;
   }
@@ -201,7 +220,7 @@ class GraphReader {
   Links read_links() {
     Links links(in_.index(kMaxLinks + 1));
     for (Link& link : links) {
-      link.definition = read_operator(link.attributes);
+      link.definition = read_operator(link.attributes, /*is_link=*/true);
       link.origin = in_.text();
       link.inputs = in_.numbers<int>();
       link.dtype = in_.number<DType>();
@@ -228,6 +247,23 @@ class GraphReader {
     graph_->value(id).type = read_type();
   }
 
+  void read_input() {
+    const ValueId input = graph_->add_input({}, {});
+    describe(input);
+    const Type& type = graph_->type(input);
+    const auto is_plain = [](Dim size) {
+      return size.is_number() || size.expression()->kind == Expression::Kind::kInput;
+    };
+    require(!type.contents && std::ranges::all_of(type.shape.value_or(Dims{}), is_plain),
+            "an input has the type {}", type);
+  }
+
+  /// Its type follows from its tensor.
+  void read_constant() {
+    const ValueId constant = graph_->add_constant(read_tensor());
+    graph_->value(constant).name = in_.text();
+  }
+
   std::vector<ValueId> read_uses() {
     std::vector<ValueId> ids(in_.count());
     for (ValueId& id : ids) {
@@ -235,7 +271,7 @@ class GraphReader {
       id = in_.number<ValueId>();
       require(id >= kAbsent && id <= next_id, "a value is used before it is defined");
       if (id == next_id) {
-        describe(graph_->add_constant(read_tensor()));
+        read_constant();
       }
     }
     return ids;
@@ -248,16 +284,18 @@ class GraphReader {
     node.origin = read_origin();
     node.inputs = read_uses();
     for (size_t count = in_.count(); count > 0; --count) {
-      node.subgraphs.push_back(GraphReader(in_, tables_).read().graph);
+      node.subgraphs.push_back(GraphReader(in_, tables_, depth_ + 1).read().graph);
     }
     const NodeId id = graph_->add_node(std::move(node), in_.count());
     for (const ValueId output : graph_->node(id).outputs) {
       describe(output);
     }
+    check_cached_node(*graph_, id);
   }
 
   ByteReader& in_;
   Tables& tables_;
+  int depth_;
   std::shared_ptr<Graph> graph_;
   /// By the index that each had when it was written.
   std::map<size_t, Dim> expressions_;
@@ -269,7 +307,7 @@ LoweredModel read_lowered(ByteReader& in, ReadElements read_elements,
                           std::span<const CustomOperator> custom_operators,
                           std::vector<const Graph*>& graphs) {
   Tables tables{read_elements, custom_operators, graphs};
-  return GraphReader(in, tables).read();
+  return GraphReader(in, tables, 0).read();
 }
 
 }  // namespace tiercel

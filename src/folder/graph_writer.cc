@@ -19,19 +19,6 @@ struct Tables {
   size_t graph_count = 0;
 };
 
-TableForm table_form(std::string_view op, const Attributes& attributes) {
-  if (!attributes.has(kPrepared)) {
-    return TableForm::kNone;
-  }
-  if (attributes.has(kRecipe)) {
-    return op == kCustomOp ? TableForm::kCustomCall : TableForm::kRecipe;
-  }
-  if (op != kChainOp && op != "Optional") {
-    fail(ErrorCode::kInternal, "the table of a {} node cannot be saved", op);
-  }
-  return op == kChainOp ? TableForm::kLinks : TableForm::kType;
-}
-
 class GraphWriter {
  public:
   GraphWriter(const Graph& graph, Tables& tables)
@@ -155,10 +142,13 @@ class GraphWriter {
     }
   }
 
-  void write_operator(std::string_view op, const Attributes& attributes) {
-    out_.text(op);
+  void write_operator(const OpDef& definition, const Attributes& attributes) {
+    out_.text(definition.name);
     write_entries(attributes);
-    const TableForm form = table_form(op, attributes);
+    const TableForm form = attributes.has(kPrepared) ? table_form(definition) : TableForm::kNone;
+    if (attributes.has(kPrepared) && form == TableForm::kNone) {
+      fail(ErrorCode::kInternal, "the table of a {} node cannot be saved", definition.name);
+    }
     out_.number(form);
     if (form == TableForm::kType) {
       write_type(attributes.prepared<Type>());
@@ -175,7 +165,7 @@ class GraphWriter {
   void write_links(const Links& links) {
     out_.number(links.size());
     for (const Link& link : links) {
-      write_operator(link.definition->name, link.attributes);
+      write_operator(*link.definition, link.attributes);
       out_.text(link.origin);
       out_.numbers(link.inputs);
       out_.number(link.dtype);
@@ -213,14 +203,15 @@ class GraphWriter {
         out_.number(id == kAbsent ? kAbsent : ids_[id]);
       } else {
         out_.number(next_id_);
+        ids_[id] = next_id_++;
         write_value(graph_.value(id).constant);
-        define(id);
+        out_.text(graph_.value(id).name);
       }
     }
   }
 
   void write_node(const Node& node) {
-    write_operator(node.op, node.attributes);
+    write_operator(*node.definition, node.attributes);
     write_origin(node.origin);
     write_uses(node.inputs);
     out_.number(node.subgraphs.size());
@@ -242,6 +233,19 @@ class GraphWriter {
 };
 
 }  // namespace
+
+TableForm table_form(const OpDef& definition) {
+  if (definition.name == kChainOp) {
+    return TableForm::kLinks;
+  }
+  if (definition.name == "Optional") {
+    return TableForm::kType;
+  }
+  if (definition.name == kCustomOp) {
+    return TableForm::kCustomCall;
+  }
+  return definition.prepare != nullptr ? TableForm::kRecipe : TableForm::kNone;
+}
 
 std::map<const Graph*, GraphNumbering> write_lowered(const LoweredModel& model,
                                                      WriteElements write_elements,

@@ -61,7 +61,12 @@ DecodedPicture decode_picture(std::string_view bytes) {
     fail(ErrorCode::kInvalidFile, "expected a PNG, JPEG, BMP or PNM picture, found {}",
          bytes.empty() ? "an empty file" : "another format");
   }
-  return decode(bytes);
+  try {
+    return reporting_lack_of_memory([&] { return decode(bytes); });
+  } catch (const Error& error) {
+    const bool is_damaged = error.code() == ErrorCode::kInvalidArgument;
+    throw Error(is_damaged ? ErrorCode::kInvalidFile : error.code(), error.what());
+  }
 }
 
 bool is_picture_file(const std::filesystem::path& path) {

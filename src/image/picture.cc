@@ -45,7 +45,7 @@ int64_t needed_bytes(const PictureInfo& info) {
 
 }  // namespace
 
-struct Picture::State {
+struct [[gnu::visibility("hidden")]] Picture::State {
   PictureInfo info;
   const uint8_t* data;
   bool is_read_only;

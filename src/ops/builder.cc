@@ -9,17 +9,25 @@
 namespace tiercel {
 namespace {
 
-/// Types are compared, printed and destroyed by recursion.
-constexpr int kMaxTypeDepth = 64;
-
-/// Throws if no value could have the type, so that later rules need not check what they are given.
-void require_possible(const Type& type) {
-  int depth = 0;
-  for (const Type* held = type.element.get(); held != nullptr; held = held->element.get()) {
-    ++depth;
+/// Leaves in `outputs` what the rule had found if it throws.
+void infer_into(Graph& graph, const Node& node, std::vector<Type>& outputs) {
+  std::vector<ShapeInput> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) {
+    inputs.push_back(
+        input == kAbsent
+            ? ShapeInput{}
+            : ShapeInput{&graph.type(input), TensorAccess::elements(graph.value(input).constant)});
   }
-  require(depth <= kMaxTypeDepth, "sequences, maps and optionals are nested more than {} deep",
-          kMaxTypeDepth);
+  outputs.resize(node.outputs.size());
+  ShapeContext context(node.attributes, inputs, outputs, &graph.dims(), node.subgraphs);
+  infer_outputs(*node.definition, context);
+  std::ranges::for_each(outputs, require_possible);
+}
+
+}  // namespace
+
+void require_possible(const Type& type) {
   if (!type.shape) {
     return;
   }
@@ -30,8 +38,6 @@ void require_possible(const Type& type) {
     byte_count(type.dtype, to_sizes(*type.shape));
   }
 }
-
-}  // namespace
 
 ValueId Builder::add(std::string_view op, std::vector<ValueId> inputs, Attributes attributes) {
   Node node;
@@ -71,21 +77,17 @@ ValueId Builder::scalar(double value, DType dtype) {
   return graph_.add_constant(make_tensor<double>({value}, {}, dtype));
 }
 
+std::vector<Type> infer_types(Graph& graph, const Node& node) {
+  std::vector<Type> outputs;
+  infer_into(graph, node, outputs);
+  return outputs;
+}
+
 void infer_node(Graph& graph, NodeId id) {
   Node& node = graph.node(id);
-  std::vector<ShapeInput> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ValueId input : node.inputs) {
-    inputs.push_back(
-        input == kAbsent
-            ? ShapeInput{}
-            : ShapeInput{&graph.type(input), TensorAccess::elements(graph.value(input).constant)});
-  }
-  std::vector<Type> outputs(node.outputs.size());
-  ShapeContext context(node.attributes, inputs, outputs, &graph.dims(), node.subgraphs);
+  std::vector<Type> outputs;
   try {
-    infer_outputs(*node.definition, context);
-    std::ranges::for_each(outputs, require_possible);
+    infer_into(graph, node, outputs);
   } catch (const Error& error) {
     if (!graph.is_subgraph() || error.code() != ErrorCode::kInvalidArgument ||
         node.definition->has(kSizesItself)) {

@@ -36,4 +36,10 @@ class Builder {
 /// Sets the types of a node's outputs from those of its inputs.
 void infer_node(Graph& graph, NodeId id);
 
+/// What the node's shape rule makes of its inputs. The node stays as it is.
+std::vector<Type> infer_types(Graph& graph, const Node& node);
+
+/// Throws if no value could have the type, so that later rules need not check what they are given.
+void require_possible(const Type& type);
+
 }  // namespace tiercel

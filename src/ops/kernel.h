@@ -58,6 +58,9 @@ struct KernelContext {
   const Operand& input(size_t index) const { return *inputs[index]; }
   Operand& output(size_t index = 0) const { return *outputs[index]; }
 
+  /// Calls `kernel` with other operands in the place of the first input and the only output.
+  void run_on(const Operand& input, Operand& output, void (*kernel)(KernelContext&)) const;
+
   /// The elements of a short input. Empty if it was left out.
   template <class T>
   SmallVector<T> values(size_t index) const {

@@ -16,13 +16,7 @@ void run_with_channels_last(KernelContext& context, KernelFunction plain) {
   Operand result{input.dtype, shape, context.scratch<std::byte>(input.byte_size())};
   copy_strided(context.pool, input.dtype, shape, {input.data, strides},
                {copy.data, copy.strides()});
-  auto inputs = SmallVector<const Operand*>::from(context.inputs);
-  inputs[0] = &copy;
-  const std::array outputs{&result};
-  KernelContext reordered = context;
-  reordered.inputs = inputs;
-  reordered.outputs = outputs;
-  plain(reordered);
+  context.run_on(copy, result, plain);
   copy_strided(context.pool, input.dtype, shape, {result.data, result.strides()},
                {context.output().data, strides});
 }

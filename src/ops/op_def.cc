@@ -23,14 +23,6 @@ const OpDef* find_op(std::string_view name) {
   return found == by_name.end() ? nullptr : found->second;
 }
 
-ValueId behind_views(const Graph& graph, ValueId value) {
-  while (graph.value(value).producer != kAbsent &&
-         graph.node(graph.value(value).producer).definition->has(kView)) {
-    value = graph.node(graph.value(value).producer).inputs[0];
-  }
-  return value;
-}
-
 void infer_outputs(const OpDef& definition, ShapeContext& context) {
   for (size_t i = 0; i < context.output_count(); ++i) {
     context.output(i) = Type::tensor(context.has(0) ? context.dtype(0) : DType::kUndefined);

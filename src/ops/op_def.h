@@ -69,9 +69,6 @@ struct OpDef {
 /// Null if there is no such operator in the tables that "ops/families.inc" lists.
 const OpDef* find_op(std::string_view name);
 
-/// The value whose memory `value` is: itself, unless views lie between them.
-ValueId behind_views(const Graph& graph, ValueId value);
-
 /// Checks what holds for all operators, and applies the shape rule.
 void infer_outputs(const OpDef& definition, ShapeContext& context);
 

@@ -112,13 +112,18 @@ std::byte* WeightStore::allocate(int64_t bytes) {
   constexpr int64_t kSmallestChunk = int64_t{64} << 10;
   constexpr int64_t kLargestChunk = int64_t{64} << 20;
   constexpr int64_t kLargeModel = int64_t{512} << 10;
-  const int64_t padded = round_up(std::max<int64_t>(bytes, 1), kAlignment);
+  // A budget is charged for the untouched rest too.
+  constexpr int64_t kShareOfRoom = 64;
+  constexpr int64_t kBeyondAnyMemory = int64_t{1} << 56;
+  const int64_t padded = round_up(std::clamp<int64_t>(bytes, 1, kBeyondAnyMemory), kAlignment);
   total_bytes_ += padded;
   const bool is_large = total_bytes_ >= kLargeModel;
   if (const int64_t needed = padded + std::min(padded, kMostPrefetched); needed > free_bytes_) {
     finish();
-    free_bytes_ = std::max(needed, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
-    free_ = chunks_.emplace_back().reserve(free_bytes_);
+    const int64_t generous = std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk);
+    const int64_t chunk = std::max(needed, std::min(generous, MemoryBudget::room() / kShareOfRoom));
+    free_ = chunks_.emplace_back().reserve(chunk);
+    free_bytes_ = chunk;
     if (is_large) {
       advise(free_, free_bytes_, MADV_NOHUGEPAGE);
     }

@@ -70,6 +70,7 @@ class Frame {
     /// Whether it may turn stale, or its outputs move, although the inputs' sizes stay.
     bool watches = false;
     bool leads_bands = false;
+    bool flushes_denormals = false;
     /// A view in a program for a device, which follows its input from place to place.
     bool roams = false;
   };

@@ -27,7 +27,12 @@ namespace tiercel {
   if (state.work != nullptr) {
     workspace_.release_all();
     KernelContext context = context_of(index, run);
-    state.work->run(context);
+    if (state.flushes_denormals) {
+      const FloatModeScope mode(FloatMode::kFlushDenormals);
+      state.work->run(context);
+    } else {
+      state.work->run(context);
+    }
   } else if (state.roams && program_.steps[index].definition->name == kFetchOp) {
     fetch(program_.steps[index], state, *run.stream);
   }
@@ -162,6 +167,7 @@ void Frame::fetch(const Step& step, StepState& state, Stream& stream) {
 // If a step's sizes do not fit, running the steps one by one will say which.
 bool Frame::run_banded(size_t first, RunContext& run) {
   banded_.clear();
+  bool flushes = false;
   for (size_t i = first; i < first + program_.steps[first].banded_steps; ++i) {
     point_at_memory(steps_[i]);
     try {
@@ -177,9 +183,11 @@ bool Frame::run_banded(size_t first, RunContext& run) {
     if (steps_[i].work == nullptr) {
       return false;
     }
+    flushes = flushes || steps_[i].flushes_denormals;
     banded_.push_back({program_.steps[i].line_kernel, context_of(i, run)});
   }
   workspace_.release_all();
+  const FloatModeScope mode(flushes ? FloatMode::kFlushDenormals : FloatMode::kStandard);
   return run_in_bands(banded_);
 }
 

@@ -29,7 +29,13 @@ void Stack::push(Stream* stream, const Operand& value) {
   shape_ = value.shape;
   ++count_;
   const size_t filled = bytes_.size();
-  bytes_.resize(filled + value.size() * element_size(value.dtype));
+  const size_t needed = filled + value.size() * element_size(value.dtype);
+  if (needed > bytes_.capacity()) {
+    const size_t capacity = std::max(needed, 2 * filled);
+    charge_.add(static_cast<int64_t>(capacity - bytes_.capacity()));
+    bytes_.reserve(capacity);
+  }
+  bytes_.resize(needed);
   transfer(stream, value, Place::kHost, bytes_.data() + filled);
 }
 

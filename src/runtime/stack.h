@@ -25,6 +25,8 @@ class Stack {
   Stacking stacking_;
   int64_t count_ = 0;
   Sizes shape_;
+  /// For the capacity of `bytes_`.
+  MemoryCharge charge_;
   std::vector<std::byte> bytes_;
   std::vector<Value> elements_;
 };

@@ -20,7 +20,7 @@ class HostMemory final : public Memory {
     void* block =
         bytes < kLargestBlock ? ::operator new(bytes, alignment(bytes), std::nothrow) : nullptr;
     if (block == nullptr) {
-      fail(ErrorCode::kOutOfMemory, "cannot allocate {} bytes", bytes);
+      fail(ErrorCode::kOutOfMemory, "out of memory: cannot allocate {} bytes", bytes);
     }
     if (bytes >= kHugePage) {
       // Huge pages fault several times faster, and spare the TLB while weights stream past.
@@ -62,11 +62,20 @@ Memory& host_memory() {
 std::byte* Buffer::reserve(int64_t bytes) {
   Release& release = block_.get_deleter();
   if (!block_ || bytes > release.bytes) {
-    const int64_t capacity = std::max({bytes, release.bytes + release.bytes / 2, kAlignment});
+    const int64_t generous = release.bytes + release.bytes / 2;
     block_.reset();
     release.bytes = 0;
+    charge_ = {};
+    // Near a limit, room to spare would be missed by the next buffer.
+    const bool can_spare = generous < MemoryBudget::room() / 2;
+    const int64_t capacity = std::max({bytes, can_spare ? generous : 0, kAlignment});
+    MemoryCharge charge;
+    if (release.memory == &host_memory()) {
+      charge.add(capacity);
+    }
     block_.reset(release.memory->allocate(capacity));
     release.bytes = capacity;
+    charge_ = std::move(charge);
   }
   return data();
 }

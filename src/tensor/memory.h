@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "tensor/memory_budget.h"
+
 namespace tiercel {
 
 /// Every block starts on a multiple of this, which is a cache line and the widest vector.
@@ -34,7 +36,7 @@ class Memory {
 
 Memory& host_memory();
 
-/// An owned block. The Memory must outlive it.
+/// An owned block. The Memory must outlive it. One on the host is charged to the thread's budget.
 class Buffer {
  public:
   Buffer() : Buffer(host_memory()) {}
@@ -52,6 +54,7 @@ class Buffer {
     void operator()(std::byte* block) const { memory->free(block, bytes); }
   };
 
+  MemoryCharge charge_;
   std::unique_ptr<std::byte, Release> block_;
 };
 

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <limits>
 
+#include "base/float_mode.h"
+
 namespace tiercel {
 namespace {
 
@@ -106,6 +108,8 @@ uint8_t encode_power(float value, CastMode mode) {
 
 const std::array<float, 256>& minifloat_values(DType dtype) {
   static const auto tables = [] {
+    // The smallest power of two is a denormal.
+    const FloatModeScope mode(FloatMode::kStandard);
     std::array<std::array<float, 256>, kFormats.size() + 1> values{};
     for (int pattern = 0; pattern < 256; ++pattern) {
       for (size_t index = 0; index < kFormats.size(); ++index) {

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include "tensor/memory_budget.h"
 #include "tiercel/dtype.h"
 
 namespace tiercel {
@@ -26,12 +27,16 @@ constexpr DType dtype_of<StringRef>() {
 /// Owns the strings that one run makes. It is for one thread at a time.
 class StringPool {
  public:
-  StringRef add(std::string text) { return {&strings_.emplace_front(std::move(text))}; }
+  StringRef add(std::string text) {
+    charge_.add(static_cast<int64_t>(sizeof(text) + text.size()));
+    return {&strings_.emplace_front(std::move(text))};
+  }
 
   /// Keeps alive strings that lie elsewhere.
   void keep(std::shared_ptr<const void> owner) { owners_.push_front(std::move(owner)); }
 
  private:
+  MemoryCharge charge_;
   std::forward_list<std::string> strings_;
   std::forward_list<std::shared_ptr<const void>> owners_;
 };

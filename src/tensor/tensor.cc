@@ -53,7 +53,7 @@ std::shared_ptr<void> allocate_block(size_t bytes, Device device,
 
 }  // namespace
 
-struct Tensor::State {
+struct [[gnu::visibility("hidden")]] Tensor::State {
   DType dtype;
   Shape shape;
   size_t size;
@@ -219,7 +219,10 @@ Tensor TensorAccess::copy_of(DType dtype, const void* elements, const Shape& sha
   Tensor copy = Tensor::allocate(dtype, shape);
   if (dtype == DType::kString) {
     const auto* reference = static_cast<const StringRef*>(elements);
+    // Many references may lead to one long string. Its copies count only while they are made.
+    MemoryCharge charge;
     for (std::string& text : copy.mutable_span<std::string>()) {
+      charge.add(std::ssize(reference->view()));
       text = reference++->view();
     }
   } else {

@@ -14,7 +14,14 @@ from numpy.testing import assert_array_equal
 import tiercel
 from gpu import mock_setting, needs_gpu, needs_mock
 from gpu_models import DOUBLE, MIXED, MIXED_FEED, X, doubling, run_script
-from tiercel import DeviceError, InferenceSession, InvalidArgumentError, UnsupportedError, backend
+from tiercel import (
+    DeviceError,
+    InferenceSession,
+    InvalidArgumentError,
+    OutOfMemoryError,
+    UnsupportedError,
+    backend,
+)
 
 CUDA, CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 ABSENT = (CUDA, {"device_id": 99})
@@ -122,7 +129,7 @@ def test_a_missing_gpu_is_an_error_unless_the_cpu_may_stand_in():
 def test_memory_that_runs_out_while_loading():
     doubling()
     with mock_setting("MEMORY", 0):
-        with pytest.raises(DeviceError, match="out of memory"):
+        with pytest.raises(OutOfMemoryError, match="out of memory"):
             doubling(providers=[CUDA])
         with pytest.warns(UserWarning, match="out of memory"):
             assert devices_of(doubling(providers=[CUDA, CPU])) == {"cpu"}

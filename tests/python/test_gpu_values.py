@@ -51,7 +51,7 @@ def test_new_tensors_are_zeros_of_any_size():
     for shape in ([0, 2], [3], [(4 << 20) + 3]):
         value = OrtValue.ortvalue_from_shape_and_type(shape, np.float32, "cuda", 0)
         assert_array_equal(value.numpy(), np.zeros(shape, np.float32), strict=True)
-    with pytest.raises(tiercel.DeviceError, match="out of memory"):
+    with pytest.raises(tiercel.OutOfMemoryError, match="out of memory"):
         OrtValue.ortvalue_from_shape_and_type([1 << 46], np.float32, "cuda")
 
 

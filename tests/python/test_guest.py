@@ -81,3 +81,21 @@ def test_sessions_work_in_the_child_of_a_fork_even_while_another_runs():
         neighbour.join()
         assert statuses == [0] * 20 and works(own)
     """)
+
+
+@pytest.mark.skipif("asan" in os.environ.get("LD_PRELOAD", ""), reason="it holds freed memory")
+@pytest.mark.parametrize("megabytes", [16, 256])
+def test_trimming_gives_working_memory_back_to_the_system(megabytes):
+    run(f"""
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        session = tiercel.InferenceSession(parser.parse_model(
+            '''<ir_version: 8, opset_import: ["": 17]> g (float[1] x, int64[1] n) => (float[] y)
+            {{ wide = Expand(x, n)  y = ReduceMax(wide) }}''').SerializeToString())
+        size = {megabytes} << 20
+        for _ in range(3):
+            assert session.run(None, {{"x": np.float32([2]), "n": [size // 4]}})[0] == 2
+            before = resident()
+            session.trim()
+            assert before - resident() > 0.9 * size
+    """)

@@ -65,7 +65,6 @@ class PoolKernel final : public CudaKernel {
 void queue_local_response(KernelContext& context, CudaStream& stream) {
   const Attributes& attributes = context.attributes;
   const int64_t size = attributes.get<int64_t>("size");
-  require(size > 0, "expected a positive size, found {}", size);
   const AroundAxis shape = around_axis(context.input(0).shape, 1);
   launch_local_response(stream.queue(),
                         {.dtype = context.output().dtype,
