@@ -24,6 +24,7 @@ nanobind_add_module(tiercel_python NB_SUPPRESS_WARNINGS
   text.cc
   values.cc)
 target_link_libraries(tiercel_python PRIVATE tiercel::dlr tiercel::picture)
+export_only(tiercel_python PyInit__core)
 set_target_properties(tiercel_python PROPERTIES
   OUTPUT_NAME _core
   LIBRARY_OUTPUT_DIRECTORY "${package_folder}")

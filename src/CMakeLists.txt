@@ -81,6 +81,7 @@ add_library(tiercel::tiercel ALIAS tiercel)
 target_include_directories(tiercel PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(tiercel PRIVATE ${engine_libraries})
 target_compile_features(tiercel PUBLIC cxx_std_20)
+export_only(tiercel ${tiercel_symbols})
 
 # Pictures are a library of their own, so that only those who want them link the codecs. The
 # engine does not export its helpers, so the two that this needs are compiled in again.
@@ -91,6 +92,7 @@ add_library(tiercel::picture ALIAS tiercel_picture)
 set_target_properties(tiercel_picture PROPERTIES DEFINE_SYMBOL "")
 target_include_directories(tiercel_picture PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(tiercel_picture PUBLIC tiercel PRIVATE fmt::fmt hwy::hwy JPEG::JPEG PNG::PNG)
+export_only(tiercel_picture ${tiercel_symbols})
 # Gray is truncated, so a fused multiply-add would change it by a whole level.
 target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
 target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> <base/error.h>)

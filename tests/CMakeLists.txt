@@ -3,10 +3,18 @@ find_package(GTest REQUIRED)
 # Tests spend their time in the library, so they are built for a quick compile.
 add_compile_options(-O0)
 
-file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cc support/*.cc)
-add_executable(engine_tests ${engine_tests})
-target_include_directories(engine_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(engine_tests PRIVATE tiercel_engine GTest::gmock_main)
+add_library(test_models OBJECT support/model_text.cc support/tensors.cc)
+target_include_directories(test_models PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(test_models PUBLIC tiercel_engine GTest::gtest)
+
+add_executable(soak soak/soak.cc)
+target_link_libraries(soak PRIVATE test_models tiercel_engine)
+add_test(NAME Soak.Briefly COMMAND soak 3)
+
+file(GLOB engine_tests CONFIGURE_DEPENDS engine/*.cc)
+add_executable(engine_tests
+  ${engine_tests} support/allocation_count.cc support/compiled.cc support/mock_device.cc)
+target_link_libraries(engine_tests PRIVATE test_models tiercel_engine GTest::gmock_main)
 target_precompile_headers(engine_tests PRIVATE <gmock/gmock.h> <support/tensors.h>)
 
 file(GLOB picture_tests CONFIGURE_DEPENDS image/*.cc)

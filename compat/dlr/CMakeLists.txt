@@ -12,6 +12,7 @@ target_include_directories(tiercel_dlr
 target_include_directories(tiercel_dlr SYSTEM PUBLIC $<BUILD_INTERFACE:${DLPACK_INCLUDE_DIR}>)
 target_link_libraries(tiercel_dlr
   PRIVATE tiercel fmt::fmt nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+export_only(tiercel_dlr ${dlr_symbols})
 # The time goes into the engine or into the model's own kernels.
 target_compile_options(tiercel_dlr PRIVATE $<$<CONFIG:Release>:-O1>)
 target_precompile_headers(tiercel_dlr PRIVATE <base/error.h> <tiercel/tensor.h> <filesystem>)
@@ -20,7 +21,8 @@ target_precompile_headers(tiercel_dlr PRIVATE <base/error.h> <tiercel/tensor.h> 
 if(SKBUILD)
   add_library(tiercel_dlr_shared SHARED $<TARGET_OBJECTS:tiercel_dlr>)
   target_link_libraries(tiercel_dlr_shared PRIVATE tiercel)
-  target_link_options(tiercel_dlr_shared PRIVATE LINKER:--exclude-libs,ALL,--no-undefined)
+  target_link_options(tiercel_dlr_shared PRIVATE LINKER:--no-undefined)
+  export_only(tiercel_dlr_shared ${dlr_symbols})
   set_target_properties(tiercel_dlr_shared PROPERTIES OUTPUT_NAME dlr INSTALL_RPATH $ORIGIN/..)
   install(TARGETS tiercel_dlr_shared LIBRARY DESTINATION tiercel/dlr)
 endif()
