@@ -33,7 +33,7 @@ void CreateIoBinding(OrtSession* session, OrtIoBinding** out) {
 void ReleaseIoBinding(OrtIoBinding* binding) noexcept { delete binding; }
 
 void BindInput(OrtIoBinding* binding, const char* name, const OrtValue* value) {
-  if (find_input(given(binding).runner.session, given_text(name)) == nullptr) {
+  if (given(binding).runner.find_input(given_text(name)) == nullptr) {
     fail(OrtErrorCode::kFail, "Failed to find input name in the mapping: {}", name);
   }
   set(*binding, binding->ports.inputs, name, given(value));
@@ -61,7 +61,7 @@ void ClearBoundOutputs(OrtIoBinding* binding) noexcept {
 }
 
 void SynchronizeBoundInputs(OrtIoBinding* binding) {
-  Binding(given(binding).runner.session).synchronize_inputs();
+  Binding(given(binding).runner.session()).synchronize_inputs();
 }
 
 void SynchronizeBoundOutputs(OrtIoBinding* binding) { SynchronizeBoundInputs(binding); }
@@ -69,7 +69,7 @@ void SynchronizeBoundOutputs(OrtIoBinding* binding) { SynchronizeBoundInputs(bin
 void RunWithBinding(OrtSession* session, const OrtRunOptions* options,
                     const OrtIoBinding* binding) {
   if (!given(binding).checked) {
-    binding->checked = bind(binding->runner.session, binding->ports);
+    binding->checked = bind(binding->runner, binding->ports);
   }
   if (execute(given(session).runner, *binding->checked, binding->ports,
               options != nullptr ? options->terminate.get() : nullptr)) {

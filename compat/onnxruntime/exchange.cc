@@ -1,14 +1,12 @@
 #include "exchange.h"
 
+#include <optional>
+#include <unordered_set>
+
 #include "tiercel/error.h"
 
 namespace tiercel::ort {
 namespace {
-
-const ValueInfo* find_named(const std::vector<ValueInfo>& values, std::string_view name) {
-  const auto found = std::ranges::find(values, name, &ValueInfo::name);
-  return found != values.end() ? &*found : nullptr;
-}
 
 TypeInfo contained(const TypeInfo& type) {
   return type.kind == ValueKind::kOptional && type.element ? *type.element : type;
@@ -35,10 +33,8 @@ std::optional<std::string> misfit(std::string_view role, const ValueInfo& declar
   return std::nullopt;
 }
 
-bool is_optional(const Session& session, std::string_view output) {
-  return std::ranges::any_of(session.outputs(), [&](const ValueInfo& declared) {
-    return declared.type.kind == ValueKind::kOptional && declared.name == output;
-  });
+bool is_optional(const ValueInfo* declared) {
+  return declared != nullptr && declared->type.kind == ValueKind::kOptional;
 }
 
 /// The engine writes no optional in place, and one may hold the very tensor of an input.
@@ -54,11 +50,11 @@ void take_optional(const Value& result, Value& held) {
   }
 }
 
-void bind_input(Binding& binding, const Port& input) {
+void bind_input(const Runner& runner, Binding& binding, const Port& input) {
   try {
     binding.bind_input(input.name, input.held.value);
   } catch (const Error& error) {
-    const ValueInfo* declared = find_input(binding.session(), input.name);
+    const ValueInfo* declared = runner.find_input(input.name);
     const std::string opening =
         declared != nullptr
             ? misfit("input", *declared, input.held.value).value_or("Invalid input: " + input.name)
@@ -68,9 +64,10 @@ void bind_input(Binding& binding, const Port& input) {
 }
 
 void bind_output(Binding& binding, const Port& output) {
+  const ValueInfo* declared = output.declared;
   const Value& value = output.held.value;
   try {
-    if (is_optional(binding.session(), output.name)) {
+    if (is_optional(declared)) {
       binding.bind_output(output.name, Device{});
     } else if (value.kind() == ValueKind::kTensor) {
       binding.bind_output(output.name, value.tensor());
@@ -78,7 +75,6 @@ void bind_output(Binding& binding, const Port& output) {
       binding.bind_output(output.name, output.held.memory.device());
     }
   } catch (const Error& error) {
-    const ValueInfo* declared = find_named(binding.session().outputs(), output.name);
     require(declared != nullptr, "Invalid output name: {}. {}", output.name, error.what());
     if (value.kind() != ValueKind::kTensor) {
       throw;
@@ -102,9 +98,12 @@ void bind_output(Binding& binding, const Port& output) {
   if (error.code() != ErrorCode::kInvalidArgument) {
     throw error;
   }
+  std::unordered_set<std::string_view> supplied;
+  for (const Port& input : ports.inputs) {
+    supplied.insert(input.name);
+  }
   for (const ValueInfo& input : session.inputs()) {
-    if (input.type.kind != ValueKind::kOptional &&
-        std::ranges::count(ports.inputs, input.name, &Port::name) == 0) {
+    if (!is_optional(&input) && !supplied.contains(input.name)) {
       fail(OrtErrorCode::kRuntimeException, "Missing Input: {}. {}", input.name, error.what());
     }
   }
@@ -115,19 +114,15 @@ void bind_output(Binding& binding, const Port& output) {
 
 }  // namespace
 
-const ValueInfo* find_input(const Session& session, std::string_view name) {
-  const ValueInfo* required = find_named(session.inputs(), name);
-  return required != nullptr ? required : find_named(session.model().overridable_inputs(), name);
-}
-
-Binding bind(const Session& session, const Ports& ports) {
-  Binding binding(session);
+Binding bind(const Runner& runner, Ports& ports) {
+  Binding binding(runner.session());
   binding.compute_unbound_outputs(false);
   for (const Port& input : ports.inputs) {
-    bind_input(binding, input);
+    bind_input(runner, binding, input);
   }
   require(!ports.outputs.empty(), "At least one output should be requested.");
-  for (const Port& output : ports.outputs) {
+  for (Port& output : ports.outputs) {
+    output.declared = runner.find_output(output.name);
     bind_output(binding, output);
   }
   return binding;
@@ -135,7 +130,7 @@ Binding bind(const Session& session, const Ports& ports) {
 
 bool execute(const Runner& runner, Binding& binding, Ports& ports,
              const std::atomic<bool>* terminate) {
-  RunOptions options{.stream = runner.stream};
+  RunOptions options{.stream = runner.stream()};
   if (terminate != nullptr) {
     if (*terminate) {
       terminated();
@@ -143,13 +138,13 @@ bool execute(const Runner& runner, Binding& binding, Ports& ports,
     options.cancelled = [terminate] { return terminate->load(std::memory_order_relaxed); };
   }
   try {
-    runner.session.run(binding, options);
+    runner.session().run(binding, options);
   } catch (const Error& error) {
-    report(error, runner.session, ports);
+    report(error, runner.session(), ports);
   }
   bool has_new_tensor = false;
-  for (auto& [name, held] : ports.outputs) {
-    if (is_optional(runner.session, name)) {
+  for (auto& [name, held, declared] : ports.outputs) {
+    if (is_optional(declared)) {
       take_optional(binding.output(name), held.value);
       held.memory = held.memory.device() == Device{} ? held.memory : OrtMemoryInfo();
     } else if (held.value.kind() != ValueKind::kTensor) {
@@ -157,8 +152,7 @@ bool execute(const Runner& runner, Binding& binding, Ports& ports,
       has_new_tensor = has_new_tensor || held.value.kind() == ValueKind::kTensor;
     }
     if (held.value.kind() != ValueKind::kTensor && !held.declared) {
-      const TypeInfo& type = find_named(runner.session.outputs(), name)->type;
-      held.declared = std::make_shared<TypeInfo>(contained(type));
+      held.declared = std::make_shared<TypeInfo>(contained(declared->type));
     }
   }
   return has_new_tensor;

@@ -2,7 +2,7 @@
 // so that both report what is wrong with ONNX Runtime's codes, and open with its words.
 #pragma once
 
-#include <optional>
+#include <atomic>
 #include <string>
 #include <vector>
 
@@ -17,6 +17,8 @@ namespace tiercel::ort {
 struct Port {
   std::string name;
   OrtValue held;
+  /// For an output, once `bind` has found it in the model.
+  const ValueInfo* declared = nullptr;
 };
 
 struct Ports {
@@ -24,11 +26,8 @@ struct Ports {
   std::vector<Port> outputs;
 };
 
-/// Null if the model has none of that name.
-const ValueInfo* find_input(const Session& session, std::string_view name);
-
 /// Checks the ports, and ties them to the session.
-Binding bind(const Session& session, const Ports& ports);
+Binding bind(const Runner& runner, Ports& ports);
 
 /// Runs the binding that was made of `ports`, and puts the results in the outputs that had no
 /// tensor. Returns whether one of them has a tensor now. `terminate` may be null.

@@ -9,7 +9,7 @@ struct OrtModelMetadata {
 namespace tiercel::ort {
 
 void SessionGetModelMetadata(const OrtSession* session, OrtModelMetadata** out) {
-  hand_out(out, given(session).runner.session.metadata());
+  hand_out(out, given(session).runner.session().metadata());
 }
 
 void ReleaseModelMetadata(OrtModelMetadata* metadata) noexcept { delete metadata; }

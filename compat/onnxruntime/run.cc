@@ -27,7 +27,7 @@ Ports ports_of(std::span<const char* const> input_names, const OrtValue* const* 
 /// If it fails, `outputs` has no new handle.
 void run(const Runner& runner, Ports& ports, const std::atomic<bool>* terminate,
          OrtValue** outputs) {
-  Binding binding = bind(runner.session, ports);
+  Binding binding = bind(runner, ports);
   execute(runner, binding, ports, terminate);
   std::vector<std::unique_ptr<OrtValue>> made(ports.outputs.size());
   for (size_t i = 0; i < made.size(); ++i) {

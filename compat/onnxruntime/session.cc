@@ -119,7 +119,7 @@ const ValueInfo& value_at(const std::vector<ValueInfo>& values, size_t index) {
 }
 
 const std::vector<ValueInfo>& initializers_of(const OrtSession* session) {
-  return given(session).runner.session.model().overridable_inputs();
+  return given(session).runner.session().model().overridable_inputs();
 }
 
 void tell_memory(const OrtSession& session, size_t expected, std::span<const OrtMemoryInfo*> out) {
@@ -128,6 +128,29 @@ void tell_memory(const OrtSession& session, size_t expected, std::span<const Ort
 }
 
 }  // namespace
+
+Runner::Runner(Session session, void* stream) : session_(std::move(session)), stream_(stream) {
+  const auto add = [](ByName& table, const std::vector<ValueInfo>& values) {
+    for (const ValueInfo& value : values) {
+      table.emplace(value.name, &value);
+    }
+  };
+  Declarations declarations;
+  add(declarations.inputs, session_.inputs());
+  add(declarations.inputs, session_.model().overridable_inputs());
+  add(declarations.outputs, session_.outputs());
+  declarations_ = std::make_shared<const Declarations>(std::move(declarations));
+}
+
+const ValueInfo* Runner::find_input(std::string_view name) const {
+  const auto found = declarations_->inputs.find(name);
+  return found != declarations_->inputs.end() ? found->second : nullptr;
+}
+
+const ValueInfo* Runner::find_output(std::string_view name) const {
+  const auto found = declarations_->outputs.find(name);
+  return found != declarations_->outputs.end() ? found->second : nullptr;
+}
 
 void CreateSession(const OrtEnv* env, const char* path, const OrtSessionOptions* options,
                    OrtSession** out) {

@@ -7,6 +7,8 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "allocators.h"
@@ -37,10 +39,29 @@ class Trace {
 };
 
 /// What a run needs. Bindings and unfinished runs keep it alive.
-struct Runner {
-  Session session;
-  /// The program's own, for a GPU.
-  void* stream = nullptr;
+class Runner {
+ public:
+  /// `stream` is the program's own, for a GPU, or null.
+  Runner(Session session, void* stream);
+
+  const Session& session() const { return session_; }
+  void* stream() const { return stream_; }
+
+  /// Both give null if the model has none of that name.
+  const ValueInfo* find_input(std::string_view name) const;
+  const ValueInfo* find_output(std::string_view name) const;
+
+ private:
+  using ByName = std::unordered_map<std::string_view, const ValueInfo*>;
+  /// Views of the session's model.
+  struct Declarations {
+    ByName inputs;
+    ByName outputs;
+  };
+
+  Session session_;
+  void* stream_;
+  std::shared_ptr<const Declarations> declarations_;
 };
 
 }  // namespace tiercel::ort
