@@ -189,13 +189,18 @@ struct Place {
 
 /// One of a map's scalars, as a tensor of rank 0 that keeps them all alive.
 inline Tensor scalar_at(const Tensor& scalars, size_t index) {
+  const auto* bytes = static_cast<const char*>(scalars.data());
   const size_t width = scalars.byte_size() / scalars.size();
   if (width == 0) {
     // Elements narrower than a byte have no address. Each is exact as a float.
-    return scalar_at(scalars.to(DType::kFloat32), index).to(scalars.dtype());
+    const DType dtype = scalars.dtype();
+    const size_t per_byte = dtype == DType::kInt2 || dtype == DType::kUint2 ? 4 : 2;
+    const Tensor byte =
+        Tensor::borrow(dtype, bytes + index / per_byte, 1, {static_cast<int64_t>(per_byte)});
+    return scalar_at(byte.to(DType::kFloat32), index % per_byte).to(dtype);
   }
-  return Tensor::borrow(scalars.dtype(), static_cast<const char*>(scalars.data()) + index * width,
-                        width, {}, std::make_shared<Tensor>(scalars));
+  return Tensor::borrow(scalars.dtype(), bytes + index * width, width, {},
+                        std::make_shared<Tensor>(scalars));
 }
 
 template <class Native>

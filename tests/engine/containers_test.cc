@@ -109,6 +109,23 @@ TEST(Containers, AMapsScalarsMayBeTakenAsTensors) {
   EXPECT_EQ(from_value<Scores>(boxed), (Scores{{"a", 2}}));
 }
 
+TEST(Containers, EachOfAMapsPackedScalarsCostsTheSame) {
+  constexpr int64_t kCount = 100'001;
+  std::vector<int64_t> keys;
+  std::vector<uint8_t> numbers;
+  for (int64_t key = 0; key < kCount; ++key) {
+    keys.push_back(key);
+    numbers.push_back(key % 3);
+  }
+  const Value map =
+      Value::map(to_value(keys).tensor(), to_value(numbers).tensor().to(DType::kUint2));
+  std::vector<uint8_t> found;
+  for (const auto& [key, tensor] : from_value<std::map<int64_t, Tensor>>(map)) {
+    found.push_back(from_value<uint8_t>(tensor.to(DType::kUint8)));
+  }
+  EXPECT_EQ(found, numbers);
+}
+
 TEST(Containers, ErrorsGiveThePathToTheFault) {
   using Rows = std::vector<Scores>;
   const Value good = to_value(Scores{});
