@@ -6,12 +6,12 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <complex>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "interpreter.h"
 #include "text.h"
 #include "tiercel/error.h"
 
@@ -96,21 +96,10 @@ nb::object share(const Tensor& result, nb::dlpack::dtype dtype) {
   require_numpy_shape(result.shape(), dtype.bits / 8);
   // A read-only result views an input or a weight, and Python must be free to write to its own.
   const Tensor tensor = result.is_read_only() ? result.to(result.dtype()) : result;
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
-  return nb::ndarray<nb::numpy>(tensor.mutable_data(), shape.size(), shape.data(), owner, nullptr,
-                                dtype)
+  return nb::ndarray<nb::numpy>(tensor.mutable_data(), shape.size(), shape.data(), hold(tensor),
+                                nullptr, dtype)
       .cast();
-}
-
-template <class T, class Convert>
-nb::list list_of(std::span<const T> elements, const Convert& convert) {
-  nb::list items;
-  for (const T& element : elements) {
-    items.append(convert(element));
-  }
-  return items;
 }
 
 }  // namespace
@@ -183,6 +172,7 @@ nb::object to_array(const Tensor& tensor) {
     return share(tensor, *native);
   }
   if (dtype == DType::kString) {
+    require_numpy_shape(tensor.shape(), sizeof(PyObject*));
     const nb::object flat =
         nb::module_::import_("numpy").attr("fromiter")(to_scalars(tensor), "O", tensor.size());
     return flat.attr("reshape")(tensor.shape());

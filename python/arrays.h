@@ -36,4 +36,13 @@ nanobind::object to_array(const Tensor& tensor);
 /// The elements in a flat list, as Python's own numbers and strings.
 nanobind::list to_scalars(const Tensor& tensor);
 
+template <class Elements, class Convert>
+nanobind::list list_of(const Elements& elements, const Convert& convert) {
+  nanobind::list items;
+  for (const auto& element : elements) {
+    items.append(convert(element));
+  }
+  return items;
+}
+
 }  // namespace tiercel::python

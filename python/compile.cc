@@ -28,7 +28,7 @@ void compile_folder(const nb::bytes& source, bool is_path, const nb::bytes& fold
     options.shapes[encode(name)] = shape;
   }
   const std::string_view given(source.c_str(), source.size());
-  const std::string target(folder.c_str(), folder.size());
+  const std::filesystem::path target = to_path(folder);
   const Unlocked unlocked;
   const Model model =
       is_path ? Model(std::filesystem::path(given)) : Model(std::as_bytes(std::span(given)));

@@ -19,11 +19,7 @@ namespace nb = nanobind;
 
 template <class T, class Convert>
 nb::tuple tuple_of(const std::vector<T>& items, const Convert& convert) {
-  nb::list list;
-  for (const T& item : items) {
-    list.append(convert(item));
-  }
-  return nb::tuple(list);
+  return nb::tuple(list_of(items, convert));
 }
 
 nb::dict node_fields(const NodeInfo& node) {
@@ -56,15 +52,10 @@ nb::object finding_fields(const std::optional<NodeFinding>& finding) {
   return fields;
 }
 
-nb::dict diff_fields(const Session& session,
-                     const std::vector<std::pair<const ValueInfo*, nb::object>>& feed,
-                     std::optional<double> tolerance, std::optional<size_t> memory) {
+nb::dict diff_fields(const Session& session, const Feed& feed, std::optional<double> tolerance,
+                     std::optional<size_t> memory) {
   BorrowedArrays arrays(BorrowedArrays::Keeper::kThis);
-  std::vector<NamedValue> inputs;
-  inputs.reserve(feed.size());
-  for (const auto& [input, prepared] : feed) {
-    inputs.emplace_back(input->name, arrays.borrow_input(*input, prepared));
-  }
+  const std::vector<NamedValue> inputs = arrays.borrow_feed(feed);
   const DiffReport report = RunWatch(nullptr, 0).run([&](const RunOptions& options) {
     return diff(session, inputs, {tolerance, memory.value_or(DiffOptions().memory), options});
   });

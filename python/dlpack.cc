@@ -18,11 +18,6 @@ namespace {
 
 namespace nb = nanobind;
 
-template <class T>
-nb::capsule hold(const T& object) {
-  return nb::capsule(new T(object), [](void* held) noexcept { delete static_cast<T*>(held); });
-}
-
 std::optional<DType> from_dlpack(nb::dlpack::dtype code) {
   for (int number = 1; number <= static_cast<int>(DType::kInt2); ++number) {
     if (to_dlpack(static_cast<DType>(number)) == code) {

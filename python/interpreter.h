@@ -34,6 +34,13 @@ void with_gil(const std::function<void()>& work);
 /// An owner for borrowed memory, which any thread may drop, with or without the GIL.
 std::shared_ptr<PyObject> keep_alive(nanobind::handle object);
 
+/// The reverse: an owner for Python's arrays, which holds a copy of `handle`.
+template <class Handle>
+nanobind::capsule hold(const Handle& handle) {
+  return nanobind::capsule(new Handle(handle),
+                           [](void* held) noexcept { delete static_cast<Handle*>(held); });
+}
+
 /// What `RunOptions.terminate` sets.
 struct StopFlag {
   std::atomic<bool> is_set = false;

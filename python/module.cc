@@ -134,7 +134,7 @@ std::vector<int> usable_gpus() {
 }
 
 Session load_path(const nb::bytes& path, const SessionOptions& options) {
-  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  const std::filesystem::path file = to_path(path);
   const Unlocked unlocked;
   return Session(file, options);
 }
@@ -142,7 +142,7 @@ Session load_path(const nb::bytes& path, const SessionOptions& options) {
 Session load_bytes(const nb::bytes& model, const nb::bytes& data_folder,
                    const SessionOptions& options) {
   const auto bytes = std::as_bytes(std::span(model.c_str(), model.size()));
-  const std::string folder(data_folder.c_str(), data_folder.size());
+  const std::filesystem::path folder = to_path(data_folder);
   const Unlocked unlocked;
   // Only a Session that loads the model itself can profile that.
   return folder.empty() ? Session(bytes, options) : Session(Model(bytes, folder), options);
@@ -168,8 +168,13 @@ nb::dict metadata_of(const Session& session) {
 
 /// The keys are the fields of `tiercel.Step`.
 nb::list steps_of(const Session& session) {
+  // The first call may check a compiled folder's cache, or compile the model anew.
+  const std::vector<StepInfo> infos = [&] {
+    const Unlocked unlocked;
+    return session.steps();
+  }();
   nb::list steps;
-  for (const StepInfo& step : session.steps()) {
+  for (const StepInfo& step : infos) {
     nb::list nodes;
     for (const NodeInfo& node : step.nodes) {
       const bool is_named = !node.name.empty() || node.outputs.empty();
@@ -186,8 +191,6 @@ nb::list steps_of(const Session& session) {
   }
   return steps;
 }
-
-using Feed = std::vector<std::pair<const ValueInfo*, nb::object>>;
 
 /// Gives Python's own objects, or else Values.
 template <bool kAsValues>
@@ -213,12 +216,7 @@ nb::list run(const Session& session, const Feed& feed, const std::vector<nb::str
   // A sequence among the results may hold an input's tensors.
   BorrowedArrays arrays(kAsValues ? BorrowedArrays::Keeper::kValues
                                   : BorrowedArrays::Keeper::kThis);
-  std::vector<NamedValue> inputs;
-  inputs.reserve(feed.size());
-  for (const auto& [input, prepared] : feed) {
-    inputs.emplace_back(input->name, arrays.borrow_input(*input, prepared));
-  }
-  return run_on<kAsValues>(session, inputs, output_names, {flag, stream});
+  return run_on<kAsValues>(session, arrays.borrow_feed(feed), output_names, {flag, stream});
 }
 
 /// None, with nothing done, unless the feed is plain and the names are None or a list of strings.

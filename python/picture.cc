@@ -9,7 +9,6 @@
 
 #include <array>
 #include <filesystem>
-#include <string>
 #include <vector>
 
 #include "interpreter.h"
@@ -33,16 +32,10 @@ Picture view(const PictureInfo& info, nb::handle array, bool writable) {
 
 /// A flat array over `picture.pixels()`. Python marks it read-only where it must be.
 nb::object pixels_of(const Picture& picture) {
-  const nb::capsule owner(new Picture(picture),
-                          [](void* held) noexcept { delete static_cast<Picture*>(held); });
   const std::span<const uint8_t> pixels = picture.pixels();
   return nb::ndarray<nb::numpy, uint8_t>(const_cast<uint8_t*>(pixels.data()), {pixels.size()},
-                                         owner)
+                                         hold(picture))
       .cast();
-}
-
-std::filesystem::path to_path(const nb::bytes& path) {
-  return std::string(path.c_str(), path.size());
 }
 
 /// Python reports a damaged file as a damaged model, so a picture's is called a wrong argument.

@@ -24,7 +24,7 @@ nb::str report(const Profiler& profiler, ReportFormat format) {
 }
 
 void save(const Profiler& profiler, const nb::bytes& path, ReportFormat format) {
-  const std::filesystem::path file(std::string(path.c_str(), path.size()));
+  const std::filesystem::path file = to_path(path);
   const Unlocked unlocked;
   profiler.save(file, format);
 }

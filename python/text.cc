@@ -53,4 +53,8 @@ std::optional<std::string> try_encode(nb::handle object) {
   }
 }
 
+std::filesystem::path to_path(const nb::bytes& path) {
+  return std::string(path.c_str(), path.size());
+}
+
 }  // namespace tiercel::python

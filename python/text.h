@@ -3,6 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,5 +20,8 @@ std::string encode(const nanobind::str& text);
 
 /// Takes a str or bytes. Nothing for any other object, or for a surrogate that stands for no byte.
 std::optional<std::string> try_encode(nanobind::handle object);
+
+/// Takes what `os.fsencode` gives.
+std::filesystem::path to_path(const nanobind::bytes& path);
 
 }  // namespace tiercel::python

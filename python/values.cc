@@ -29,11 +29,7 @@ class ResultConverter {
 
  private:
   nb::list convert_sequence(const Value& sequence) {
-    nb::list items;
-    for (const Value& element : sequence.elements()) {
-      items.append(convert(element));
-    }
-    return items;
+    return list_of(sequence.elements(), [this](const Value& element) { return convert(element); });
   }
 
   nb::dict convert_map(const Value& map) {
@@ -82,6 +78,15 @@ Value BorrowedArrays::borrow_input(const ValueInfo& input, nb::handle prepared) 
   } catch (const Error& error) {
     throw Error(error.code(), "input '" + input.name + "': " + error.what());
   }
+}
+
+std::vector<NamedValue> BorrowedArrays::borrow_feed(const Feed& feed) {
+  std::vector<NamedValue> inputs;
+  inputs.reserve(feed.size());
+  for (const auto& [input, prepared] : feed) {
+    inputs.emplace_back(input->name, borrow_input(*input, prepared));
+  }
+  return inputs;
 }
 
 Value BorrowedArrays::borrow(nb::handle prepared, const TypeInfo& type) {

@@ -3,13 +3,18 @@
 
 #include <nanobind/nanobind.h>
 
+#include <utility>
 #include <vector>
 
 #include "arrays.h"
 #include "tiercel/model.h"
+#include "tiercel/session.h"
 #include "tiercel/value.h"
 
 namespace tiercel::python {
+
+/// Each input of a run, with its prepared value.
+using Feed = std::vector<std::pair<const ValueInfo*, nanobind::object>>;
 
 /// Keeps Python's arrays alive while values view them.
 class BorrowedArrays {
@@ -22,6 +27,7 @@ class BorrowedArrays {
 
   /// `prepared` is a Value, or has been checked by `tiercel._inputs`, which describes its form.
   Value borrow_input(const ValueInfo& input, nanobind::handle prepared);
+  std::vector<NamedValue> borrow_feed(const Feed& feed);
 
  private:
   Value borrow(nanobind::handle prepared, const TypeInfo& type);

@@ -228,10 +228,11 @@ def test_update_inplace_checks_its_source_and_target():
         OrtValue.ortvalue_from_numpy(read_only(rows(2))).update_inplace(value)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, str])
 @pytest.mark.parametrize("shape", [[1] * 200, [0, 2**61, 2]])
-def test_a_shape_that_numpy_cannot_describe(shape):
+def test_a_shape_that_numpy_cannot_describe(shape, dtype):
     with pytest.raises(UnsupportedError, match="NumPy"):
-        OrtValue.ortvalue_from_shape_and_type(shape, np.float32).numpy()
+        OrtValue.ortvalue_from_shape_and_type(shape, dtype).numpy()
 
 
 def test_an_allocator_gets_each_buffer_back_once_nothing_uses_it(session):
