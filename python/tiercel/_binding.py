@@ -11,7 +11,7 @@ import numpy as np
 from tiercel import _core, _dlpack, _memory
 from tiercel._dtypes import ElementType, element_name
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import brief
+from tiercel._faults import brief, checked_instance
 from tiercel._feed import InputTable
 from tiercel._memory import Allocator
 from tiercel._ortvalue import OrtValue
@@ -59,7 +59,7 @@ class IOBinding:
         self._set_input(name, bind, is_steady)
 
     def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
-        self.bind_cpu_input(name, _checked_ortvalue(ortvalue))
+        self.bind_cpu_input(name, checked_instance("ortvalue", ortvalue, OrtValue))
 
     def bind_input(
         self,
@@ -119,7 +119,7 @@ class IOBinding:
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
         """The result lands in a tensor of exactly its type and shape, or in `OrtValue.empty`."""
-        self._set_tensor_output(name, _checked_ortvalue(ortvalue), ortvalue)
+        self._set_tensor_output(name, checked_instance("ortvalue", ortvalue, OrtValue), ortvalue)
 
     def bind_output(
         self,
@@ -309,10 +309,3 @@ def _checked_name(name: object) -> str:
     if not isinstance(name, str):
         raise InvalidArgumentError(f"name: expected a string, found {brief(name)}")
     return name
-
-
-def _checked_ortvalue(value: object) -> OrtValue:
-    if not isinstance(value, OrtValue):
-        found = f"{type(value).__module__}.{type(value).__name__}"
-        raise InvalidArgumentError(f"ortvalue: expected tiercel.OrtValue, found {found}")
-    return value

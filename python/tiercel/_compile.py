@@ -30,7 +30,7 @@ def compile(
             f"instruction_set: expected a name, found {brief(instruction_set)}"
         )
     source = model if isinstance(model, bytes) else os.fsencode(checked_path(model))
-    target = os.fsencode(checked_path(folder))
+    target = os.fsencode(checked_path(folder, "folder"))
     is_path = not isinstance(model, bytes)
     fixed = _checked_shapes({} if shapes is None else shapes)
     for_gpu = None if device is None else device == "cuda"

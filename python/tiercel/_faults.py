@@ -1,14 +1,20 @@
-"""What is wrong with an input, and where inside it."""
+"""Checks of what callers pass, and the words for what is wrong with it."""
 
 import os
 import reprlib
 from collections.abc import Iterable
+from enum import Enum
 from numbers import Integral
+from typing import TypeVar
 
 from tiercel._errors import InvalidArgumentError
 
 LARGEST_C_INT = 2**31 - 1
+LARGEST_INT64 = 2**63 - 1
 LARGEST_ADDRESS = 2**64 - 1
+
+_Instance = TypeVar("_Instance")
+_Choice = TypeVar("_Choice", bound=Enum)
 
 
 class MismatchError(Exception):
@@ -44,11 +50,30 @@ def checked_integer(name: str, value: object, lowest: int, highest: int) -> int:
     return int(value)
 
 
-def checked_path(path: object) -> str:
+def checked_instance(name: str, value: object, wanted: type[_Instance]) -> _Instance:
+    """The message has the modules, since onnxruntime's classes have the same names as ours."""
+    if not isinstance(value, wanted):
+        found = f"{type(value).__module__}.{type(value).__name__}"
+        raise InvalidArgumentError(f"{name}: expected tiercel.{wanted.__name__}, found {found}")
+    return value
+
+
+def choose(choices: type[_Choice], name: str, value: object) -> _Choice:
+    """The member that `value` names, in any letter case."""
+    if isinstance(value, str) and value.upper() in choices.__members__:
+        return choices[value.upper()]
+    known = [choice.name.lower() for choice in choices]
+    raise InvalidArgumentError(f"{name}: expected one of {known}, found {value!r}")
+
+
+def checked_path(path: object, name: str | None = None) -> str:
+    """Without a `name`, it is an argument that could also have been a file's bytes."""
+    opening = f"{name}: expected a path" if name else "expected a path"
     if not isinstance(path, str | os.PathLike):
-        raise InvalidArgumentError(f"expected a path or bytes, found {type(path).__name__}")
+        alternative = "" if name else " or bytes"
+        raise InvalidArgumentError(f"{opening}{alternative}, found {type(path).__name__}")
     text = os.fsdecode(path)
     # The operating system would stop reading there, and open another file.
     if "\0" in text:
-        raise InvalidArgumentError(f"expected a path without a null character, found {text!r}")
+        raise InvalidArgumentError(f"{opening} without a null character, found {text!r}")
     return text

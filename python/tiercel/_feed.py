@@ -20,8 +20,8 @@ class InputTable:
     def __init__(self, session: _core.Session, stream: int) -> None:
         self._session = session
         self._stream = stream
-        self._required = [value.name for value in session.inputs()]
-        inputs = session.inputs() + session.overridable_inputs()
+        self._required = {value.name: value for value in session.inputs()}
+        inputs = [*self._required.values(), *session.overridable_inputs()]
         self.declarations = {value.name: value for value in inputs}
         self._inputs = {value.name: (value, make_preparer(value.type)) for value in inputs}
 
@@ -74,7 +74,8 @@ class InputTable:
         return kept.reshaped(_unflattened(name, [axis.size for axis in sizes], kept.shape[0]))
 
     def _unknown(self, name: object) -> InvalidArgumentError:
-        return InvalidArgumentError(f"expected an input among {self._required}, found {name!r}")
+        known = list(self._required)
+        return InvalidArgumentError(f"expected an input among {known}, found {name!r}")
 
 
 def _unflattened(name: str, declared: list[int], count: int) -> list[int]:

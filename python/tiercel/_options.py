@@ -1,12 +1,21 @@
 """onnxruntime's options for sessions and runs, and their translation to the engine's."""
 
+import copy
 import os
 from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 
 from tiercel._core import LogLevel, OptimizationLevel, Options, StopFlag
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import LARGEST_ADDRESS, LARGEST_C_INT, checked_integer
+from tiercel._faults import (
+    LARGEST_ADDRESS,
+    LARGEST_C_INT,
+    LARGEST_INT64,
+    checked_instance,
+    checked_integer,
+    checked_path,
+)
 from tiercel._profiler import Profiler
 
 _DISABLE_FALLBACK = "session.disable_cpu_ep_fallback"
@@ -69,6 +78,8 @@ class SessionOptions:
         """
         if key == _DISABLE_FALLBACK and value not in ("0", "1"):
             raise InvalidArgumentError(f"{key}: expected '0' or '1', found {value!r}")
+        if key == _DATA_FOLDER:
+            checked_path(value, key)
         # Not in place, since a copy of the options shares the dict.
         self._entries = {**self._entries, key: value}
 
@@ -115,12 +126,22 @@ def _entry(entries: dict[str, str], key: str) -> str:
     return entries[key]
 
 
-def allows_fallback(options: SessionOptions | None) -> bool:
-    return options is None or options._entries.get(_DISABLE_FALLBACK) != "1"
+def allows_fallback(options: SessionOptions) -> bool:
+    return options._entries.get(_DISABLE_FALLBACK) != "1"
 
 
-def data_folder(options: SessionOptions | None) -> bytes:
-    return os.fsencode(options._entries.get(_DATA_FOLDER, "") if options else "")
+def data_folder(options: SessionOptions) -> bytes:
+    return os.fsencode(options._entries.get(_DATA_FOLDER, ""))
+
+
+def portable(options: SessionOptions) -> SessionOptions:
+    """A copy for another process: without profiling, and valid in any working folder."""
+    options = copy.copy(options)
+    options.profiler = None
+    options.enable_profiling = False
+    if folder := options._entries.get(_DATA_FOLDER):
+        options.add_session_config_entry(_DATA_FOLDER, str(Path(folder).absolute()))
+    return options
 
 
 def to_flag_and_stream(
@@ -128,9 +149,7 @@ def to_flag_and_stream(
 ) -> tuple[StopFlag | None, int]:
     if options is None:
         return None, session_stream
-    if not isinstance(options, RunOptions):
-        found = f"{type(options).__module__}.{type(options).__name__}"
-        raise InvalidArgumentError(f"run_options: expected tiercel.RunOptions, found {found}")
+    checked_instance("run_options", options, RunOptions)
     if options.stream is None:
         return options._flag, session_stream
     return options._flag, checked_integer("stream", options.stream, 0, LARGEST_ADDRESS)
@@ -145,16 +164,11 @@ _OPTIMIZATION_LEVELS = {
 }
 
 
-def to_engine_options(options: SessionOptions | None) -> Options:
-    if options is None:
-        options = SessionOptions()
-    if not isinstance(options, SessionOptions):
-        found = f"{type(options).__module__}.{type(options).__name__}"
-        raise InvalidArgumentError(f"sess_options: expected tiercel.SessionOptions, found {found}")
+def to_engine_options(options: SessionOptions) -> Options:
     threads = checked_integer(
         "intra_op_num_threads", options.intra_op_num_threads, 0, LARGEST_C_INT
     )
-    memory_limit = checked_integer("memory_limit", options.memory_limit, 0, LARGEST_ADDRESS // 2)
+    memory_limit = checked_integer("memory_limit", options.memory_limit, 0, LARGEST_INT64)
     severity = checked_integer("log_severity_level", options.log_severity_level, -1, 4)
     level = options.graph_optimization_level
     if level not in list(GraphOptimizationLevel):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from tiercel import _core, _pillow
 from tiercel._core import PixelFormat
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import brief, checked_path
-from tiercel._picture_options import choose, integers
+from tiercel._faults import brief, checked_path, choose
+from tiercel._picture_options import integers
 
 _CHANNELS = {PixelFormat.BGRA: 4, PixelFormat.RGBA: 4, PixelFormat.BGR: 3, PixelFormat.RGB: 3}
 
@@ -103,7 +103,7 @@ class Picture:
         """Writes a .png, .jpg or .jpeg, whole or not at all. `quality` is for JPEG."""
         if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
             raise InvalidArgumentError(f"quality: expected 1 to 100, found {brief(quality)}")
-        self._picture.save(os.fsencode(checked_path(path)), int(quality))
+        self._picture.save(os.fsencode(checked_path(path, "path")), int(quality))
 
     def __repr__(self) -> str:
         return f"<Picture {self.width}x{self.height} {self.format}>"

@@ -2,17 +2,15 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from enum import Enum
 from functools import partial
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import numpy as np
 
 from tiercel import _core
 from tiercel._core import PixelRange
 from tiercel._errors import InvalidArgumentError
-
-_Choice = TypeVar("_Choice", bound=Enum)
+from tiercel._faults import choose
 
 _RANGES = {
     (0, 255): PixelRange.ZERO_TO_255,
@@ -50,14 +48,6 @@ def to_engine_options(options: PictureOptions) -> _core.PictureOptions:
         if value is not None:
             setattr(converted, name, _READERS[name](name, value))
     return converted
-
-
-def choose(choices: type[_Choice], name: str, value: object) -> _Choice:
-    """The member that `value` names, in any letter case."""
-    if isinstance(value, str) and value.upper() in choices.__members__:
-        return choices[value.upper()]
-    known = [choice.name.lower() for choice in choices]
-    raise InvalidArgumentError(f"{name}: expected one of {known}, found {value!r}")
 
 
 def integers(name: str, value: Any, count: int) -> list[int]:

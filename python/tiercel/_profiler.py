@@ -8,20 +8,18 @@ import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
-from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal
 
 from tiercel import _core
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import brief
+from tiercel._faults import brief, checked_path, choose
 
 if TYPE_CHECKING:
     from tiercel._options import SessionOptions
 
 Group = Literal["cpu", "gpu"]
 Format = Literal["table", "json", "trace", "html"]
-_Choice = TypeVar("_Choice", bound=Enum)
 
 
 class Profiler:
@@ -36,15 +34,15 @@ class Profiler:
         self._profiler = _core.Profiler()
 
     def enable(self, group: Group) -> None:
-        self._profiler.enable(_choose(_core.CounterGroup, "group", group))
+        self._profiler.enable(choose(_core.CounterGroup, "group", group))
 
     def disable(self, group: Group) -> None:
-        self._profiler.disable(_choose(_core.CounterGroup, "group", group))
+        self._profiler.disable(choose(_core.CounterGroup, "group", group))
 
     def reset(self, group: Group | None = None) -> None:
         """Forgets what one group has recorded, or everything."""
         for name in ("cpu", "gpu") if group is None else (group,):
-            self._profiler.reset(_choose(_core.CounterGroup, "group", name))
+            self._profiler.reset(choose(_core.CounterGroup, "group", name))
 
     @contextmanager
     def interval(self, name: str) -> Iterator[None]:
@@ -67,11 +65,12 @@ class Profiler:
 
     def report(self, format: Format = "table") -> str:
         """A table, JSON, a Chrome trace, or a page, for which it briefly measures the machine."""
-        return self._profiler.report(_choose(_core.ReportFormat, "format", format))
+        return self._profiler.report(choose(_core.ReportFormat, "format", format))
 
     def save(self, path: str | os.PathLike[str], format: Format) -> None:
         """Writes the report whole or not at all."""
-        self._profiler.save(_encoded("path", path), _choose(_core.ReportFormat, "format", format))
+        file = os.fsencode(checked_path(path, "path"))
+        self._profiler.save(file, choose(_core.ReportFormat, "format", format))
 
 
 class SessionProfiling:
@@ -88,7 +87,7 @@ class SessionProfiling:
         self._pending: weakref.finalize[..., SessionProfiling] | None = None
         self._lock = threading.Lock()
         if options.enable_profiling:
-            prefix = os.fsdecode(_encoded("profile_file_prefix", options.profile_file_prefix))
+            prefix = checked_path(options.profile_file_prefix, "profile_file_prefix")
             # Microseconds keep apart the files of sessions that start together.
             self._name = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
             self._path = Path(self._name).absolute()
@@ -114,17 +113,3 @@ class SessionProfiling:
             self._profiler.disable("gpu")
             self._profiler.reset()
         return self._name
-
-
-def _choose(choices: type[_Choice], what: str, name: object) -> _Choice:
-    if not isinstance(name, str) or name.upper() not in choices.__members__:
-        expected = [member.lower() for member in choices.__members__]
-        raise InvalidArgumentError(f"{what}: expected one of {expected}, found {name!r}")
-    return choices[name.upper()]
-
-
-def _encoded(what: str, path: object) -> bytes:
-    # The operating system would stop reading at a null character, and write another file.
-    if not isinstance(path, str | os.PathLike) or b"\0" in os.fsencode(path):
-        raise InvalidArgumentError(f"{what}: expected a path, found {path!r}")
-    return os.fsencode(path)

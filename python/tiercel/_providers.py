@@ -133,8 +133,12 @@ def _by_name(
     providers: Sequence[Provider] | None, options: Sequence[ProviderOptions] | None
 ) -> dict[str, ProviderOptions]:
     """In order. Of a provider that is listed twice, the first entry counts."""
-    if isinstance(providers, str):
+    if isinstance(providers, str) or not isinstance(providers or [], Sequence):
         raise InvalidArgumentError(f"providers: expected a list of names, found {providers!r}")
+    if not isinstance(options or [], Sequence) or not all(
+        isinstance(more, Mapping) for more in options or []
+    ):
+        raise InvalidArgumentError(f"provider_options: expected a list of dicts, found {options!r}")
     pairs = [_as_pair(provider) for provider in providers or []]
     if options and len(options) != len(pairs):
         raise InvalidArgumentError(
@@ -142,10 +146,6 @@ def _by_name(
         )
     listed: dict[str, ProviderOptions] = {}
     for (name, own), more in zip(pairs, options or [{}] * len(pairs), strict=True):
-        if not isinstance(more, Mapping):
-            raise InvalidArgumentError(
-                f"provider_options: expected a list of dicts, found {options!r}"
-            )
         listed.setdefault(name, {**own, **more})
     return listed
 

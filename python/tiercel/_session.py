@@ -3,7 +3,7 @@
 import copy
 import os
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -16,13 +16,14 @@ from tiercel import _core, _picture_tensors
 from tiercel._binding import IOBinding
 from tiercel._description import ModelMetadata, NodeArg, Step, describe, describe_outputs
 from tiercel._errors import InvalidArgumentError
-from tiercel._faults import brief, checked_path
+from tiercel._faults import brief, checked_instance, checked_path
 from tiercel._feed import InputTable
 from tiercel._options import (
     RunOptions,
     SessionOptions,
     allows_fallback,
     data_folder,
+    portable,
     to_engine_options,
     to_flag_and_stream,
 )
@@ -43,7 +44,15 @@ class Origin(NamedTuple):
 
 
 # What a session makes from its Origin, and so leaves out of a pickle.
-_DERIVED = ("_choice", "_executor", "_input_table", "_profiling", "_session")
+_DERIVED = (
+    "_choice",
+    "_executor",
+    "_input_table",
+    "_output_args",
+    "_output_types",
+    "_profiling",
+    "_session",
+)
 
 
 class InferenceSession:
@@ -57,31 +66,34 @@ class InferenceSession:
         provider_options: Sequence[ProviderOptions] | None = None,
     ) -> None:
         """Loads a model's bytes, a compiled folder, or a file that stays as it is from now on."""
-        options = to_engine_options(sess_options)
-        self._choice = ProviderChoice(
-            providers, provider_options, allows_fallback=allows_fallback(sess_options)
-        )
-        self._profiling = SessionProfiling(sess_options or SessionOptions(), options)
-        # Private in onnxruntime too, but some libraries read it.
-        self._model_path: str | None = None
+        given = SessionOptions() if sess_options is None else sess_options
+        options = to_engine_options(checked_instance("sess_options", given, SessionOptions))
+        choice = ProviderChoice(providers, provider_options, allows_fallback=allows_fallback(given))
+        profiling = SessionProfiling(given, options)
+        path: str | None = None
         model: Path | bytes
         if isinstance(path_or_bytes, bytes):
             model = path_or_bytes
-            load = partial(_core.Session.from_bytes, path_or_bytes, data_folder(sess_options))
+            load = partial(_core.Session.from_bytes, path_or_bytes, data_folder(given))
         else:
-            self._model_path = checked_path(path_or_bytes)
-            model = Path(self._model_path).absolute()
-            load = partial(_core.Session.from_path, os.fsencode(self._model_path))
-        self._session = self._choice.load(load, options)
-        self._stream = self._choice.gpu.user_compute_stream if self._choice.gpu else 0
+            path = checked_path(path_or_bytes)
+            model = Path(path).absolute()
+            load = partial(_core.Session.from_path, os.fsencode(path))
+        # `set_providers` loads into a session that is in use, so nothing changes before this.
+        self._session = choice.load(load, options)
+        self._choice = choice
+        self._stream = choice.gpu.user_compute_stream if choice.gpu else 0
+        # Private in onnxruntime too, but some libraries read it.
+        self._model_path = path
+        self._profiling = profiling
         self._profiling.begin()
         self._input_table = InputTable(self._session, self._stream)
         self._output_args = describe_outputs(self._session)
         self._output_types = {value.name: value.type_info for value in self._output_args}
         self._executor: tuple[int, ThreadPoolExecutor] | None = None
-        kept = copy.copy(sess_options or SessionOptions())
-        kept.profiler, kept.enable_profiling = None, False
-        self._origin = Origin(model, kept, copy.copy(providers), copy.copy(provider_options))
+        self._origin = Origin(
+            model, portable(given), copy.copy(providers), copy.copy(provider_options)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds the model's bytes, or else only its path. The copy has no profiler."""
@@ -232,10 +244,7 @@ class InferenceSession:
         return self._executor[1]
 
     def _check_binding(self, binding: object) -> None:
-        if not isinstance(binding, IOBinding):
-            found = f"{type(binding).__module__}.{type(binding).__name__}"
-            raise InvalidArgumentError(f"iobinding: expected tiercel.IOBinding, found {found}")
-        if binding._session is not self._session:
+        if checked_instance("iobinding", binding, IOBinding)._session is not self._session:
             raise InvalidArgumentError(
                 "expected a binding made for this session, found one of another"
             )
@@ -265,9 +274,10 @@ def _run_and_report(
 def _checked_names(output_names: Sequence[str] | None) -> list[str]:
     if output_names is None:
         return []
-    names = list(output_names)
-    if isinstance(output_names, str) or not all(isinstance(name, str) for name in names):
-        raise InvalidArgumentError(
-            f"output_names: expected a list of names or None, found {output_names!r}"
-        )
-    return names
+    if isinstance(output_names, Iterable) and not isinstance(output_names, str):
+        names = list(output_names)
+        if all(isinstance(name, str) for name in names):
+            return names
+    raise InvalidArgumentError(
+        f"output_names: expected a list of names or None, found {output_names!r}"
+    )

@@ -48,6 +48,10 @@ def on_both(program):
     return ours
 
 
+def on_tiercel(program):
+    return python("-c", PRELUDE + textwrap.dedent(program), command=LAUNCHER).stdout.splitlines()
+
+
 def test_tuning_options_are_accepted_and_missing_providers_give_the_cpu():
     printed = on_both("""
         ort.set_default_logger_severity(4)
@@ -126,6 +130,58 @@ def test_what_onnxruntime_lets_pass_gives_the_same_results():
         print(ort.InferenceSession("zip.onnx").run(None, {"x": six}))
         print(len({ort.SessionOptions(), ort.SessionOptions(), *session.get_inputs()}))
     """)
+
+
+def test_a_memory_limit_holds_in_a_pickle_and_both_kinds_of_handler_catch_it():
+    printed = on_tiercel("""
+        import pickle, tiercel
+        options = ort.SessionOptions(memory_limit=2**20, profiler=tiercel.Profiler())
+        session = pickle.loads(pickle.dumps(ort.InferenceSession("any.onnx", options)))
+        large = np.ones(2**19, np.float32)
+        binding = session.io_binding()
+        binding.bind_cpu_input("x", large)
+        for action, handler in (
+            (lambda: session.run(None, {"x": large}), errors.Fail),
+            (lambda: session.run_with_iobinding(binding), RuntimeError),
+        ):
+            try:
+                action()
+            except tiercel.OutOfMemoryError as error:
+                print(isinstance(error, handler))
+        session.trim()
+        print(session.run(None, {"x": six})[0].sum())
+    """)
+    assert printed == ["True", "True", "-21.0"]
+
+
+def test_setting_providers_loads_the_same_file_or_else_changes_nothing():
+    printed = on_tiercel("""
+        import os
+        path = os.path.abspath("mul.onnx")
+        session = ort.InferenceSession("mul.onnx")
+        os.chdir("/")
+        session.set_providers(["CPUExecutionProvider"])
+        os.remove(path)
+        try:
+            session.set_providers(["CUDAExecutionProvider"])
+        except errors.NoSuchFile:
+            print(session.get_providers(), session.run(None, {"X": six})[0].sum())
+    """)
+    assert printed == ["['CPUExecutionProvider'] 91.0"]
+
+
+def test_a_name_that_reads_like_an_error_is_reported_promptly():
+    model = onnx.load("any.onnx")
+    name = "' has the wrong shape: expected [], found [" * 10_000
+    model.graph.input[0].name = model.graph.node[0].input[0] = name
+    onnx.save(model, "any.onnx")
+    printed = on_tiercel("""
+        try:
+            ort.InferenceSession("any.onnx").run(None, {})
+        except errors.InvalidArgument as error:
+            print("are missing from input feed" in str(error))
+    """)
+    assert printed == ["True"]
 
 
 def test_microsofts_tools_in_plain_python_stay_usable():

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import pickle
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +20,7 @@ import tiercel
 from process_memory import run_probe
 
 CPU = "CPUExecutionProvider"
+DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 FLOAT = TensorProto.FLOAT
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 tensor_type = helper.make_tensor_type_proto
@@ -188,6 +191,11 @@ class TestOptions:
         with pytest.raises(tiercel.InvalidArgumentError, match=f"{name}: expected .*{value!r}"):
             tiercel.InferenceSession(AFFINE, tiercel.SessionOptions(**{name: value}))
 
+    @pytest.mark.parametrize("folder", [3, "weights\0"])
+    def test_the_folder_of_external_data_must_be_a_path(self, folder):
+        with pytest.raises(tiercel.InvalidArgumentError, match="folder_path: expected a path"):
+            tiercel.SessionOptions().add_session_config_entry(DATA_FOLDER, folder)
+
     @pytest.mark.parametrize("providers", [None, [], [CPU], [(CPU, {"arena": "1"})]])
     def test_the_cpu_is_used_quietly(self, providers):
         with warnings.catch_warnings(action="error"):
@@ -203,11 +211,32 @@ class TestOptions:
             tiercel.InferenceSession(AFFINE, providers=["DmlExecutionProvider"])
 
     @pytest.mark.parametrize(
-        ("providers", "options"), [(CPU, None), ([3], None), ([CPU], [{}, {}])]
+        ("providers", "options"),
+        [(CPU, None), (3, None), (iter([CPU]), None), ([3], None), ([CPU], [{}, {}]), ([CPU], 3)],
     )
     def test_refuses_malformed_providers(self, providers, options):
         with pytest.raises(tiercel.InvalidArgumentError, match="provider"):
             tiercel.InferenceSession(AFFINE, providers=providers, provider_options=options)
+
+
+class TestPickles:
+    def test_find_external_data_from_any_working_folder(self, tmp_path, monkeypatch):
+        monkeypatch.chdir(tmp_path)
+        model = onnx.load_from_string(AFFINE)
+        onnx.save(model, "m.onnx", save_as_external_data=True, size_threshold=0)
+        options = tiercel.SessionOptions()
+        options.add_session_config_entry(DATA_FOLDER, ".")
+        session = tiercel.InferenceSession((tmp_path / "m.onnx").read_bytes(), options)
+        monkeypatch.chdir("/")
+        assert_array_equal(pickle.loads(pickle.dumps(session)).run(["sum"], FEED), [[[11, 22]]])
+
+    def test_keep_the_memory_limit(self):
+        session = tiercel.InferenceSession(AFFINE, tiercel.SessionOptions(memory_limit=2**20))
+        copy = pickle.loads(pickle.dumps(session))
+        with pytest.raises(tiercel.OutOfMemoryError):
+            copy.run(None, {"x": np.ones((2**18, 2), np.float32)})
+        copy.trim()
+        assert_array_equal(copy.run(["sum"], FEED), [[[11, 22]]])
 
 
 class TestRunning:
@@ -234,6 +263,7 @@ class TestRunning:
             (None, {"x": [[1, 2], [3]]}, ["float32", "uneven"]),
             (["total"], FEED, ["total", "sum"]),
             ("sum", FEED, ["list", "sum"]),
+            (3, FEED, ["list", "3"]),
         ],
     )
     def test_a_bad_call_is_explained_and_does_no_harm(self, affine, names, feed, mentioned):

@@ -10,7 +10,7 @@ from typing import Any
 
 import tiercel
 from tiercel import NodeArg, OrtValue, RunOptions, _core
-from tiercel._options import allows_fallback
+from tiercel._options import allows_fallback, portable
 from tiercel._providers import CPU_PROVIDER, Provider, ProviderChoice, ProviderOptions
 
 from ._binding import IOBinding
@@ -38,7 +38,10 @@ class InferenceSession(tiercel.InferenceSession):
         self._sess_options = sess_options or SessionOptions()
         self._load(path_or_bytes, providers, provider_options)
         if path := getattr(sess_options, "optimized_model_filepath", ""):
-            _save_source(path_or_bytes, Path(path))
+            _save_source(path_or_bytes, Path(path), self._sess_options.memory_limit)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_sess_options": portable(self._sess_options)}
 
     def run(
         self,
@@ -83,7 +86,7 @@ class InferenceSession(tiercel.InferenceSession):
         provider_options: Sequence[ProviderOptions] | None = None,
     ) -> None:
         """Loads the model again."""
-        self._load(self._model_path or self._model_bytes or b"", providers, provider_options)
+        self._load(self._origin.model, providers, provider_options)
 
     def enable_fallback(self) -> None:
         """Has no effect: a run that fails on a GPU is never tried again on the CPU."""
@@ -101,11 +104,11 @@ class InferenceSession(tiercel.InferenceSession):
             providers = list(getattr(self._sess_options, "_providers", ()))
         if allows_fallback(self._sess_options):
             providers, provider_options = _with_cpu(providers, provider_options)
-        self._size_overrides = getattr(self._sess_options, "_sizes", {})
         try:
             super().__init__(source, resolved(self._sess_options), providers, provider_options)
         except tiercel.Error as error:
             raise translated(error) from None
+        self._size_overrides = getattr(self._sess_options, "_sizes", {})
         self._providers = self.get_providers()
         self._provider_options = self.get_provider_options()
 
@@ -138,7 +141,7 @@ def _with_cpu(
     return [*providers, CPU_PROVIDER], options and [*options, {}]
 
 
-def _save_source(source: str | os.PathLike[str] | bytes, path: Path) -> None:
+def _save_source(source: str | os.PathLike[str] | bytes, path: Path, memory_limit: int) -> None:
     """It must load from there, which it does not if it has left its external data behind."""
     if path.suffix == ".ort":
         raise errors.NotImplemented(f"the format of '{path}' is not implemented by Tiercel")
@@ -148,7 +151,7 @@ def _save_source(source: str | os.PathLike[str] | bytes, path: Path) -> None:
             draft.write_bytes(source)
         else:
             shutil.copyfile(Path(source, "model.onnx") if Path(source).is_dir() else source, draft)
-        tiercel.InferenceSession(draft)
+        tiercel.InferenceSession(draft, tiercel.SessionOptions(memory_limit=memory_limit))
         draft.replace(path)
     except tiercel.Error as error:
         warnings.warn(f"the model is not saved as '{path}': {error}", stacklevel=3)

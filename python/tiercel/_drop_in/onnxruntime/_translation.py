@@ -18,13 +18,14 @@ _Result = TypeVar("_Result")
 
 # How ours begin, and how onnxruntime's do. Programs look for these words.
 _OPENINGS = {
-    r"expected an input among .*, found '(.*)'": r"Invalid input name: \1",
+    r"expected an input among (?>.*, found ')(.*)'": r"Invalid input name: \1",
     r"the model has no output named '(.*?)';.*": r"Invalid output name: \1",
     r"input '(.*?)' is missing.*": r"Required inputs (['\1']) are missing from input feed",
     r"input '.*?' has the wrong (element type|kind of value).*": "Unexpected input data type",
 }
+# A model's names may hold these very words, and the atomic groups keep the search linear then.
 _WRONG_SHAPE = re.compile(
-    r"input '(.*)' has the wrong shape: expected .*\[(.*)\], found .*\[(.*)\]"
+    r"input '(?>(.*?)' has the wrong shape: expected )(?>.*?\[)(?>(.*?)\], found )(?>.*?\[)(.*)\]"
 )
 
 
@@ -36,7 +37,7 @@ def _opening(message: str, is_runtime_error: bool) -> str:
         fault = "Got invalid dimensions" if expected == given else "Invalid rank"
         return f"{fault} for input: {found[1]}. "
     for pattern, opening in _OPENINGS.items():
-        if found := re.fullmatch(pattern, message):
+        if found := re.fullmatch(pattern, message, re.DOTALL):
             return f"{found.expand(opening)}. "
     return ""
 
@@ -54,12 +55,15 @@ _RUNTIME_ERROR = _any_of(errors.Fail, errors.RuntimeException, RuntimeError)
 _BAD_GRAPH = _any_of(errors.InvalidGraph, errors.Fail, errors.InvalidArgument)
 _UNSUPPORTED = _any_of(errors.NotImplemented, errors.Fail, errors.InvalidGraph)
 _FAILED_DEVICE = _any_of(errors.EPFail, errors.Fail, RuntimeError)
+_NO_MEMORY = _any_of(errors.Fail, errors.RuntimeException, tiercel.OutOfMemoryError, RuntimeError)
 
 
 def translated(error: tiercel.Error, *, is_runtime_error: bool = False) -> Exception:
     """Its text opens as onnxruntime's does, since some programs look for the code's name in it."""
     kind: type[Exception]
     match error:
+        case tiercel.OutOfMemoryError():
+            kind, code = _NO_MEMORY, "1 : FAIL"
         case _ if is_runtime_error:
             kind, code = _RUNTIME_ERROR, "1 : FAIL"
         case tiercel.InvalidArgumentError() if _ABOUT_A_NODE.match(str(error)):
