@@ -31,9 +31,7 @@ struct [[gnu::visibility("hidden")]] Binding::State {
 
   Measurement measure() const { return {session.state_->recorder, kBindPhase}; }
 
-  size_t output_index(std::string_view name) const {
-    return find_name(session.outputs(), name, "output");
-  }
+  size_t output_index(std::string_view name) const { return session.state_->output_index(name); }
 
   const Type& computed_type(size_t output) const {
     const Program& program = session.state_->plain()->program();

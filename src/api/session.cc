@@ -98,6 +98,9 @@ Session::State::State(Model source, const SessionOptions& requested, std::string
     inputs_vary_ = inputs_vary_ || index >= model.inputs().size() ||
                    (declared.type.shape && declared.type.shape->empty());
   }
+  for (size_t index = 0; index < model.outputs().size(); ++index) {
+    output_indices_.emplace(model.outputs()[index].name, index);
+  }
   plain_ = open_cache();
   if (!plain_) {
     plain_ = compile_plain();
@@ -168,6 +171,12 @@ const ValueInfo& Session::State::input(size_t index) const {
 size_t Session::State::input_index(std::string_view name) const {
   const auto found = input_indices_.find(name);
   return found != input_indices_.end() ? found->second : find_name(model.inputs(), name, "input");
+}
+
+size_t Session::State::output_index(std::string_view name) const {
+  const auto found = output_indices_.find(name);
+  return found != output_indices_.end() ? found->second
+                                        : find_name(model.outputs(), name, "output");
 }
 
 void Session::State::check_device(std::string_view role, std::string_view name,
@@ -303,9 +312,9 @@ Results Session::run(const std::vector<NamedValue>& inputs, const std::vector<st
   for (size_t i = 0; i < (outputs.empty() ? declared.size() : outputs.size()); ++i) {
     if (outputs.empty()) {
       order.push_back(i);
-    } else if (try_find_name(declared, outputs[i]) ||
+    } else if (state_->has_output(outputs[i]) ||
                !ModelAccess::state(model()).has_value(outputs[i])) {
-      order.push_back(find_name(declared, outputs[i], "output"));
+      order.push_back(state_->output_index(outputs[i]));
     } else {
       order.push_back(declared.size() + intermediates.size());
       intermediates.push_back(outputs[i]);

@@ -27,8 +27,10 @@ struct [[gnu::visibility("hidden")]] Session::State {
   size_t input_count() const { return model.inputs().size() + model.overridable_inputs().size(); }
   const ValueInfo& input(size_t index) const;
 
-  /// Throws if there is no such input.
+  /// Both throw if there is no such name.
   size_t input_index(std::string_view name) const;
+  size_t output_index(std::string_view name) const;
+  bool has_output(std::string_view name) const { return output_indices_.contains(name); }
 
   /// Throws unless `device` is the CPU or the Session's own.
   void check_device(std::string_view role, std::string_view name, const Device& device) const;
@@ -106,6 +108,7 @@ struct [[gnu::visibility("hidden")]] Session::State {
   std::atomic<bool> awaits_check_ = false;
   std::mutex cache_mutex_;
   std::unordered_map<std::string_view, size_t> input_indices_;
+  std::unordered_map<std::string_view, size_t> output_indices_;
   /// Whether any input can call for a Variant.
   bool inputs_vary_ = false;
   /// The recorder's number for this Session.

@@ -20,9 +20,11 @@ bool read_condition(Stream* stream, const Operand& operand) {
   return read_single<int64_t>(stream, operand, "the condition") != 0;
 }
 
-Frame& frame_for(std::shared_ptr<Frame>& kept, const Program& program) {
+/// What a kernel keeps must be copyable, which a Frame is not.
+template <class T>
+T& made_once(std::shared_ptr<T>& kept, const Program& program) {
   if (!kept) {
-    kept = std::make_shared<Frame>(program);
+    kept = std::make_shared<T>(program);
   }
   return *kept;
 }
@@ -37,7 +39,7 @@ class IfKernel final : public Kernel {
   void run(KernelContext& context) const override {
     const size_t taken = read_condition(context.stream, context.input(0)) ? 0 : 1;
     const Program& branch = *branches_[taken];
-    Frame& frame = frame_for(context.state<std::array<std::shared_ptr<Frame>, 2>>()[taken], branch);
+    Frame& frame = made_once(context.state<std::array<std::shared_ptr<Frame>, 2>>()[taken], branch);
     const size_t first_capture = 1 + (taken == 0 ? 0 : branches_[0]->inputs.size());
     for (size_t i = 0; i < branch.inputs.size(); ++i) {
       frame.set_input(i, context.input(first_capture + i));
@@ -65,8 +67,8 @@ class LoopKernel final : public Kernel {
     const auto carried = static_cast<size_t>(context.attributes.get<int64_t>(kCarriedCount));
     const bool ignores_condition = context.attributes.flag(kIgnoresCondition);
     const std::span<const int64_t> unchanged = context.attributes.integers(kUnchanged);
-    auto& state = context.state<State>();
-    Frame& frame = frame_for(state.frame, body_);
+    State& state = made_once(context.state<std::shared_ptr<State>>(), body_);
+    Frame& frame = state.frame;
     state.stacks.resize(context.outputs.size() - carried);
     for (size_t i = 0; i < state.stacks.size(); ++i) {
       state.stacks[i].reset(Stacking::of(context.attributes, i));
@@ -114,7 +116,9 @@ class LoopKernel final : public Kernel {
 
  private:
   struct State {
-    std::shared_ptr<Frame> frame;
+    explicit State(const Program& body) : frame(body) {}
+
+    Frame frame;
     std::vector<Stack> stacks;
   };
 

@@ -9,6 +9,7 @@
 
 #include <cstring>
 
+#include "base/error.h"
 #include "base/file.h"
 #include "exercise.h"
 #include "mutations.h"

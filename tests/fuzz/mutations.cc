@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstring>
+#include <functional>
 #include <limits>
 
 #include "base/function_ref.h"
@@ -29,7 +30,7 @@ struct Site {
   }
 };
 
-using Wanted = FunctionRef<bool(const Site&)>;
+using Wanted = const std::function<bool(const Site&)>&;
 
 void collect(Field& parent, Wanted wanted, std::vector<Site>& sites) {
   for (size_t index = 0; index < parent.children.size(); ++index) {

@@ -50,7 +50,7 @@ def test_permutation_of_too_many_axes():
 def test_optionals_nested_too_deep():
     nodes = " ".join(f"v{depth + 1} = Optional(v{depth})" for depth in range(65))
     model = parse_model(f"g (float[1] v0) => (y) {{ {nodes} y = OptionalHasElement(v65) }}")
-    with pytest.raises(tiercel.Error, match="nested more than 64 deep"):
+    with pytest.raises(tiercel.Error, match="nested more than 32 deep"):
         make_session(model)
 
 
