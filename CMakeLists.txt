@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tiercel VERSION 0.1.0 LANGUAGES CXX)
+project(Tiercel VERSION 0.1.0 LANGUAGES NONE)
 
 option(BUILD_SHARED_LIBS "Build the libraries as shared ones" ON)
 option(TIERCEL_BUILD_PYTHON "Build the Python module" OFF)
@@ -11,6 +11,7 @@ set(TIERCEL_BUILD_CUDA AUTO CACHE STRING "Build the CUDA library: ON, OFF, or AU
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
 endif()
+include(cmake/compiler.cmake)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -58,6 +59,8 @@ if(SKBUILD)
                    lib/${python}/dist-packages)
     set_property(TARGET tiercel_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/../${packages}/tiercel)
   endforeach()
+  # auditwheel moves the command to a folder beside the package.
+  set_property(TARGET tiercel_cli APPEND PROPERTY INSTALL_RPATH $ORIGIN/../tiercel)
   install(TARGETS tiercel_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
 elseif(PROJECT_IS_TOP_LEVEL AND BUILD_SHARED_LIBS)
   include(cmake/install.cmake)

@@ -7,12 +7,16 @@ RUN_CLANG_TIDY ?= run-clang-tidy-22
 CLANG ?= clang++-22
 # ON makes it an error that the CUDA library cannot be built, and OFF saves the time of building it.
 WITH_CUDA ?= AUTO
+FUZZ_TARGETS ?= model folder tensor picture tvm
+FUZZ_MINUTES ?= 15
+SOAK_SECONDS ?= 600
+# The models that `make mutate` changes.
+MODELS ?= examples/demo/model.onnx $(wildcard ../shared/models/*/model.onnx)
 
-BUILD_PACKAGES := g++ cmake ninja-build pkg-config libhwy-dev libprotozero-dev libfmt-dev \
-  nlohmann-json3-dev libcli11-dev libpng-dev libjpeg-dev libre2-dev libutf8proc-dev \
-  libxxhash-dev libdlpack-dev
+BUILD_PACKAGES := $(shell cat requirements/debian.txt)
 TEST_PACKAGES := libgtest-dev libgmock-dev python3-dev python3-venv
 LINT_PACKAGES := clang-format-14 clang-22 clang-tidy-22
+SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 CROSS_PACKAGES := g++-aarch64-linux-gnu qemu-user
 ARM_PACKAGES := $(filter %-dev,$(BUILD_PACKAGES)) libgtest-dev libgmock-dev libc6-dev libstdc++6 \
   libpython3-dev python3
@@ -43,9 +47,10 @@ LINT_FLAGS := -Wno-unknown-warning-option -include-pch $(CURDIR)/build/lint/stan
 CXX_FOLDERS := include src cli compat python tests bench examples
 CXX_FILES = $(shell find $(CXX_FOLDERS) -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: help demo cuda libonnxruntime deb test test-arm test-ray test-drop-in check-gpu gpu-bundle bench \
-  bench-drop-in lint format sanitize operator-table drop-in-clients gpu-binaries configure \
-  build-packages test-packages cross-packages lint-tools
+.PHONY: help demo cuda libonnxruntime deb wheel test test-arm test-ray test-drop-in test-installs \
+  check-gpu gpu-bundle bench bench-drop-in bench-scaling lint format sanitize fuzz mutate soak \
+  operator-table drop-in-clients gpu-binaries configure build-packages test-packages cross-packages \
+  sanitizer-packages lint-tools
 # The targets share one build folder and one package manager. Ninja still uses every core.
 .NOTPARALLEL:
 
@@ -54,17 +59,23 @@ help:
 	@echo 'make cuda      Build the command and the CUDA library, which needs nvcc 13 and cuDNN 9'
 	@echo "make libonnxruntime  Build the library that takes the place of ONNX Runtime's"
 	@echo 'make deb       Build a Debian package of the libraries, the headers and the command'
+	@echo 'make wheel     Build an sdist, and from it a wheel that holds the libraries it needs, in dist'
 	@echo 'make test      Build everything and run the C++ and Python tests'
 	@echo 'make test-arm  Cross-compile for 64-bit Arm and test under qemu; ARGS names other Python tests'
 	@echo 'make test-ray  Test tiercel.batch on a local Ray that has no network'
 	@echo 'make test-drop-in  Run unmodified programs for ONNX Runtime on it and on Tiercel'
 	@echo 'make bench-drop-in Time them on both'
+	@echo 'make test-installs Try each way of installing in a minimal Debian; needs root'
+	@echo 'make bench-scaling Load graphs of 5,000 and 50,000 nodes, and run 3 GB of weights'
 	@echo 'make check-gpu Test and time on a GPU; ARGS=--help lists the stages'
 	@echo 'make gpu-bundle  Pack what check-gpu needs, for a machine without network or build'
 	@echo 'make bench     Compare with ONNX Runtime, OpenVINO and OpenCV; ARGS=--help lists the options'
 	@echo 'make lint      Check formatting, types and layers, and run the static analysers'
 	@echo 'make format    Format the C++ and Python sources'
 	@echo 'make sanitize  Run all tests under AddressSanitizer and UndefinedBehaviorSanitizer'
+	@echo 'make fuzz      Run each of FUZZ_TARGETS for FUZZ_MINUTES under libFuzzer'
+	@echo 'make mutate    Load and run 10,000 seeded mutations of MODELS'
+	@echo 'make soak      Use sessions from eight threads for SOAK_SECONDS, with and without ThreadSanitizer'
 	@echo 'make operator-table  Write docs/operator-table.md anew'
 
 demo: build-packages
@@ -86,6 +97,15 @@ deb: build-packages
 	@scripts/install_packages.sh dpkg-dev file
 	cmake --preset release
 	cmake --build $(BUILD) --target package
+
+# NVIDIA's libraries come from the extra "cuda", and only once a GPU is asked for.
+wheel: .venv/wheel.installed
+	rm -rf dist build/unrepaired
+	.venv/bin/python -m build --outdir build/unrepaired \
+	  --config-setting cmake.define.TIERCEL_BUILD_CUDA=$(WITH_CUDA)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --exclude 'libcublas*' --exclude 'libcudnn*' \
+	  --wheel-dir dist build/unrepaired/*.whl
+	cp build/unrepaired/*.tar.gz dist
 
 test: configure
 	cmake --build $(BUILD)
@@ -111,6 +131,14 @@ test-ray: .venv/ray.installed configure
 	@scripts/install_packages.sh iproute2
 	cmake --build $(BUILD) --target tiercel_python
 	$(WITH_MODULE) scripts/without_network.sh .venv/bin/python -m pytest tests/ray
+
+test-installs: wheel deb
+	@scripts/install_packages.sh debootstrap git
+	scripts/check_clean_installs.sh
+
+bench-scaling: configure
+	cmake --build $(BUILD) --target tiercel_python
+	@$(WITH_MODULE) .venv/bin/python -m bench.scaling
 
 bench-drop-in: drop-in-clients
 	@$(WITH_MODULE) .venv/bin/python -m bench.clients $(ARGS)
@@ -162,6 +190,28 @@ sanitize: .venv/test.installed
 	  LD_LIBRARY_PATH="$(CURDIR)/build/sanitizers/lib" \
 	  $(call test_settings,build/sanitizers) .venv/bin/python -m pytest --capture=sys
 
+fuzz: sanitizer-packages build/corpus/seeded
+	cmake --preset fuzz
+	cmake --build build/fuzz --target $(addprefix fuzz_,$(FUZZ_TARGETS))
+	scripts/fuzz.sh $(FUZZ_MINUTES) $(FUZZ_TARGETS)
+
+build/corpus/seeded: | configure
+	cmake --build $(BUILD)
+	TIERCEL_FUZZ_CORPUS="$(CURDIR)/$(@D)" $(call test_settings,$(BUILD)) $(PYTEST) -p tests.fuzz.seeds
+	@touch $@
+
+mutate: configure
+	cmake --build $(BUILD) --target mutate_models
+	mkdir -p build/findings
+	cd build/findings && "$(CURDIR)/$(BUILD)/bin/mutate_models" 0 10000 $(abspath $(MODELS))
+
+soak: sanitizer-packages configure
+	cmake --preset threads
+	cmake --build build/threads --target soak
+	cmake --build $(BUILD) --target soak
+	build/threads/bin/soak $(SOAK_SECONDS)
+	$(BUILD)/bin/soak $(SOAK_SECONDS)
+
 operator-table: configure
 	cmake --build $(BUILD) --target tiercel_cli
 	.venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel > docs/operator-table.md
@@ -186,6 +236,9 @@ test-packages:
 
 cross-packages: build-packages
 	@scripts/install_packages.sh $(CROSS_PACKAGES)
+
+sanitizer-packages: test-packages
+	@scripts/install_packages.sh $(SANITIZER_PACKAGES)
 
 lint-tools: .venv/lint.installed
 	@scripts/install_packages.sh $(LINT_PACKAGES)

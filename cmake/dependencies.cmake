@@ -39,7 +39,5 @@ if(TIERCEL_BUILD_PYTHON)
 endif()
 
 if(missing_packages)
-  list(JOIN missing_packages " " missing_packages)
-  message(FATAL_ERROR "Tiercel's build needs more packages. On Debian or Ubuntu, run:\n"
-                      "  sudo apt-get install ${missing_packages}")
+  ask_for_packages(${missing_packages})
 endif()

@@ -1,56 +1,18 @@
 #!/usr/bin/env bash
-# Checks that `pip install .` gives a module and a command that work away from the checkout.
+# Checks `pip install .` in a new Python environment.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
-scratch=$(mktemp --directory)
+venv=$(mktemp --directory)
 # It lies as deep as the other build folders, so that a compiler cache knows their commands again.
 mkdir -p "$root/build"
 build=$(mktemp --directory "$root/build/wheel.XXXXXX")
-trap 'rm -rf "$scratch" "$build"' EXIT
+trap 'rm -rf "$venv" "$build"' EXIT
 
-unset PYTHONPATH TIERCEL_CUDA_LIBRARY
-python3 -m venv "$scratch/venv"
-"$scratch/venv/bin/python" -m pip install --quiet --disable-pip-version-check "$root" \
+unset PYTHONPATH
+python3 -m venv "$venv"
+"$venv/bin/python" -m pip install --quiet --disable-pip-version-check "$root" \
   --config-settings build-dir="$build" \
   --config-settings cmake.define.TIERCEL_BUILD_CUDA="${WITH_CUDA:-AUTO}"
 rm -rf "$build"
-cp "$root"/examples/demo/{model.onnx,sample.png,labels.txt} "$scratch"
-cd "$scratch"
-
-venv/bin/tiercel run model.onnx sample.png --labels labels.txt
-venv/bin/python - << 'PYTHON'
-import ctypes
-from importlib import metadata, resources
-
-import numpy
-import tiercel
-
-assert tiercel.__version__ == metadata.version("tiercel")
-assert (resources.files("tiercel") / "py.typed").is_file()
-assert (resources.files("tiercel") / "_core.pyi").is_file()
-dlr = ctypes.CDLL(str(resources.files("tiercel") / "dlr/libdlr.so"))
-assert dlr.CreateDLRModel(ctypes.byref(ctypes.c_void_p()), b"model.onnx", 1, 0) == 0
-
-session = tiercel.InferenceSession("model.onnx")
-[picture] = session.get_inputs()
-shape = [size if isinstance(size, int) else 32 for size in picture.shape]
-scores = session.run(None, {picture.name: numpy.ones(shape, numpy.float32)})[0]
-assert scores.size > 0 and numpy.isfinite(scores).all()
-print(f"tiercel {tiercel.__version__} runs from {tiercel.__file__}")
-PYTHON
-
-venv/bin/python -m tiercel.as_onnxruntime -c 'import onnxruntime; print(onnxruntime.get_build_info())' |
-  grep Tiercel
-venv/bin/python -c 'import ctypes, sys; ctypes.CDLL(sys.argv[1]).OrtGetApiBase' \
-  "$(venv/bin/python -m tiercel.as_onnxruntime --library)"
-
-# Only the CUDA library speaks of the driver, so both have found it and what it needs.
-if [[ ${WITH_CUDA:-} == ON ]]; then
-  export CUDA_VISIBLE_DEVICES=-1
-  program="import tiercel; tiercel.InferenceSession('model.onnx', None, ['CUDAExecutionProvider'])"
-  (venv/bin/tiercel run model.onnx sample.png --device cuda 2>&1 || true) | tee command.txt
-  (venv/bin/python -c "$program" 2>&1 || true) | tail --lines 1 | tee module.txt
-  grep --quiet 'NVIDIA driver' command.txt
-  grep --quiet 'NVIDIA driver' module.txt
-fi
+"$root/scripts/check_installed.sh" "$venv"

@@ -17,7 +17,8 @@ Order sorted_distinct(std::span<const Key> keys) {
   std::iota(order.begin(), order.end(), 0);
   const auto key_at = [&](size_t index) -> const Key& { return keys[index]; };
   std::ranges::stable_sort(order, {}, key_at);
-  order.erase(std::ranges::unique(order, {}, key_at).begin(), order.end());
+  const auto are_equal = [&](size_t a, size_t b) { return keys[a] == keys[b]; };
+  order.erase(std::unique(order.begin(), order.end(), are_equal), order.end());
   return order;
 }
 

@@ -5,8 +5,9 @@ target_link_libraries(fuzz_support PUBLIC tiercel_engine)
 
 add_library(fuzz_target OBJECT target.cc)
 add_library(fuzz_replay OBJECT replay.cc)
+add_library(fuzz_folder_mutator OBJECT folder_mutator.cc)
 add_library(fuzz_model_mutator OBJECT model_mutator.cc)
-foreach(part fuzz_target fuzz_replay fuzz_model_mutator)
+foreach(part fuzz_target fuzz_replay fuzz_folder_mutator fuzz_model_mutator)
   target_link_libraries(${part} PRIVATE fuzz_support)
 endforeach()
 
@@ -29,7 +30,10 @@ add_dependencies(fuzz_tvm fuzz_tvm_kernels)
 target_compile_definitions(fuzz_tvm PRIVATE TIERCEL_TVM_KERNELS="$<TARGET_FILE:fuzz_tvm_kernels>")
 
 if(TIERCEL_BUILD_FUZZERS)
+  target_link_libraries(fuzz_folder PRIVATE fuzz_folder_mutator)
   target_link_libraries(fuzz_model PRIVATE fuzz_model_mutator)
+  # Like a real artifact, it has its own types for the calling convention.
+  target_compile_options(fuzz_tvm_kernels PRIVATE -fno-sanitize=function)
   # Coverage of these would tell nothing, and checks of their arithmetic take minutes to compile.
   file(GLOB loop_sources ${PROJECT_SOURCE_DIR}/src/microkernels/*.cc)
   set_property(SOURCE ${loop_sources} TARGET_DIRECTORY tiercel_engine APPEND PROPERTY COMPILE_OPTIONS

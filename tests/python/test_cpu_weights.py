@@ -77,7 +77,9 @@ def test_every_16_bit_weight_is_widened_exactly(dtype):
     w = np.arange(1 << 16, dtype=np.uint16).view(dtype).reshape(1, -1)
     text = "g (float[1, 1] x) => (float[] y) { wide = Cast<to = 1>(w)  y = MatMul(x, wide) }"
     result = run(with_constants(text, w=w), {"x": f32([[1]])})[0]
-    np.testing.assert_array_equal(result, w.astype(f32))
+    # A product takes float32's denormals, which bfloat16 has too, for 0.
+    wide = w.astype(f32)
+    np.testing.assert_array_equal(result, np.where(abs(wide) < np.finfo(f32).tiny, 0, wide))
 
 
 @pytest.mark.parametrize(("name", "dtype"), HALVES.items())
