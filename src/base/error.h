@@ -50,7 +50,12 @@ struct ToStringFormatter {
 
   template <class T>
   auto format(const T& value, fmt::format_context& context) const {
-    return fmt::format_to(context.out(), "{}", to_string(value));
+    // Not `format_to`, whose symbol clang 18 and later spell otherwise than GCC's build of fmt.
+    auto out = context.out();
+    for (const char letter : to_string(value)) {
+      *out++ = letter;
+    }
+    return out;
   }
 };
 

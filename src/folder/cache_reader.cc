@@ -76,6 +76,7 @@ LoweredModel Cache::load(std::span<const CustomOperator> custom_operators,
     const WeightStore::Key key{graphs[in.index(graphs.size())], in.numbers<ValueId>(),
                                std::string(in.text())};
     const Elements blob = read_elements(in);
+    require(blob.owner == files_[Extent::kInWeights].mapping, "packed weights lie in another file");
     require(reinterpret_cast<uintptr_t>(blob.bytes.data()) % kAlignment == 0,
             "packed weights are not aligned");
     weights.add_saved(key, std::as_bytes(std::span(blob.bytes)), blob.owner);

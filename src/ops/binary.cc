@@ -202,7 +202,7 @@ void run_min(KernelContext& context) {
 
 void run_prelu(KernelContext& context) {
   map_numbers<2>(context, context.input(0).dtype, [](auto x, auto slope) {
-    return x > 0 || x == 0 ? x : Wrapped<std::multiplies<>>{}(x, slope);
+    return x >= decltype(x){0} ? x : Wrapped<std::multiplies<>>{}(x, slope);
   });
 }
 

@@ -57,7 +57,9 @@ void multiply_block(const MatMulShape& shape, const T* a, const T* b, T* result,
       std::array<T, 4> x{};
       std::copy_n(a + row * depth + k, steps, x.begin());
       if (steps == 4) {
+#ifndef __clang__
 #pragma GCC ivdep
+#endif
         for (int64_t i = columns.begin; i < columns.end; ++i) {
           sums[i] = sums[i] + x[0] * line[i] + x[1] * line[stride + i] +
                     x[2] * line[2 * stride + i] + x[3] * line[3 * stride + i];

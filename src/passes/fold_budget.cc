@@ -1,6 +1,7 @@
 #include "passes/fold_budget.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "ops/op_def.h"
@@ -19,8 +20,27 @@ double elements_of(const Graph& graph, ValueId id) {
   return id == kAbsent ? 0 : static_cast<double>(element_count(to_sizes(*graph.type(id).shape)));
 }
 
-/// How many terms go into each element, for the common operators in which those can be many.
+/// Operators that may go through all of their inputs for each element. Models seldom give them
+/// constants alone, so that bound is close enough.
+bool may_be_quadratic(std::string_view op) {
+  constexpr auto kOps = std::to_array<std::string_view>(
+      {"Attention", "CausalConvWithState", "DeformConv", "GRU", "LinearAttention", "LRN", "LSTM",
+       "MaxRoiPool", "RNN", "RoiAlign", "com.microsoft.CDist", "com.microsoft.Solve"});
+  return std::ranges::count(kOps, op) > 0 || op.starts_with("ai.onnx.ml.");
+}
+
+/// How many terms go into each element.
 double depth_of(const Graph& graph, const Node& node) {
+  if (may_be_quadratic(node.op)) {
+    double elements = 1;
+    for (const ValueId input : node.inputs) {
+      elements += elements_of(graph, input);
+    }
+    return elements;
+  }
+  if (node.op == "Det") {
+    return std::pow(static_cast<double>(graph.constant(node.inputs[0])->shape().back()), 3);
+  }
   if (node.op.find("MatMul") != std::string_view::npos) {
     const Shape& left = graph.constant(node.inputs[0])->shape();
     return left.empty() ? 1 : static_cast<double>(left.back());
@@ -46,7 +66,7 @@ double work_of(const Graph& graph, const Node& node) {
     }
   }
   const ValueId summed = node.op == "ConvTranspose" ? node.inputs[0] : node.outputs[0];
-  return work + elements_of(graph, summed) * (depth_of(graph, node) - 1);
+  return work + elements_of(graph, summed) * std::max(depth_of(graph, node) - 1, 0.0);
 }
 
 /// The longest that a string made of one from each input can be.

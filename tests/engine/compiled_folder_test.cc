@@ -1,6 +1,8 @@
 // What only C++ can do with a compiled folder. The rest is in test_compiled_folders.py.
 #include <gmock/gmock.h>
 
+#include <fstream>
+
 #include "base/file.h"
 #include "folder/byte_stream.h"
 #include "folder/digest.h"
@@ -13,6 +15,7 @@ namespace tiercel::testing {
 namespace {
 
 namespace fs = std::filesystem;
+using ::testing::Contains;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
@@ -68,6 +71,39 @@ TEST_F(CompiledFolder, ChecksOffsetsEvenIfTheDigestFits) {
   write_file(path, {head.bytes(), rest});
   EXPECT_EQ(run(open()), expected);
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("which has only")));
+}
+
+TEST_F(CompiledFolder, SurvivesEachForgedNumberOfItsGraph) {
+  compile(Model(onnx_from_text(R"(
+      input x float32[N]  const trips int64[] {2}  const go bool[] {1}
+      y = Loop(trips, go, x) body={
+        input i int64[]  input c bool[]  input v float32  a = Mul(v, x)  b = Sub(a, v)  return c, b
+      }
+      return y)")),
+          folder_);
+  const fs::path path = folder_ / "tiercel.cache/program";
+  const std::string genuine(MappedFile(path).bytes().substr(8));
+  for (size_t at = 0; at + 8 <= genuine.size(); ++at) {
+    // Only the low byte of a small number is worth changing.
+    if (genuine[at] == 0 || genuine.find_first_not_of('\0', at + 1) < at + 8) {
+      continue;
+    }
+    for (const int change : {-1, 1}) {
+      std::string rest = genuine;
+      rest[at] = static_cast<char>(rest[at] + change);
+      ByteWriter head;
+      head.number(digest(rest));
+      fs::remove(path);
+      std::ofstream(path) << head.bytes() << rest;
+      try {
+        run(open());
+      } catch (const Error&) {
+        // The run's own checks find some.
+      }
+    }
+  }
+  EXPECT_THAT(warnings_, Contains(HasSubstr("a loop's values do not add up")));
+  EXPECT_THAT(warnings_, Contains(HasSubstr("a link gives")));
 }
 
 // Processors with and without VNNI go by one name, but only the second measures its panels.

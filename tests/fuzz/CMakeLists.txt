@@ -32,8 +32,8 @@ target_compile_definitions(fuzz_tvm PRIVATE TIERCEL_TVM_KERNELS="$<TARGET_FILE:f
 if(TIERCEL_BUILD_FUZZERS)
   target_link_libraries(fuzz_folder PRIVATE fuzz_folder_mutator)
   target_link_libraries(fuzz_model PRIVATE fuzz_model_mutator)
-  # Like a real artifact, it has its own types for the calling convention.
-  target_compile_options(fuzz_tvm_kernels PRIVATE -fno-sanitize=function)
+  # Like a real artifact, it has its own types for the calling convention, and it is unloaded.
+  target_compile_options(fuzz_tvm_kernels PRIVATE -fno-sanitize=function,fuzzer-no-link)
   # Coverage of these would tell nothing, and checks of their arithmetic take minutes to compile.
   file(GLOB loop_sources ${PROJECT_SOURCE_DIR}/src/microkernels/*.cc)
   set_property(SOURCE ${loop_sources} TARGET_DIRECTORY tiercel_engine APPEND PROPERTY COMPILE_OPTIONS

@@ -128,12 +128,20 @@ def test_a_graph_that_is_handed_to_functions_counts_too():
         make_session(parse_model(text))
 
 
-def test_folding_leaves_a_huge_product_to_the_run_that_needs_it():
-    text = """g (float[2, 3] x, bool c) => (float[] y) {
-        y = If<then_branch = a () => (float[] t) { t = Neg(x) },
-               else_branch = b () => (float[] e) <int64[2] sizes = {4096, 4096}> {
-                   zeros = ConstantOfShape(sizes)
-                   e = MatMul(zeros, zeros) }>(c) }"""
+@pytest.mark.parametrize(
+    ("node", "sizes"),
+    [
+        ("MatMul(ones, ones)", "[2] sizes = {4096, 4096}"),
+        ("Attention(ones, ones, ones)", "[4] sizes = {1, 1, 1000000, 1}"),
+        ("LRN<size = 2000001>(ones)", "[4] sizes = {1, 1000000, 1, 1}"),
+    ],
+)
+def test_folding_leaves_huge_work_to_the_run_that_needs_it(node, sizes):
+    text = f"""g (float[2, 3] x, bool c) => (float[] y) {{
+        y = If<then_branch = a () => (float[] t) {{ t = Neg(x) }},
+               else_branch = b () => (float[] e) <int64{sizes}> {{
+                   ones = ConstantOfShape<value = float[1] {{1}}>(sizes)
+                   e = {node} }}>(c) }}"""
     np.testing.assert_array_equal(run(parse_model(text), {"x": X, "c": np.array(True)})[0], -X)
 
 
