@@ -52,7 +52,7 @@ def essentials() -> Iterator[Entry]:
     yield from files_under(Path(str(resources.files("nanobind"))), BUILD_COPY / "nanobind")
     yield from files_under(DLPACK, BUILD_COPY / "include/dlpack")
     yield COMMAND, BUILD_COPY / COMMAND.relative_to(BUILD)
-    libraries = [*sorted(BUILD.glob("lib/libtiercel*.so")), BUILD / "lib/libdlr.so"]
+    libraries = [*sorted(BUILD.glob("lib/libtiercel*.so*")), BUILD / "lib/libdlr.so"]
     for library in (*libraries, *sorted(dependencies_of([COMMAND, *libraries]))):
         yield library, BUILD_COPY / "lib" / library.name
     yield from files_under(SHARED / "pitfalls.py", TOP / "shared/pitfalls.py")

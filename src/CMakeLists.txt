@@ -98,6 +98,11 @@ target_compile_options(tiercel_picture PRIVATE -ffp-contract=off)
 target_precompile_headers(tiercel_picture PRIVATE <tiercel/picture.h> <base/error.h>)
 set_property(SOURCE image/pixel_kernels.cc PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 
+# Sources that were written for one release build against every later one, but structs of options
+# may grow. So a binary asks for the library of its own minor version.
+set_target_properties(tiercel tiercel_picture PROPERTIES
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
 if(has_cuda)
   add_subdirectory(cuda)
 endif()

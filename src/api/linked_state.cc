@@ -9,6 +9,7 @@ namespace {
 /// Moving touches new pages, which costs more than the copy, while room that is untouched is free.
 constexpr int64_t kSparePositions = 256;
 constexpr int64_t kSpareBytes = int64_t{1} << 20;
+constexpr int64_t kShareOfRoom = 64;
 
 }  // namespace
 
@@ -35,7 +36,10 @@ void LinkedState::reserve_cache(const Operand& result, size_t axis, int64_t past
   const auto [lines, length, inner] = around_axis(result.shape, axis);
   const int64_t position_bytes = result.byte_size() / length;
   const int64_t spare = std::min(kSparePositions, kSpareBytes / position_bytes);
-  const int64_t wanted = length > past_length ? 2 * length + spare : length;
+  // Near a limit, it takes a share of what is left, since the other caches are about to move too.
+  const int64_t affordable = MemoryBudget::room() / kShareOfRoom / position_bytes;
+  const int64_t wanted =
+      length > past_length ? length + std::min(length + spare, affordable) : length;
   const bool fits = spare_.tensor.place == result.place && spare_.bytes >= result.byte_size();
   reserve_spare(result, fits ? result.byte_size() : checked_multiply(wanted, position_bytes));
   spare_.axis = axis;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "compile/banding.h"
+#include "compile/denormals.h"
 #include "compile/memory_plan.h"
 #include "compile/placement.h"
 #include "compile/rewrite.h"
@@ -150,6 +151,7 @@ class Emitter {
     Step step{node.definition, node.origin, node.attributes};
     step.place = node.subgraphs.empty() ? node.place : Place::kHost;
     step.fallback = node.fallback;
+    step.flushes_denormals = flushes_denormals(graph_, node);
     step.attributes.erase(kRecipe);
     for (const std::shared_ptr<Graph>& subgraph : node.subgraphs) {
       step.subprograms.push_back(std::make_shared<Program>(emit(*subgraph, options_, weights_)));
@@ -240,9 +242,9 @@ void lower_all(Graph& graph, const ProgramOptions& options) {
   for (const NodeId id : graph.schedule()) {
     for (const std::shared_ptr<Graph>& subgraph : graph.node(id).subgraphs) {
       try {
-        subgraph->folding_allowance().work = graph.folding_allowance().work;
+        subgraph->folding_allowance().take_over(graph.folding_allowance());
         lower_all(*subgraph, options);
-        graph.folding_allowance().work = subgraph->folding_allowance().work;
+        graph.folding_allowance().take_over(subgraph->folding_allowance());
       } catch (const Error& error) {
         rethrow_in(graph.node(id).origin.text, error);
       }

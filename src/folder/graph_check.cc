@@ -1,6 +1,8 @@
 #include "folder/graph_check.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 #include "ops/builder.h"
 #include "ops/chain.h"
@@ -81,11 +83,44 @@ void check_links(const Graph& graph, const Node& node) {
   }
 }
 
+void check_join(const Graph& graph, const Node& node) {
+  const auto are_weights = [&](ValueId input) {
+    const Tensor* weights = graph.constant(input);
+    return weights != nullptr && weights->size() > 0 && is_numeric(weights->dtype());
+  };
+  const int64_t axis = node.attributes.get<int64_t>("axis");
+  require(node.op == "Concat" && std::ranges::all_of(node.inputs, are_weights) &&
+              (axis == 0 || graph.type(node.outputs[0]).has_rank(2)),
+          "it joins something else than weights");
+}
+
+/// An input's sizes are taken to be those of its symbols, so each further axis that has a symbol
+/// must be among the `equal` ones, which a run compares.
+void check_symbols(const Graph& graph, const SizeAssumptions& assumptions) {
+  using Axis = std::pair<size_t, size_t>;
+  std::set<std::pair<Axis, Axis>> equal;
+  for (const auto& [first, second] : assumptions.equal) {
+    equal.insert({{first.input, first.axis}, {second.input, second.axis}});
+  }
+  std::map<const Expression*, Axis> owners;
+  for (size_t input = 0; input < graph.inputs().size(); ++input) {
+    const Dims shape = graph.type(graph.inputs()[input]).shape.value_or(Dims{});
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto [owner, is_first] = owners.try_emplace(shape[axis].expression(), input, axis);
+      require(shape[axis].is_number() || is_first || equal.contains({owner->second, {input, axis}}),
+              "two sizes of the inputs are taken for one");
+    }
+  }
+}
+
 void check_layout(const Graph& graph, const Node& node) {
   const size_t subgraphs = node.op == "If" ? 2 : node.op == "Loop" ? 1 : 0;
   require(node.subgraphs.size() == subgraphs && !node.outputs.empty() &&
               std::ssize(node.outputs) <= node.definition->arity.max_outputs,
           "it has other subgraphs or outputs than its operator");
+  for (const std::shared_ptr<Graph>& subgraph : node.subgraphs) {
+    check_symbols(*subgraph, {});
+  }
   if (node.op == "If") {
     check_branches(graph, node);
   } else if (node.op == "Loop") {
@@ -98,9 +133,9 @@ void check_layout(const Graph& graph, const Node& node) {
                 (fails ? node.outputs : node.inputs).size(),
             "its list has another length");
   }
-  const auto is_constant = [&](ValueId input) { return graph.constant(input) != nullptr; };
-  require(!node.attributes.has(kJoinsWeights) || std::ranges::all_of(node.inputs, is_constant),
-          "it joins weights that are not constant");
+  if (node.attributes.has(kJoinsWeights)) {
+    check_join(graph, node);
+  }
 }
 
 bool is_as_declared(const Type& type, const TypeInfo& declared) {
@@ -123,6 +158,11 @@ bool is_made_of_inputs(Dim dim, size_t symbols, int depth) {
 
 }  // namespace
 
+bool lists_its_elements(const Type& type) {
+  return type.contents && type.shape && all_numbers(*type.shape) &&
+         element_count(to_sizes(*type.shape)) == std::ssize(*type.contents);
+}
+
 // The stored types stay, since their expressions are the ones that the rest of the graph uses. Each
 // run holds those to the shape rules.
 void check_cached_node(Graph& graph, NodeId id) {
@@ -133,9 +173,9 @@ void check_cached_node(Graph& graph, NodeId id) {
     for (size_t i = 0; i < inferred.size(); ++i) {
       Type& stored = graph.value(node.outputs[i]).type;
       require_fit(stored, inferred[i]);
-      const bool is_listed = stored.shape && all_numbers(*stored.shape) && stored.contents &&
-                             element_count(to_sizes(*stored.shape)) == std::ssize(*stored.contents);
-      if (!is_listed || !inferred[i].contents) {
+      require(!node.attributes.has(kJoinsWeights) || stored.shape == inferred[i].shape,
+              "the joined weights have another shape");
+      if (!lists_its_elements(stored) || !inferred[i].contents) {
         stored.contents.reset();
       }
     }
@@ -152,6 +192,7 @@ void check_cached_inputs(const LoweredModel& model, std::span<const ValueInfo> d
     require(is_as_declared(graph.type(graph.inputs()[i]), declared[i].type),
             "input '{}' has another type", declared[i].name);
   }
+  check_symbols(graph, model.assumptions);
   const auto require_axis = [&](SizeAssumptions::Axis at) {
     const auto* shape = at.input < declared.size() ? &declared[at.input].type.shape : nullptr;
     require(shape != nullptr && *shape && at.axis < (*shape)->size(),

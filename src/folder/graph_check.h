@@ -9,6 +9,9 @@
 
 namespace tiercel {
 
+/// Whether the type has contents, and as many as its shape has elements.
+bool lists_its_elements(const Type& type);
+
 /// For a node whose inputs and subgraphs have been checked.
 void check_cached_node(Graph& graph, NodeId id);
 

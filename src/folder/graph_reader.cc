@@ -254,8 +254,11 @@ class GraphReader {
     const auto is_plain = [](Dim size) {
       return size.is_number() || size.expression()->kind == Expression::Kind::kInput;
     };
-    require(!type.contents && std::ranges::all_of(type.shape.value_or(Dims{}), is_plain),
-            "an input has the type {}", type);
+    // A subgraph knows the elements of the sizes that it captures.
+    const bool may_know = depth_ > 0 && lists_its_elements(type) && all_numbers(*type.contents);
+    require(
+        (!type.contents || may_know) && std::ranges::all_of(type.shape.value_or(Dims{}), is_plain),
+        "an input has the type {}", type);
   }
 
   /// Its type follows from its tensor.

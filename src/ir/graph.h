@@ -66,13 +66,19 @@ struct GraphValue {
   int output_count = 0;
 };
 
-/// What constant folding may still spend on a graph. Floats cannot overflow.
+/// What constant folding may still spend. The graphs of a model hand it on in turn. Floats cannot
+/// overflow.
 struct FoldingAllowance {
+  void take_over(const FoldingAllowance& other) {
+    bytes = other.bytes;
+    work = other.work;
+  }
+
   /// How much larger the constants may become.
   double bytes = 0x1p30;
-  /// In elements read or written, and multiply-adds. The graphs of a model hand it on in turn.
+  /// In elements read or written, and multiply-adds.
   double work = 0x1p31;
-  /// Whether `work` has been raised for the graph's own constants.
+  /// Whether both have been raised for the graph's own constants.
   bool covers_constants = false;
 };
 

@@ -30,7 +30,10 @@ DataFolder::DataFolder(const fs::path& folder)
 
 DataFolder DataFolder::beside(const fs::path& file) {
   DataFolder folder(file.has_parent_path() ? file.parent_path() : ".");
-  folder.resolved_ = resolve(file).parent_path();
+  // A file without a name, as /proc/self/fd has them, leads nowhere.
+  std::error_code error;
+  const fs::path target = fs::canonical(file, error);
+  folder.resolved_ = error ? folder.given_ : target.parent_path();
   return folder;
 }
 
@@ -47,8 +50,9 @@ fs::path DataFolder::locate(const fs::path& location) const {
       !fs::exists(given_ / location, ignored) && fs::exists(resolved_ / location, ignored);
   const fs::path file = resolve((is_beside_target ? resolved_ : given_) / location);
   require(lies_within(file, given_) || lies_within(file, resolved_),
-          "expected external data under the model's folder, but '{}' is a link to '{}'", name,
-          file.native());
+          "expected external data under the model's folder, but '{}' is a link to '{}': put a copy "
+          "or a hard link in its place",
+          name, file.native());
   return file;
 }
 

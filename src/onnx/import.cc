@@ -129,6 +129,37 @@ Argument resolve(const AttributeProto* attribute, const Call* call) {
   return {find_named(call->function.defaults, attribute->reference), nullptr};
 }
 
+size_t listed_bytes(const Attribute& value) {
+  if (const auto* texts = std::get_if<Strings>(&value)) {
+    const auto add = [](size_t sum, const std::string& text) {
+      return sum + sizeof(text) + text.size();
+    };
+    return std::accumulate(texts->begin(), texts->end(), size_t{0}, add);
+  }
+  const auto measure = [](const auto& held) -> size_t {
+    if constexpr (std::ranges::contiguous_range<decltype(held)>) {
+      return std::span(held).size_bytes();
+    }
+    return 0;
+  };
+  return std::visit(measure, value);
+}
+
+/// About what a node takes in a graph. Tensors are charged for when they are made.
+int64_t described_bytes(const NodeProto& proto, const OnnxNode& node) {
+  constexpr size_t kBytesOfNode = 1024;
+  size_t bytes = kBytesOfNode + node.origin.text.size();
+  for (const auto* names : {&proto.inputs, &proto.outputs}) {
+    for (const std::string_view name : *names) {
+      bytes += sizeof(std::string) + name.size();
+    }
+  }
+  for (const auto& [name, value] : node.attributes.entries()) {
+    bytes += sizeof(Attributes::Entry) + name.size() + listed_bytes(value);
+  }
+  return static_cast<int64_t>(bytes);
+}
+
 class Importer {
  public:
   Importer(const ModelProto& model, TensorReader& tensors,
@@ -251,6 +282,7 @@ class Importer {
         &site};
     node.origin = {origin_of(proto) + (call != nullptr ? " in " + origin_of(call->node) : ""),
                    {std::make_shared<NodeInfo>(node_info(proto))}};
+    charge_.add(described_bytes(proto, node));
     Builder builder(scope.graph(), node.origin);
     if (custom != nullptr) {
       node.op = kCustomOp;
@@ -322,6 +354,8 @@ class Importer {
   int graph_depth_ = 0;
   LoopRetries loop_retries_;
   int64_t inlined_nodes_ = 0;
+  /// Each call of a function copies its nodes, so a small file can describe a huge graph.
+  MemoryCharge charge_;
 };
 
 }  // namespace

@@ -85,9 +85,8 @@ Tensor decode_strings(const TensorProto& proto) {
   require(std::ssize(texts) == element_count(proto.shape),
           "expected {} strings for the shape {}, found {}", element_count(proto.shape),
           Sizes::from(proto.shape), texts.size());
-  Tensor tensor = Tensor::allocate(DType::kString, proto.shape);
-  std::copy(texts.begin(), texts.end(), tensor.mutable_span<std::string>().begin());
-  return tensor;
+  const std::vector<std::string> strings(texts.begin(), texts.end());
+  return Tensor::borrow(strings, proto.shape).to(DType::kString);
 }
 
 std::optional<uint64_t> external_number(const TensorProto& proto, std::string_view key) {
@@ -119,8 +118,10 @@ Tensor TensorReader::read(const TensorProto& proto) {
     if (proto.raw_data) {
       return view_exactly(proto, *proto.raw_data, owner_);
     }
-    const auto raw = std::make_shared<const std::string>(decode_elements(proto));
-    return view_exactly(proto, *raw, raw);
+    const auto raw = std::make_shared<std::pair<std::string, MemoryCharge>>(decode_elements(proto),
+                                                                            MemoryCharge());
+    raw->second.add(std::ssize(raw->first));
+    return view_exactly(proto, raw->first, raw);
   } catch (const protozero::exception&) {
     fail(ErrorCode::kInvalidFile, "tensor '{}': its list of elements is damaged", proto.name);
   } catch (const Error& error) {

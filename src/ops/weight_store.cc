@@ -112,16 +112,16 @@ std::byte* WeightStore::allocate(int64_t bytes) {
   constexpr int64_t kSmallestChunk = int64_t{64} << 10;
   constexpr int64_t kLargestChunk = int64_t{64} << 20;
   constexpr int64_t kLargeModel = int64_t{512} << 10;
-  // A budget is charged for the untouched rest too.
-  constexpr int64_t kShareOfRoom = 64;
   constexpr int64_t kBeyondAnyMemory = int64_t{1} << 56;
   const int64_t padded = round_up(std::clamp<int64_t>(bytes, 1, kBeyondAnyMemory), kAlignment);
+  charge_.add(padded);
   total_bytes_ += padded;
   const bool is_large = total_bytes_ >= kLargeModel;
   if (const int64_t needed = padded + std::min(padded, kMostPrefetched); needed > free_bytes_) {
     finish();
-    const int64_t generous = std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk);
-    const int64_t chunk = std::max(needed, std::min(generous, MemoryBudget::room() / kShareOfRoom));
+    const int64_t chunk =
+        std::max(needed, std::clamp(4 * total_bytes_, kSmallestChunk, kLargestChunk));
+    const MemoryBudget::Scope uncharged(nullptr);
     free_ = chunks_.emplace_back().reserve(chunk);
     free_bytes_ = chunk;
     if (is_large) {

@@ -67,6 +67,8 @@ class WeightStore {
   std::shared_ptr<const void> saved_owner_;
   std::function<void()> before_making_;
   std::vector<Buffer> chunks_;
+  /// For the parts of the host's chunks that blobs take.
+  MemoryCharge charge_;
   /// Constant strings, to which the plain blobs refer.
   std::vector<Tensor> strings_;
   std::byte* free_ = nullptr;

@@ -10,8 +10,10 @@
 namespace tiercel {
 namespace {
 
-/// Large weights may go through several Casts and Transposes.
-constexpr double kWorkPerConstantElement = 16;
+/// Large weights may be widened, go through several Casts and Transposes, and have a product of low
+/// rank added.
+constexpr double kWorkPerConstantElement = 128;
+constexpr double kBytesPerConstantElement = 4;
 /// So little work is always done, since shapes may depend on it.
 constexpr double kSlightWork = 4096;
 
@@ -105,6 +107,7 @@ FoldBudget::FoldBudget(Graph& graph)
   }
   for (ValueId id = 0; id < first_result_; ++id) {
     if (const Tensor* constant = graph.constant(id)) {
+      allowance.bytes += kBytesPerConstantElement * static_cast<double>(constant->size());
       allowance.work += kWorkPerConstantElement * static_cast<double>(constant->size());
     }
   }

@@ -4,8 +4,6 @@
 #include <algorithm>
 #include <array>
 
-#include "runtime/denormals.h"
-
 namespace tiercel {
 namespace {
 
@@ -104,7 +102,7 @@ void Frame::set_up_steps() {
                  .pointings = std::span(pointings_).subspan(first_pointing),
                  .watches = step.late || !step.watched_inputs.empty(),
                  .leads_bands = step.banded_steps > 1,
-                 .flushes_denormals = flushes_denormals(program_, step),
+                 .flushes_denormals = step.flushes_denormals,
                  .roams = !step.kernel && program_.device != nullptr};
     if (step.lists_sizes()) {
       Operand& list = operands_[step.outputs[0]];

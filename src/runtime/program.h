@@ -51,6 +51,7 @@ struct Step {
   std::unique_ptr<Kernel> kernel;
   /// Whether its sizes may change although those of the program's inputs do not.
   bool late = false;
+  bool flushes_denormals = false;
   /// How many steps, from this one on, may run depth first. What they read from outside stays as it
   /// is until the last has run.
   size_t banded_steps = 1;

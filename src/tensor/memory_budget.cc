@@ -22,6 +22,8 @@ int64_t MemoryBudget::room() {
                                    : std::numeric_limits<int64_t>::max();
 }
 
+void MemoryBudget::require_room(int64_t bytes) { MemoryCharge().add(bytes); }
+
 MemoryCharge& MemoryCharge::operator=(MemoryCharge&& other) noexcept {
   MemoryCharge replaced(std::move(other));
   std::swap(budget_, replaced.budget_);

@@ -8,6 +8,9 @@
 
 namespace tiercel {
 
+/// About what the description of a tensor or a map takes, of which a model can make millions.
+inline constexpr int64_t kBytesOfHandle = 384;
+
 class MemoryBudget {
  public:
   /// Makes `budget`, which may be null, the calling thread's while it lives.
@@ -26,6 +29,8 @@ class MemoryBudget {
 
   /// What the calling thread's budget has left. Without one, it is the largest number.
   static int64_t room();
+  /// Throws kOutOfMemory unless it has that much, for memory that no charge can be tied to.
+  static void require_room(int64_t bytes);
 
  private:
   friend class MemoryCharge;

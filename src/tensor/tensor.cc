@@ -40,8 +40,10 @@ void require_storable_on(Device device, DType dtype) {
 std::shared_ptr<void> allocate_block(size_t bytes, Device device,
                                      std::shared_ptr<Allocator> allocator) {
   if (!allocator || bytes == 0) {
-    const auto buffer = std::make_shared<Buffer>(memory_of(device));
-    return {buffer, buffer->reserve(static_cast<int64_t>(bytes))};
+    const auto block = std::make_shared<std::pair<Buffer, MemoryCharge>>(Buffer(memory_of(device)),
+                                                                         MemoryCharge());
+    block->second.add(kBytesOfHandle);
+    return {block, block->first.reserve(static_cast<int64_t>(bytes))};
   }
   void* block = allocator->allocate(bytes, kAlignment);
   if (block == nullptr) {
@@ -219,8 +221,11 @@ Tensor TensorAccess::copy_of(DType dtype, const void* elements, const Shape& sha
   Tensor copy = Tensor::allocate(dtype, shape);
   if (dtype == DType::kString) {
     const auto* reference = static_cast<const StringRef*>(elements);
-    // Many references may lead to one long string. Its copies count only while they are made.
-    MemoryCharge charge;
+    // The characters count for as long as the strings' block lives.
+    const auto owner = std::make_shared<std::pair<std::shared_ptr<const void>, MemoryCharge>>(
+        std::move(copy.state_->owner), MemoryCharge());
+    copy.state_->owner = owner;
+    MemoryCharge& charge = owner->second;
     for (std::string& text : copy.mutable_span<std::string>()) {
       charge.add(std::ssize(reference->view()));
       text = reference++->view();

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "tensor/dtype.h"
+#include "tensor/memory_budget.h"
 #include "tensor/value_access.h"
 
 namespace tiercel {
@@ -15,8 +16,11 @@ namespace tiercel {
 /// A sequence is the first `count_` of the slots, and a map's values are the one slot. Slots from
 /// `used` on are spare, and each can be claimed once.
 struct Value::Items {
-  Items(std::vector<Value> slots, size_t used) : slots(std::move(slots)), used(used) {}
+  Items(std::vector<Value> slots, size_t used) : slots(std::move(slots)), used(used) {
+    charge.add(std::ssize(this->slots) * int64_t{sizeof(Value)} + kBytesOfHandle);
+  }
 
+  MemoryCharge charge;
   std::vector<Value> slots;
   std::atomic<size_t> used;
 };

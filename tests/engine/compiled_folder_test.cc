@@ -73,6 +73,16 @@ TEST_F(CompiledFolder, ChecksOffsetsEvenIfTheDigestFits) {
   EXPECT_THAT(warnings_, ElementsAre(HasSubstr("which has only")));
 }
 
+TEST_F(CompiledFolder, KeepsItsCacheIfABranchCapturesAShape) {
+  compile(Model(onnx_from_text(R"(
+      input x float32[1]  sizes = Shape(x)  c = Less(x, x)
+      y = If(c) then_branch={ return x } else_branch={ a = Reshape(x, sizes)  b = Neg(a)  return b }
+      return y)")),
+          folder_);
+  EXPECT_THAT(run(open()), ElementsAre(1));
+  EXPECT_THAT(warnings_, IsEmpty());
+}
+
 TEST_F(CompiledFolder, SurvivesEachForgedNumberOfItsGraph) {
   compile(Model(onnx_from_text(R"(
       input x float32[N]  const trips int64[] {2}  const go bool[] {1}

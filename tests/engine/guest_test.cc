@@ -49,6 +49,16 @@ TEST(Denormals, AreExactElsewhere) {
               Each(::testing::FloatNear(std::log(kDenormal), 1e-4F)));
 }
 
+TEST(Denormals, ThatAModelWritesOnPurposeSurviveFusions) {
+  for (const std::string_view formula :
+       {"a = MatMul(x, w) z = Add(a, tiny)", "a = MatMul(x, w) z = Max(a, tiny)",
+        "a = Mul(x, y) z = Add(a, tiny)"}) {
+    const std::string nodes =
+        fmt::format("const w float32[128,128] const tiny float32[] {{1e-40}} {} return z", formula);
+    EXPECT_THAT(compute(nodes, 0, 0), Each(kDenormal)) << formula;
+  }
+}
+
 TEST(FloatMode, OfTheCallerNeitherChangesNorCounts) {
   constexpr std::string_view kNodes =
       "const c float32[1] {0} const one float32[1] {1} never = Div(one, c) "

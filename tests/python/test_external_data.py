@@ -1,5 +1,6 @@
 """Which files a model may name as its external data."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +72,14 @@ def test_files_outside_the_folder_are_refused(location, tmp_path):
     link("model/folder_link", "..")
     with pytest.raises(tiercel.InvalidModelError, match=r"'w'.*under the model's folder"):
         works("model/model.onnx")
+
+
+def test_a_model_in_a_file_without_a_name():
+    text = "g () => (float[3] y) <float[3] w = {1, 2, 3}> { y = Neg(w) }"
+    with os.fdopen(os.memfd_create("model"), "wb") as file:
+        file.write(parse_model(text).SerializeToString())
+        file.flush()
+        assert works(f"/proc/self/fd/{file.fileno()}")
 
 
 def test_a_folder_whose_name_only_begins_alike_is_outside():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tiercel
-from one_node import parse_model
+from one_node import parse_model, with_constants
 
 MEGABYTE = 1 << 20
 SPREAD = """g (float[1] x, int64[1] n) => (float[] y) {
@@ -68,6 +68,59 @@ def test_loops_that_grow_for_ever_end_at_the_limit(kind, step, feed):
             go = Identity(c)  {step} }}>(, yes, x) }}"""
     with pytest.raises(tiercel.OutOfMemoryError):
         open_session(text, 16).run(None, {"x": feed})
+
+
+def doubling_functions(node):
+    local = '<domain: "f", opset_import: ["" : 21, "f" : 1]>'
+    calls = (f"{local} F{i}(x) => (y) {{ t = f.F{i + 1}(x) y = f.F{i + 1}(t) }}" for i in range(17))
+    return f"""<ir_version: 10, opset_import: ["" : 21, "f" : 1]>
+        g (float[N] x) => (y) {{ y = f.F0(x) }} {" ".join(calls)} {local} F17(x) => (y) {{ {node} }}"""
+
+
+# Each has small inputs and outputs, but would take gigabytes on the way.
+GREEDY = {
+    "attributes": (doubling_functions(f'y = Neg<note = "{"a" * 100_000}">(x)'), np.float32([1])),
+    "pieces": (
+        """g (string[1] x) => (y) <int64[1] n = {100000}> {
+            many = Expand(x, n)  parts, y = StringSplit<delimiter = ",">(many) }""",
+        np.array(["," * 60_000]),
+    ),
+    "copies": (
+        """g (string[1] x) => (y) <bool yes = {1}> { first = SequenceConstruct(x)
+            y = Loop<body = b (int64 i, bool c, seq(string[]) v) => (bool go, next) {
+                go = Identity(c)  next = SequenceInsert(v, x) }>(, yes, first) }""",
+        np.array(["a" * 1_000_000]),
+    ),
+    "maps": (
+        "g (float[N, 1] x) => (y) { y = ai.onnx.ml.ZipMap<classlabels_int64s = [1]>(x) }",
+        np.zeros((1_000_000, 1), np.float32),
+    ),
+    "taps": (
+        """g (float[1, 1, 2, 2] x) => (y) <float[1, 4] box = {0, 0, 1, 1}, int64[1] item = {0}> {
+            y = RoiAlign<mode = "max", sampling_ratio = 1024, output_width = 1000000>(x, box, item)
+        }""",
+        np.zeros((1, 1, 2, 2), np.float32),
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "feed"), GREEDY.values(), ids=GREEDY.keys())
+def test_what_is_no_tensor_counts_too(text, feed):
+    with pytest.raises(tiercel.OutOfMemoryError, match="limit of"):
+        open_session(text, 64).run(None, {"x": feed})
+
+
+def test_weights_count_once():
+    body = " ".join(f"v{i + 1} = MatMul(v{i}, w{i})" for i in range(100))
+    weights = {f"w{i}": np.eye(256, dtype=np.float32) for i in range(100)}
+    model = with_constants(f"g (float[1, 256] v0) => (v100) {{ {body} }}", **weights)
+    tiercel.InferenceSession(
+        model.SerializeToString(), tiercel.SessionOptions(memory_limit=27 * MEGABYTE)
+    )
+    with pytest.raises(tiercel.OutOfMemoryError):
+        tiercel.InferenceSession(
+            model.SerializeToString(), tiercel.SessionOptions(memory_limit=24 * MEGABYTE)
+        )
 
 
 def test_a_negative_limit_is_refused():

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from tiercel._description import NodeArg
-from tiercel._errors import DeviceError, Error, InvalidArgumentError
+from tiercel._errors import DeviceError, Error, InvalidArgumentError, OutOfMemoryError
 from tiercel._picture_options import PictureOptions, to_engine_options
 from tiercel._providers import CUDA_PROVIDER
 from tiercel._session import InferenceSession, Origin
@@ -176,6 +176,13 @@ class Job:
         except DeviceError:
             raise
         except Error as error:
+            # Only under a limit is a lack of memory the item's own fault.
+            is_passing = (
+                isinstance(error, OutOfMemoryError)
+                and not self._session._origin.options.memory_limit
+            )
+            if len(items) == 1 and is_passing:
+                raise
             if len(items) == 1:
                 return [_printable(str(error))]
         return [outcome for item in items for outcome in self._attempt([item])]

@@ -48,7 +48,9 @@ void run_zip_map(KernelContext& context) {
   const auto values = std::make_shared<Tensor>(input.to_value().tensor());
   const size_t row_bytes = keys.size() * element_size(input.dtype);
   auto* next = static_cast<std::byte*>(values->mutable_data());
-  std::vector<Value> maps(input.shape.size() == 2 ? input.shape[0] : 1);
+  const int64_t rows = input.shape.size() == 2 ? input.shape[0] : 1;
+  MemoryBudget::require_room(rows * int64_t{sizeof(Value)});
+  std::vector<Value> maps(rows);
   for (Value& map : maps) {
     map = ValueAccess::map_unchecked(
         keys, Tensor::borrow(input.dtype, next, row_bytes, keys.shape(), values));

@@ -114,6 +114,10 @@ class Transformer {
     if (length_ != job.length) {
       real_.reset();
       complex_.reset();
+      length_ = 0;
+      // A prime length needs three tables of about twice as many elements, and as much to make
+      // them.
+      MemoryBudget::require_room(checked_multiply(job.length, 8 * sizeof(Complex<T>)));
       length_ = job.length;
     }
     if (job.is_real() && !real_) {

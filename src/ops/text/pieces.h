@@ -22,7 +22,10 @@ inline void infer_pieces(ShapeContext& context) {
 class Pieces {
  public:
   /// The text must stay valid until `write`.
-  void add(std::string_view piece) { pieces_.push_back(piece); }
+  void add(std::string_view piece) {
+    charge_.add(2 * sizeof(piece));  // The list may have as much to spare.
+    pieces_.push_back(piece);
+  }
 
   /// Ends the pieces of one string, and returns their number.
   int64_t end_row() {
@@ -49,6 +52,7 @@ class Pieces {
   }
 
  private:
+  MemoryCharge charge_;
   std::vector<std::string_view> pieces_;
   std::vector<int64_t> starts_{0};
   int64_t longest_ = 0;

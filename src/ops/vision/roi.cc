@@ -155,6 +155,11 @@ void align_regions(KernelContext& context) {
   const T* regions = context.read<T>(kRegions);
   const auto* items = context.read<int64_t>(kItems);
   T* output = context.stage<T>();
+  // A maximum keeps both taps of every sample. Those that adapt to a bin cover the picture once.
+  const int64_t samples =
+      checked_multiply(y.bins + x.bins, settings.ratio > 0 ? settings.ratio : 8);
+  MemoryBudget::require_room(
+      checked_multiply(samples, 2 * sizeof(SampleTap<T>) * context.pool.size()));
   const std::span states = thread_states<AlignState<T>>(context);
   context.pool.run(pooled[0], [&](int64_t region, int thread) {
     require_item(items[region], shape[0]);
