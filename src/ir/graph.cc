@@ -34,6 +34,7 @@ NodeId Graph::add_node(Node node, size_t output_count) {
 }
 
 void Graph::add_output(ValueId value) {
+  schedule_.reset();
   output_indices_.emplace(value, outputs_.size());
   outputs_.push_back(value);
   ++values_[value].output_count;
@@ -79,12 +80,14 @@ bool Graph::has_used_output(NodeId node) {
 }
 
 void Graph::set_input(NodeId node, size_t index, ValueId value) {
+  schedule_.reset();
   drop_use(node, index);
   nodes_[node].inputs[index] = value;
   add_use(node, index);
 }
 
 void Graph::set_output(size_t index, ValueId value) {
+  schedule_.reset();
   const ValueId old_value = std::exchange(outputs_[index], value);
   output_indices_.erase({old_value, index});
   output_indices_.emplace(value, index);
@@ -93,6 +96,7 @@ void Graph::set_output(size_t index, ValueId value) {
 }
 
 void Graph::replace(ValueId old_value, ValueId new_value) {
+  schedule_.reset();
   GraphValue& old = values_[old_value];
   const std::vector<NodeId> users = std::exchange(old.users, {});
   const std::vector<uint32_t> inputs = std::exchange(old.user_inputs, {});
@@ -137,6 +141,13 @@ void Graph::remove_unused() {
 }
 
 std::vector<NodeId> Graph::schedule() const {
+  if (!schedule_) {
+    schedule_ = find_schedule();
+  }
+  return *schedule_;
+}
+
+std::vector<NodeId> Graph::find_schedule() const {
   struct Visit {
     NodeId node;
     size_t next_input;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
@@ -144,6 +145,7 @@ class Graph {
   void add_use(NodeId user, size_t input);
   void drop_use(NodeId user, size_t input);
   bool has_used_output(NodeId node);
+  std::vector<NodeId> find_schedule() const;
 
   bool is_subgraph_;
   FoldingAllowance folding_allowance_;
@@ -154,6 +156,8 @@ class Graph {
   std::deque<GraphValue> values_;
   std::vector<ValueId> inputs_;
   std::vector<ValueId> outputs_;
+  /// Most passes change nothing, and a walk through a large graph misses the caches at each node.
+  mutable std::optional<std::vector<NodeId>> schedule_;
   /// Each output, with its index.
   std::set<std::pair<ValueId, size_t>> output_indices_;
 };

@@ -65,14 +65,15 @@ TEST(FloatMode, OfTheCallerNeitherChangesNorCounts) {
       "a = Div(x, y) b = MatMul(a, y) z = Min(b, never) return z";
   const std::vector<float> usual = compute(kNodes, 1, 3);
   std::jthread([&] {
-    set_float_mode(FloatMode::kFlushDenormals);
+    const FloatModeScope flushing(FloatMode::kFlushDenormals);
     std::fesetround(FE_DOWNWARD);
+    std::feclearexcept(FE_ALL_EXCEPT);
     feenableexcept(FE_DIVBYZERO);
     const FloatMode own = float_mode();
     const std::vector<float> results = compute(kNodes, 1, 3, 3);
     const std::vector<float> sums = compute("z = Add(x, y) return z", kDenormal, 0, 3);
     EXPECT_EQ(float_mode(), own);
-    set_float_mode(FloatMode::kStandard);
+    const FloatModeScope standard(FloatMode::kStandard);
     EXPECT_THAT(results, ElementsAreArray(usual));
     EXPECT_THAT(sums, Each(kDenormal));
   }).join();
