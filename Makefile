@@ -210,7 +210,7 @@ soak: sanitizer-packages configure
 	cmake --build build/threads --target soak
 	cmake --build $(BUILD) --target soak
 	build/threads/bin/soak $(SOAK_SECONDS)
-	$(BUILD)/bin/soak $(SOAK_SECONDS)
+	$(BUILD)/bin/soak $(SOAK_SECONDS) flat
 
 operator-table: configure
 	cmake --build $(BUILD) --target tiercel_cli

@@ -1,5 +1,9 @@
-// Eight threads make, share, run, cancel, trim and drop Sessions for a number of seconds. Every
-// result must have the bits of the first, and memory must not grow.
+// Eight threads make, share, run, cancel, trim and drop Sessions. Every result must have the bits
+// of the first.
+//
+//     soak SECONDS [flat]
+//
+// With `flat`, memory must not grow either. That needs minutes, and no sanitizer's own records.
 #include <unistd.h>
 
 #include <atomic>
@@ -22,8 +26,6 @@ constexpr int kSharedSessions = 6;
 constexpr int kSamples = 60;
 /// From the second quarter of the time to the last.
 constexpr double kMostGrowth = 1.1;
-/// A shorter run is still warming up.
-constexpr int kSecondsToJudgeMemory = 120;
 
 /// Has a state to link, and an initializer whose override compiles a second program.
 constexpr std::string_view kCell = R"(
@@ -187,7 +189,7 @@ double resident_megabytes() {
   return pages * getpagesize() / (1 << 20);
 }
 
-int soak(int seconds) {
+int soak(int seconds, bool must_be_flat) {
   const ScratchFolder folder;
   Shared shared{make_subjects(folder)};
   std::array<double, 4> quarters{};
@@ -210,8 +212,7 @@ int soak(int seconds) {
              shared.made.load(), shared.checked.load(), shared.stopped.load());
   fmt::print("mean resident MiB by quarter: {:.1f}, {:.1f}, {:.1f}, {:.1f}\n", quarters[0],
              quarters[1], quarters[2], quarters[3]);
-  const bool has_grown =
-      seconds >= kSecondsToJudgeMemory && quarters[3] > quarters[1] * kMostGrowth;
+  const bool has_grown = must_be_flat && quarters[3] > quarters[1] * kMostGrowth;
   return shared.checked > 0 && !has_grown ? 0 : 1;
 }
 
@@ -220,5 +221,5 @@ int soak(int seconds) {
 
 // NOLINTNEXTLINE(bugprone-exception-escape): that is how a fault ends the program.
 int main(int count, char** arguments) {
-  return tiercel::testing::soak(count > 1 ? std::stoi(arguments[1]) : 1);
+  return tiercel::testing::soak(count > 1 ? std::stoi(arguments[1]) : 1, count > 2);
 }
