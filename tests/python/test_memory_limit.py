@@ -74,7 +74,8 @@ def doubling_functions(node):
     local = '<domain: "f", opset_import: ["" : 21, "f" : 1]>'
     calls = (f"{local} F{i}(x) => (y) {{ t = f.F{i + 1}(x) y = f.F{i + 1}(t) }}" for i in range(17))
     return f"""<ir_version: 10, opset_import: ["" : 21, "f" : 1]>
-        g (float[N] x) => (y) {{ y = f.F0(x) }} {" ".join(calls)} {local} F17(x) => (y) {{ {node} }}"""
+        g (float[N] x) => (y) {{ y = f.F0(x) }} {" ".join(calls)}
+        {local} F17(x) => (y) {{ {node} }}"""
 
 
 # Each has small inputs and outputs, but would take gigabytes on the way.
