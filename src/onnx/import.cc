@@ -132,7 +132,7 @@ Argument resolve(const AttributeProto* attribute, const Call* call) {
 size_t listed_bytes(const Attribute& value) {
   if (const auto* texts = std::get_if<Strings>(&value)) {
     const auto add = [](size_t sum, const std::string& text) {
-      return sum + sizeof(text) + text.size();
+      return sum + sizeof(std::string) + text.size();
     };
     return std::accumulate(texts->begin(), texts->end(), size_t{0}, add);
   }

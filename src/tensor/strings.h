@@ -28,7 +28,7 @@ constexpr DType dtype_of<StringRef>() {
 class StringPool {
  public:
   StringRef add(std::string text) {
-    charge_.add(static_cast<int64_t>(sizeof(text) + text.size()));
+    charge_.add(static_cast<int64_t>(sizeof(std::string) + text.size()));
     return {&strings_.emplace_front(std::move(text))};
   }
 

@@ -1,4 +1,5 @@
 // The floating-point mode, signals and locale of the process that runs a model.
+#include <gmock/gmock.h>
 #include <pthread.h>
 
 #include <cfenv>

@@ -23,7 +23,7 @@ class Pieces {
  public:
   /// The text must stay valid until `write`.
   void add(std::string_view piece) {
-    charge_.add(2 * sizeof(piece));  // The list may have as much to spare.
+    charge_.add(2 * sizeof(std::string_view));  // The list may have as much to spare.
     pieces_.push_back(piece);
   }
 
