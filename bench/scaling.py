@@ -24,11 +24,10 @@ WIDTH, LAYERS = 8192, 12
 
 LOAD = """
 import json, sys, time, tiercel
-def peak():
-    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
-before, start = peak(), time.process_time()
+from bench.cold_start import peak_memory
+before, start = peak_memory(), time.process_time()
 session = tiercel.InferenceSession(sys.argv[1], tiercel.SessionOptions(intra_op_num_threads=1))
-print(json.dumps([time.process_time() - start, peak() - before]))
+print(json.dumps([time.process_time() - start, (peak_memory() - before) / 2**20]))
 """
 
 
