@@ -10,7 +10,7 @@
 
 namespace tiercel {
 
-struct [[gnu::visibility("hidden")]] Binding::State {
+struct __attribute__((visibility("hidden"))) Binding::State {
   explicit State(const Session& session)
       : session(session),
         inputs(session.state_->input_count()),

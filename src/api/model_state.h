@@ -18,7 +18,7 @@ namespace tiercel {
 
 struct CachePurpose;
 
-struct [[gnu::visibility("hidden")]] Model::State {
+struct __attribute__((visibility("hidden"))) Model::State {
   /// How messages speak of the model.
   std::string label;
   /// One of the two holds the bytes that `proto` views.

@@ -20,7 +20,7 @@ namespace tiercel {
 class Cache;
 
 /// Inputs are numbered as the model's required inputs, followed by its overridable ones.
-struct [[gnu::visibility("hidden")]] Session::State {
+struct __attribute__((visibility("hidden"))) Session::State {
   /// `name` is what a profile calls the model.
   State(Model source, const SessionOptions& requested, std::string name);
 
@@ -97,8 +97,8 @@ struct [[gnu::visibility("hidden")]] Session::State {
                                              std::span<const std::string> intermediates,
                                              bool may_be_plain = true);
   Receipt run_checked(std::span<const Value> inputs, std::span<OutputRequest> outputs,
-                      RunContext & context, std::span<const std::string> intermediates);
-  void run_profiled(RunContext & context, FunctionRef<void()> execute);
+                      RunContext& context, std::span<const std::string> intermediates);
+  void run_profiled(RunContext& context, FunctionRef<void()> execute);
 
   /// Null without a limit.
   const std::shared_ptr<MemoryBudget> budget_;

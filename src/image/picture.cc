@@ -45,7 +45,7 @@ int64_t needed_bytes(const PictureInfo& info) {
 
 }  // namespace
 
-struct [[gnu::visibility("hidden")]] Picture::State {
+struct __attribute__((visibility("hidden"))) Picture::State {
   PictureInfo info;
   const uint8_t* data;
   bool is_read_only;

@@ -118,10 +118,9 @@ Tensor TensorReader::read(const TensorProto& proto) {
     if (proto.raw_data) {
       return view_exactly(proto, *proto.raw_data, owner_);
     }
-    const auto raw = std::make_shared<std::pair<std::string, MemoryCharge>>(decode_elements(proto),
-                                                                            MemoryCharge());
-    raw->second.add(std::ssize(raw->first));
-    return view_exactly(proto, raw->first, raw);
+    const auto raw = std::make_shared<Charged<std::string>>(decode_elements(proto));
+    raw->charge.add(std::ssize(raw->value));
+    return view_exactly(proto, raw->value, raw);
   } catch (const protozero::exception&) {
     fail(ErrorCode::kInvalidFile, "tensor '{}': its list of elements is damaged", proto.name);
   } catch (const Error& error) {

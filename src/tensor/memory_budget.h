@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 
 namespace tiercel {
 
@@ -53,6 +54,15 @@ class MemoryCharge {
  private:
   std::shared_ptr<MemoryBudget> budget_;
   int64_t bytes_ = 0;
+};
+
+/// A value that is charged for as long as it lives.
+template <typename T>
+struct Charged {
+  explicit Charged(T initial) : value(std::move(initial)) {}
+
+  T value;
+  MemoryCharge charge;
 };
 
 }  // namespace tiercel

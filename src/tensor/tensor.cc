@@ -40,10 +40,9 @@ void require_storable_on(Device device, DType dtype) {
 std::shared_ptr<void> allocate_block(size_t bytes, Device device,
                                      std::shared_ptr<Allocator> allocator) {
   if (!allocator || bytes == 0) {
-    const auto block = std::make_shared<std::pair<Buffer, MemoryCharge>>(Buffer(memory_of(device)),
-                                                                         MemoryCharge());
-    block->second.add(kBytesOfHandle);
-    return {block, block->first.reserve(static_cast<int64_t>(bytes))};
+    const auto block = std::make_shared<Charged<Buffer>>(Buffer(memory_of(device)));
+    block->charge.add(kBytesOfHandle);
+    return {block, block->value.reserve(static_cast<int64_t>(bytes))};
   }
   void* block = allocator->allocate(bytes, kAlignment);
   if (block == nullptr) {
@@ -55,7 +54,7 @@ std::shared_ptr<void> allocate_block(size_t bytes, Device device,
 
 }  // namespace
 
-struct [[gnu::visibility("hidden")]] Tensor::State {
+struct __attribute__((visibility("hidden"))) Tensor::State {
   DType dtype;
   Shape shape;
   size_t size;
@@ -222,12 +221,11 @@ Tensor TensorAccess::copy_of(DType dtype, const void* elements, const Shape& sha
   if (dtype == DType::kString) {
     const auto* reference = static_cast<const StringRef*>(elements);
     // The characters count for as long as the strings' block lives.
-    const auto owner = std::make_shared<std::pair<std::shared_ptr<const void>, MemoryCharge>>(
-        std::move(copy.state_->owner), MemoryCharge());
+    const auto owner =
+        std::make_shared<Charged<std::shared_ptr<const void>>>(std::move(copy.state_->owner));
     copy.state_->owner = owner;
-    MemoryCharge& charge = owner->second;
     for (std::string& text : copy.mutable_span<std::string>()) {
-      charge.add(std::ssize(reference->view()));
+      owner->charge.add(std::ssize(reference->view()));
       text = reference++->view();
     }
   } else {

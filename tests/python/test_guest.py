@@ -29,7 +29,7 @@ def threads():
 
 def run(program):
     command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program)]
-    settings = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    settings = os.environ | {"OPENBLAS_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run(command, env=settings, capture_output=True, text=True, timeout=120)
     assert done.returncode == 0, done.stderr
 
@@ -87,15 +87,14 @@ def test_sessions_work_in_the_child_of_a_fork_even_while_another_runs():
 @pytest.mark.parametrize("megabytes", [16, 256])
 def test_trimming_gives_working_memory_back_to_the_system(megabytes):
     run(f"""
-        def resident():
-            return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+        from process_memory import private_bytes
         session = tiercel.InferenceSession(parser.parse_model(
             '''<ir_version: 8, opset_import: ["": 17]> g (float[1] x, int64[1] n) => (float[] y)
             {{ wide = Expand(x, n)  y = ReduceMax(wide) }}''').SerializeToString())
         size = {megabytes} << 20
         for _ in range(3):
             assert session.run(None, {{"x": np.float32([2]), "n": [size // 4]}})[0] == 2
-            before = resident()
+            before = private_bytes()
             session.trim()
-            assert before - resident() > 0.9 * size
+            assert before - private_bytes() > 0.9 * size
     """)

@@ -4,16 +4,14 @@
 //     soak SECONDS [flat]
 //
 // With `flat`, memory must not grow either. That needs minutes, and no sanitizer's own records.
-#include <unistd.h>
-
 #include <atomic>
 #include <cstring>
-#include <fstream>
 #include <mutex>
 #include <random>
 #include <thread>
 
 #include "base/error.h"
+#include "profile/process_counters.h"
 #include "support/model_text.h"
 #include "support/networks.h"
 #include "support/tensors.h"
@@ -184,9 +182,7 @@ class Worker {
 };
 
 double resident_megabytes() {
-  double pages = 0;
-  std::ifstream("/proc/self/statm") >> pages >> pages;
-  return pages * getpagesize() / (1 << 20);
+  return static_cast<double>(resident_bytes().value_or(0)) / (1 << 20);
 }
 
 int soak(int seconds, bool must_be_flat) {
@@ -212,7 +208,7 @@ int soak(int seconds, bool must_be_flat) {
              shared.made.load(), shared.checked.load(), shared.stopped.load());
   fmt::print("mean resident MiB by quarter: {:.1f}, {:.1f}, {:.1f}, {:.1f}\n", quarters[0],
              quarters[1], quarters[2], quarters[3]);
-  const bool has_grown = must_be_flat && quarters[3] > quarters[1] * kMostGrowth;
+  const bool has_grown = must_be_flat && quarters[3] >= quarters[1] * kMostGrowth;
   return shared.checked > 0 && !has_grown ? 0 : 1;
 }
 
