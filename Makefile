@@ -27,12 +27,13 @@ EVERYTHING = -DTIERCEL_BUILD_PYTHON=ON -DTIERCEL_BUILD_TESTS=ON -DTIERCEL_BUILD_
 PIP_INSTALL := .venv/bin/python -m pip install --quiet --disable-pip-version-check
 WITH_MODULE := PYTHONPATH="$(CURDIR)/$(BUILD)/python"
 # What the tests of a build folder need. Without the mock GPU, those that need a GPU skip.
-test_settings = PYTHONPATH="$(CURDIR)/$(1)/python" TIERCEL_COMMAND="$(CURDIR)/$(1)/bin/tiercel" \
+test_settings = PYTHONPATH="$(CURDIR)/$(1)/python$(2)" TIERCEL_COMMAND="$(CURDIR)/$(1)/bin/tiercel" \
   TIERCEL_CUDA_LIBRARY="$$(find "$(CURDIR)/$(1)/lib" -name libtiercel_cuda_mock.so)"
 PYTEST_WORKERS := --numprocesses auto --maxprocesses 8 --dist worksteal
 PYTEST := .venv/bin/python -m pytest $(PYTEST_WORKERS)
 CONDA_CREATE := micromamba create --yes --quiet --override-channels --channel conda-forge
 ORT_CPP := build/onnxruntime-cpp
+NEWEST_ONNX := build/newest-onnx
 ARM_ROOT := build/arm-root
 ARM_PYTHON := "$(CURDIR)/$(ARM_ROOT)/usr/bin/emulated-python"
 # Emulation is slow, so this is the kernels and the models, less the one that takes minutes.
@@ -107,10 +108,12 @@ wheel: .venv/wheel.installed
 	  --wheel-dir dist build/unrepaired/*.whl
 	cp build/unrepaired/*.tar.gz dist
 
-test: configure
+test: configure $(NEWEST_ONNX)/installed
 	cmake --build $(BUILD)
 	ctest --preset release --parallel $$(nproc)
 	$(call test_settings,$(BUILD)) $(PYTEST)
+	$(call test_settings,$(BUILD),:$(CURDIR)/$(NEWEST_ONNX):$(CURDIR)/tests/python) \
+	  .venv/bin/python -m pytest --quiet tests/newest_onnx
 
 test-arm: cross-packages $(ARM_ROOT)/installed
 	cmake --preset arm
@@ -212,9 +215,10 @@ soak: sanitizer-packages configure
 	build/threads/bin/soak $(SOAK_SECONDS)
 	$(BUILD)/bin/soak $(SOAK_SECONDS) flat
 
-operator-table: configure
+operator-table: configure $(NEWEST_ONNX)/installed
 	cmake --build $(BUILD) --target tiercel_cli
-	.venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel > docs/operator-table.md
+	PYTHONPATH=$(NEWEST_ONNX) .venv/bin/python scripts/operator_table.py $(BUILD)/bin/tiercel \
+	  > docs/operator-table.md
 
 gpu-binaries: WITH_CUDA := ON
 gpu-binaries: configure
@@ -249,6 +253,10 @@ lint-tools: .venv/lint.installed
 
 .venv/%.installed: requirements/%.txt | .venv/bin/pip test-packages
 	$(PIP_INSTALL) --requirement $<
+	@touch $@
+
+$(NEWEST_ONNX)/installed: requirements/newest-onnx.txt | .venv/bin/pip
+	$(PIP_INSTALL) --requirement $< --no-deps --upgrade --target $(@D)
 	@touch $@
 
 # Microsoft's headers and library, and .NET. `make test` uses the first if it is there.

@@ -49,12 +49,26 @@ class CpuBackend final : public Backend {
                                      make_byte_kernel, make_tied_lookup, make_attention});
     }
     if (!node.attributes.flag(kChannelsLast)) {
-      return first_offered(
-          request,
-          {make_matmul, make_fused_cells, make_recurrent, make_attention, make_elementwise,
-           make_layer_norm, make_gate, make_softmax, make_column_conv, make_column_transposed_conv,
-           make_dequantized_matmul, make_block_matmul, make_tied_lookup, make_quantizer, make_copy,
-           make_shuffle, make_fixed_indexing, make_resize, make_pad});
+      return first_offered(request, {make_matmul,
+                                     make_fused_cells,
+                                     make_recurrent,
+                                     make_attention,
+                                     make_elementwise,
+                                     make_layer_norm,
+                                     make_gate,
+                                     make_softmax,
+                                     make_column_conv,
+                                     make_column_transposed_conv,
+                                     make_dequantized_matmul,
+                                     make_block_matmul,
+                                     make_grouped_matmul,
+                                     make_tied_lookup,
+                                     make_quantizer,
+                                     make_copy,
+                                     make_shuffle,
+                                     make_fixed_indexing,
+                                     make_resize,
+                                     make_pad});
     }
     if (has_fast_conv(graph, node)) {
       return first_offered(request, {make_upsampling_conv, make_signal_conv, make_winograd_conv,

@@ -76,6 +76,7 @@ std::unique_ptr<Kernel> make_byte_kernel(const KernelRequest& request);
 std::unique_ptr<Kernel> make_dequantized_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_matmul(const KernelRequest& request);
 std::unique_ptr<Kernel> make_block_matmul(const KernelRequest& request);
+std::unique_ptr<Kernel> make_grouped_matmul(const KernelRequest& request);
 /// For a table that is also a product's weights, and is kept only in their packed form.
 std::unique_ptr<Kernel> make_tied_lookup(const KernelRequest& request);
 /// For an LSTM or a GRU with constant weights and the usual kind of cell.

@@ -56,6 +56,15 @@ void mend_unbind(const Graph& graph, OnnxNode& node) {
   }
 }
 
+/// PyTorch puts the last output on the last input even if a scale gives a fractional length, and so
+/// does ONNX since the release that brought opset 29.
+void mend_corners(OnnxNode& node) {
+  constexpr std::string_view kMapping = "coordinate_transformation_mode";
+  if (node.attributes.text(kMapping, "") == "align_corners") {
+    node.attributes.set(kMapping, "align_rounded_corners");
+  }
+}
+
 /// Shapes are not compared: what exporters note about them is often wrong.
 void check_output(const ValueInfo& declared, const Type& found) {
   if (is_supported(declared.type)) {
@@ -289,8 +298,11 @@ class Importer {
       node.attributes = custom_attributes(*custom, node.attributes);
       return builder.add_node(node, count);
     }
-    if (op == "SplitToSequence" && model_.metadata.producer_name == "pytorch") {
+    const bool is_from_pytorch = model_.metadata.producer_name == "pytorch";
+    if (op == "SplitToSequence" && is_from_pytorch) {
       mend_unbind(scope.graph(), node);
+    } else if (op == "Resize" && (is_from_pytorch || node.opset >= 29)) {
+      mend_corners(node);
     }
     if (const SubgraphImport import = find_subgraph_import(op)) {
       return import(builder, node, site);

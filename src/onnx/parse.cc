@@ -261,6 +261,9 @@ std::string describe_bytes(std::string_view file) {
   if (file.starts_with("version https://git-lfs")) {
     return "a Git LFS pointer (fetch the real file with 'git lfs pull')";
   }
+  if (file.size() >= 8 && file.substr(4, 4) == "ORTM") {
+    return "ONNX Runtime's .ort format (use the .onnx file that it was made from)";
+  }
   std::string start;
   for (const char character : file.substr(0, 16)) {
     const bool printable = character >= ' ' && character <= '~';

@@ -9,10 +9,10 @@
 namespace tiercel {
 namespace {
 
-constexpr int64_t kNewestIrVersion = 13;
+constexpr int64_t kNewestIrVersion = 14;
 
 constexpr auto kNewestOpsets = std::to_array<std::pair<std::string_view, int64_t>>({
-    {kOnnxDomain, 27},
+    {kOnnxDomain, 29},
     {"ai.onnx.ml", 5},
     {"ai.onnx.preview", 1},
     {"com.microsoft", 1},

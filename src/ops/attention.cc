@@ -7,7 +7,15 @@
 namespace tiercel {
 namespace {
 
+int64_t window_size(const Attributes& attributes, std::string_view name) {
+  const int64_t size = attributes.integer(name, -1);
+  require(size >= -1, "expected a {} of -1 or more, found {}", name, size);
+  return size < 0 ? Reach::kUnbounded : std::min(size, Reach::kUnbounded);
+}
+
 void infer_types(ShapeContext& context) {
+  window_size(context.attributes, "left_window_size");
+  window_size(context.attributes, "right_window_size");
   context.require_float(kAttentionQueries);
   context.require_like_first(kAttentionKeys);
   context.require_float(kAttentionValues);
@@ -148,6 +156,10 @@ constexpr std::array kOps{
 
 }  // namespace
 
+Reach::Reach(const Attributes& attributes)
+    : before(window_size(attributes, "left_window_size")),
+      after(attributes.flag("is_causal") ? 0 : window_size(attributes, "right_window_size")) {}
+
 HeadLayout attention_layout(const KernelContext& context, AttentionInput input,
                             const Sizes& shape) {
   HeadLayout layout = own_layout(context.attributes, input, shape);
@@ -173,6 +185,15 @@ HeadLayout attention_layout(const KernelContext& context, AttentionInput input,
 
 int64_t past_length(const KernelContext& context) {
   return context.has(kAttentionPastKeys) ? context.input(kAttentionPastKeys).shape[2] : 0;
+}
+
+QueryPlace query_place(const KernelContext& context) {
+  if (context.has(kAttentionTotalLength)) {
+    return QueryPlace::kWithinCount;
+  }
+  return context.has(kAttentionKeyCounts) && !context.has(kAttentionPastKeys)
+             ? QueryPlace::kAtCount
+             : QueryPlace::kAfterPast;
 }
 
 int64_t present_length(const KernelContext& context, int64_t recent) {

@@ -56,8 +56,25 @@ enum class ScoreStage { kProduct, kCapped, kMasked, kSoftmax };
 /// beyond the mask's columns are hidden.
 inline constexpr std::string_view kBroadcastsMask = "tiercel.broadcasts_mask";
 
-/// How many keys a query of a causal node sees at most, counting back from its own position.
-inline constexpr std::string_view kAttentionWindow = "tiercel.window";
+/// How many keys a query sees before its own position, and after it.
+struct Reach {
+  /// More than there can be, yet safe to add to a position.
+  static constexpr int64_t kUnbounded = int64_t{1} << 61;
+
+  explicit Reach(const Attributes& attributes);
+
+  int64_t before;
+  int64_t after;
+};
+
+/// Where an item's queries stand among its keys.
+enum class QueryPlace {
+  kAfterPast,
+  /// They end where its key count does, so some may stand before the first key.
+  kAtCount,
+  /// The same, but they start at the first key if there are too few.
+  kWithinCount,
+};
 
 // Rewrites give the attributes below only to nodes with one output and no past.
 
@@ -116,6 +133,7 @@ Operand join_past(KernelContext& context, const CachedInput& cached);
 HeadLayout joined_layout(const KernelContext& context, AttentionInput input, const Operand& joined);
 
 int64_t past_length(const KernelContext& context);
+QueryPlace query_place(const KernelContext& context);
 /// The number of keys once `recent` new ones are joined to the past.
 int64_t present_length(const KernelContext& context, int64_t recent);
 /// For the host. Null if there are none. Throws unless all are from 0 to `keys`.

@@ -33,14 +33,13 @@ class AttentionMask {
 
   AttentionMask(KernelContext& context, int64_t keys)
       : input_{.hidden_score = hidden_score(context)},
-        is_causal_(context.attributes.flag("is_causal")),
+        reach_(context.attributes),
         past_(past_length(context)),
         keys_(keys),
         columns_(keys_within_mask(context, keys)),
         key_counts_(read_key_counts(context, keys)),
-        ends_at_counts_(context.has(kAttentionTotalLength)),
+        place_(query_place(context)),
         queries_(context.output().shape[context.output().shape.size() - 2]),
-        window_(context.attributes.integer(kAttentionWindow, 0)),
         future_bias_(context.attributes.find<float>(kFutureBias)),
         future_score_(context.attributes.find<float>(kFutureScore)) {
     if (!context.has(kAttentionMask)) {
@@ -63,12 +62,12 @@ class AttentionMask {
   }
 
   int64_t limit(int64_t item, int64_t position) const {
-    return is_causal_ ? std::min(limit(item), first_query(item) + position + 1) : limit(item);
+    return std::clamp<int64_t>(first_query(item) + position + reach_.after + 1, 0, limit(item));
   }
 
   /// The query sees no key before this one, which is never beyond its limit.
   int64_t first(int64_t item, int64_t position) const {
-    const int64_t start = window_ > 0 ? first_query(item) + position + 1 - window_ : 0;
+    const int64_t start = first_query(item) + position - reach_.before;
     return std::clamp<int64_t>(start, 0, limit(item, position));
   }
 
@@ -109,18 +108,18 @@ class AttentionMask {
  private:
   /// Where the item's first query stands among its keys.
   int64_t first_query(int64_t item) const {
-    return ends_at_counts_ ? std::max<int64_t>(key_counts_[item] - queries_, 0) : past_;
+    const int64_t first = place_ == QueryPlace::kAfterPast ? past_ : key_counts_[item] - queries_;
+    return place_ == QueryPlace::kWithinCount ? std::max<int64_t>(first, 0) : first;
   }
 
   Input input_;
-  bool is_causal_;
+  Reach reach_;
   int64_t past_;
   int64_t keys_;
   int64_t columns_;
   const int64_t* key_counts_;
-  bool ends_at_counts_;
+  QueryPlace place_;
   int64_t queries_;
-  int64_t window_;
   const float* future_bias_;
   const float* future_score_;
 };

@@ -19,7 +19,10 @@ void infer_causal_conv(ShapeContext& context) {
   const Dims x = shape_of_rank(context, kSignal, 3);
   const Dim taps = shape_of_rank(context, kWeights, 3)[2];
   require(may_be_at_least(taps, 1), "expected a kernel of size 1 or more, found {}", taps);
-  const Dims state{x[0], x[1], taps - 1};
+  const int64_t dilation = context.attributes.integer("dilation", 1);
+  require(dilation >= 1 && dilation <= INT32_MAX, "expected a dilation from 1 to {}, found {}",
+          INT32_MAX, dilation);
+  const Dims state{x[0], x[1], (taps - 1) * dilation};
   context.require_shape(kWeights, {x[1], 1, taps});
   context.require_shape(kBias, {x[1]});
   context.require_shape(kPastState, state);
@@ -32,6 +35,7 @@ void infer_causal_conv(ShapeContext& context) {
 struct Channel {
   const float* past;
   int64_t carried;
+  int64_t dilation;
   const float* signal;
   int64_t length;
 
@@ -44,17 +48,18 @@ struct Channel {
   }
 
   void convolve(const float* weights, float bias, float* __restrict output) const {
+    const int64_t taps = carried / dilation + 1;
     const int64_t reaching_back = std::min(carried, length);
     for (int64_t at = 0; at < reaching_back; ++at) {
       output[at] = bias;
-      for (int64_t tap = 0; tap <= carried; ++tap) {
-        output[at] += weights[tap] * (*this)[at + tap];
+      for (int64_t tap = 0; tap < taps; ++tap) {
+        output[at] += weights[tap] * (*this)[at + tap * dilation];
       }
     }
     std::fill(output + reaching_back, output + length, bias);
-    for (int64_t tap = 0; tap <= carried; ++tap) {
+    for (int64_t tap = 0; tap < taps; ++tap) {
       for (int64_t at = carried; at < length; ++at) {
-        output[at] += weights[tap] * signal[at + tap - carried];
+        output[at] += weights[tap] * signal[at - carried + tap * dilation];
       }
     }
   }
@@ -64,7 +69,8 @@ void run_causal_conv(KernelContext& context) {
   const Sizes& shape = context.input(kSignal).shape;
   const int64_t length = shape[2];
   const int64_t taps = context.input(kWeights).shape[2];
-  const int64_t carried = taps - 1;
+  const int64_t dilation = context.attributes.integer("dilation", 1);
+  const int64_t carried = (taps - 1) * dilation;
   const auto* signal = context.read<float>(kSignal);
   const auto* weights = context.read<float>(kWeights);
   const auto* bias = context.read<float>(kBias);
@@ -74,7 +80,7 @@ void run_causal_conv(KernelContext& context) {
   context.pool.run_ranges(shape[0] * shape[1], (length + 1) * taps, [&](Range rows, int) {
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       const int64_t index = row % shape[1];
-      const Channel channel{past != nullptr ? past + row * carried : nullptr, carried,
+      const Channel channel{past != nullptr ? past + row * carried : nullptr, carried, dilation,
                             signal + row * length, length};
       channel.convolve(weights + index * taps, bias != nullptr ? bias[index] : 0,
                        output + row * length);

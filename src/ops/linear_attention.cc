@@ -1,4 +1,4 @@
-// LinearAttention: each head of keys keeps a matrix that every token decays, writes to and reads.
+// LinearAttention: each head of values keeps a matrix that every token decays, writes to and reads.
 #include <cmath>
 
 #include "ops/heads.h"
@@ -8,6 +8,13 @@ namespace tiercel {
 namespace {
 
 enum Input : size_t { kQueries, kKeys, kValues, kPastState, kDecay, kBeta };
+
+enum Output : size_t { kResult, kPresentState, kEveryState };
+
+/// With v_num_heads, heads of values share the queries and keys. Otherwise queries share the rest.
+std::string_view value_heads_name(const Attributes& attributes) {
+  return attributes.integer("v_num_heads", 0) != 0 ? "v_num_heads" : "kv_num_heads";
+}
 
 void check_update_rule(const ShapeContext& context) {
   const size_t rule =
@@ -39,26 +46,35 @@ void infer_linear_attention(ShapeContext& context) {
       require_narrow_float(context, input);
     }
   }
-  if (context.output_count() > 1 && context.has(kPastState)) {
-    context.output(1).dtype = context.dtype(kPastState);
+  for (size_t i = kPresentState; i < context.output_count() && context.has(kPastState); ++i) {
+    context.output(i).dtype = context.dtype(kPastState);
   }
   const Dims queries = shape_of_rank(context, kQueries, 3);
   const Dim value_width = shape_of_rank(context, kValues, 3)[2];
   const Dim depth = divide_by_attribute(context, queries[2], "q_num_heads");
-  const Dim value_depth = divide_by_attribute(context, value_width, "kv_num_heads");
-  const Dim query_heads = context.attributes.get<int64_t>("q_num_heads");
-  const Dim heads = context.attributes.get<int64_t>("kv_num_heads");
-  require_whole_groups(query_heads, heads);
+  const Dim value_depth =
+      divide_by_attribute(context, value_width, value_heads_name(context.attributes));
+  const int64_t query_heads = context.attributes.get<int64_t>("q_num_heads");
+  const int64_t key_heads = context.attributes.get<int64_t>("kv_num_heads");
+  const int64_t heads = context.attributes.get<int64_t>(value_heads_name(context.attributes));
+  require_whole_groups(query_heads, key_heads);
+  require(heads == key_heads || (query_heads == key_heads && heads % key_heads == 0),
+          "expected equally many heads of queries and keys that divide the {} of values, found {} "
+          "and {}",
+          heads, query_heads, key_heads);
   const Dims keys{queries[0], heads, queries[1], depth};
   const Dims state{queries[0], heads, depth, value_depth};
-  context.require_shape(kKeys, {queries[0], queries[1], heads * depth});
+  context.require_shape(kKeys, {queries[0], queries[1], depth * key_heads});
   context.require_shape(kValues, {queries[0], queries[1], value_width});
   context.require_shape(kPastState, state);
-  check_gate(context, kDecay, keys, heads * depth);
+  check_gate(context, kDecay, keys, depth * heads);
   check_gate(context, kBeta, keys, 1);
-  context.output().shape = Dims{queries[0], queries[1], query_heads * value_depth};
-  if (context.output_count() > 1) {
-    context.output(1).shape = state;
+  context.output().shape = Dims{queries[0], queries[1], value_depth * std::max(query_heads, heads)};
+  if (context.output_count() > kPresentState) {
+    context.output(kPresentState).shape = state;
+  }
+  if (context.output_count() > kEveryState) {
+    context.output(kEveryState).shape = Dims{queries[0], queries[1], heads, depth, value_depth};
   }
 }
 
@@ -73,11 +89,12 @@ void add_multiple(float* __restrict sums, float factor, const float* __restrict 
 class Recurrence {
  public:
   explicit Recurrence(KernelContext& context)
-      : heads(context.attributes.get<int64_t>("kv_num_heads")),
-        depth(context.input(kKeys).shape[2] / heads),
+      : heads(context.attributes.get<int64_t>(value_heads_name(context.attributes))),
+        key_heads(context.attributes.get<int64_t>("kv_num_heads")),
+        depth(context.input(kKeys).shape[2] / key_heads),
         value_depth(context.input(kValues).shape[2] / heads),
         results(context.stage<float>()),
-        group_(context.attributes.get<int64_t>("q_num_heads") / heads),
+        group_(context.attributes.get<int64_t>("q_num_heads") / key_heads),
         scale_(context.attributes.real("scale", 0)),
         queries_(context.read<float>(kQueries)),
         keys_(context.read<float>(kKeys)),
@@ -94,7 +111,8 @@ class Recurrence {
   /// `written` is room for one row of the state.
   void step(int64_t token, int64_t head, float* state, float* written) const {
     const int64_t index = token * heads + head;
-    const float* key = keys_ + index * depth;
+    const int64_t key_index = index / (heads / key_heads);
+    const float* key = keys_ + key_index * depth;
     if (decays_ != nullptr) {
       decay(index, state);
     }
@@ -106,7 +124,7 @@ class Recurrence {
         add_multiple(written, -key[row], state + row * value_depth, value_depth);
       }
     }
-    const float* queries = queries_ + index * group_ * depth;
+    const float* queries = queries_ + key_index * group_ * depth;
     float* sums = results + index * group_ * value_depth;
     std::fill_n(sums, group_ * value_depth, 0.0F);
     for (int64_t row = 0; row < depth; ++row) {
@@ -120,6 +138,7 @@ class Recurrence {
   }
 
   const int64_t heads;
+  const int64_t key_heads;
   const int64_t depth;
   const int64_t value_depth;
   float* const results;
@@ -152,9 +171,11 @@ void run_linear_attention(KernelContext& context) {
   const int64_t length = context.input(kQueries).shape[1];
   const int64_t count = context.input(kQueries).shape[0] * recurrence.heads;
   const int64_t size = checked_multiply(recurrence.depth, recurrence.value_depth);
-  const bool gives_state = context.outputs.size() > 1;
-  float* states =
-      gives_state ? context.stage<float>(1) : context.scratch<float>(checked_multiply(count, size));
+  const bool gives_state = context.outputs.size() > kPresentState;
+  float* states = gives_state ? context.stage<float>(kPresentState)
+                              : context.scratch<float>(checked_multiply(count, size));
+  float* every_state =
+      context.outputs.size() > kEveryState ? context.stage<float>(kEveryState) : nullptr;
   auto* written = context.scratch<float>(checked_multiply(count, recurrence.value_depth));
   const auto* past = context.read<float>(kPastState);
   context.pool.run_ranges(count, checked_multiply(length + 1, size), [&](Range range, int) {
@@ -166,19 +187,26 @@ void run_linear_attention(KernelContext& context) {
         std::fill_n(state, size, 0.0F);
       }
       for (int64_t position = 0; position < length; ++position) {
-        recurrence.step(index / recurrence.heads * length + position, index % recurrence.heads,
-                        state, written + index * recurrence.value_depth);
+        const int64_t token = index / recurrence.heads * length + position;
+        const int64_t head = index % recurrence.heads;
+        recurrence.step(token, head, state, written + index * recurrence.value_depth);
+        if (every_state != nullptr) {
+          std::copy_n(state, size, every_state + (token * recurrence.heads + head) * size);
+        }
       }
     }
   });
   context.commit(recurrence.results);
   if (gives_state) {
-    context.commit(states, 1);
+    context.commit(states, kPresentState);
+  }
+  if (every_state != nullptr) {
+    context.commit(every_state, kEveryState);
   }
 }
 
 constexpr std::array kOps{
-    OpDef{"LinearAttention", {3, 6, 2}, infer_linear_attention, run_linear_attention, kAnyRank}};
+    OpDef{"LinearAttention", {3, 6, 3}, infer_linear_attention, run_linear_attention, kAnyRank}};
 
 }  // namespace
 

@@ -215,7 +215,7 @@ void list_space_to_depth(const KernelContext& context, CopyVisitor visit) {
   const int64_t block = context.attributes.get<int64_t>("blocksize");
   const Sizes& x = context.input(0).shape;
   visit(transpose_into_output(context, {x[0], x[1], x[2] / block, block, x[3] / block, block},
-                              {0, 3, 5, 1, 2, 4}));
+                              space_to_depth_order(context.attributes)));
 }
 
 /// What a Slice takes from one axis.
@@ -326,6 +326,11 @@ constexpr auto kOps = std::to_array<OpDef>({
 });
 
 }  // namespace
+
+Sizes space_to_depth_order(const Attributes& attributes) {
+  return attributes.choice("mode", {"DCR", "CRD"}) == 0 ? Sizes{0, 3, 5, 1, 2, 4}
+                                                        : Sizes{0, 1, 3, 5, 2, 4};
+}
 
 Sizes permutation(const Attributes& attributes, size_t rank) {
   if (!attributes.has("perm")) {

@@ -17,4 +17,8 @@ inline constexpr std::string_view kFetchOp = "tiercel.Fetch";
 /// For each axis of a Transpose's output, the axis of its input.
 Sizes permutation(const Attributes& attributes, size_t rank);
 
+/// The same for SpaceToDepth, whose input is seen as [batch, channels, rows, block, columns,
+/// block].
+Sizes space_to_depth_order(const Attributes& attributes);
+
 }  // namespace tiercel

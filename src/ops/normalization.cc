@@ -1,6 +1,7 @@
 // Operators that rescale the lines along one axis: Softmax, LpNormalization and LRN. They compute
 // in double.
 #include <cmath>
+#include <utility>
 
 #include "ops/elementwise.h"
 #include "ops/op_def.h"
@@ -54,11 +55,14 @@ void run_softmax(KernelContext& context) {
     for (int64_t i = 1; i < line.length; ++i) {
       largest = larger(largest, line[i]);
     }
-    double sum = 0;
+    // The largest one's term of 1 is left out, so that it does not swallow tiny ones.
+    double others = 0;
+    bool has_passed_largest = false;
     for (int64_t i = 0; i < line.length; ++i) {
-      sum += std::exp(line[i] - largest);
+      const double exponent = line[i] - largest;
+      others += exponent == 0 && !std::exchange(has_passed_largest, true) ? 0 : std::exp(exponent);
     }
-    const double log_sum = std::log(sum);
+    const double log_sum = std::log1p(others);
     for (int64_t i = 0; i < line.length; ++i) {
       const double logarithm = line[i] - largest - log_sum;
       line.set(i, kLogarithm ? logarithm : std::exp(logarithm));

@@ -18,15 +18,18 @@ enum class Mapping {
   kAsymmetric,
   kTfHalfPixel,
   kCropAndResize,
+  /// As kAlignCorners, but by the length after it is rounded. Import chooses between the two.
+  kAlignRoundedCorners,
 };
 
 struct Settings {
   explicit Settings(const Attributes& attributes)
       : mode(static_cast<Mode>(attributes.choice("mode", {"nearest", "linear", "cubic"}))),
-        mapping(static_cast<Mapping>(attributes.choice(
-            "coordinate_transformation_mode",
-            {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
-             "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"}))),
+        mapping(static_cast<Mapping>(
+            attributes.choice("coordinate_transformation_mode",
+                              {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                               "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                               "tf_crop_and_resize", "align_rounded_corners"}))),
         rounding(static_cast<Rounding>(attributes.choice(
             "nearest_mode",
             {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "legacy"}))),

@@ -73,7 +73,7 @@ double AxisMapping::coordinate(Mapping mapping, int64_t position) const {
   const auto x = static_cast<double>(position);
   const auto input = static_cast<double>(source_length);
   const auto output = static_cast<double>(target_length);
-  // The specification aligns corners by the length that the scale gives before it is rounded.
+  // ONNX's test cases for opset 19 align corners by the length before it is rounded.
   const double unrounded = input * scale.outputs / scale.inputs;
   const double centred = ((2 * x + 1) * scale.inputs - scale.outputs) / (2 * scale.outputs);
   switch (mapping) {
@@ -85,6 +85,8 @@ double AxisMapping::coordinate(Mapping mapping, int64_t position) const {
       return output > 1 ? centred : 0;
     case Mapping::kAlignCorners:
       return output > 1 ? x * (input - 1) / (unrounded - 1) : 0;
+    case Mapping::kAlignRoundedCorners:
+      return output > 1 ? x * (input - 1) / (output - 1) : 0;
     case Mapping::kAsymmetric:
       return x * scale.inputs / scale.outputs;
     case Mapping::kTfHalfPixel:

@@ -3,6 +3,7 @@
 #include <complex>
 #include <cstring>
 #include <functional>
+#include <numeric>
 #include <string>
 #include <unordered_map>
 
@@ -129,11 +130,11 @@ void run_gather_nd(KernelContext& context) {
   gather(context, tuple_places(context, context.attributes.integer("batch_dims", 0)));
 }
 
-enum class Reduction { kNone, kAdd, kMultiply, kMax, kMin };
+enum class Reduction { kNone, kAdd, kMultiply, kMax, kMin, kMean };
 
 Reduction reduction_of(const Attributes& attributes) {
   return static_cast<Reduction>(
-      attributes.choice("reduction", {"none", "add", "mul", "max", "min"}));
+      attributes.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 /// Updates are applied in order, so of several to one place without a reduction the last stays.
@@ -161,13 +162,39 @@ void apply_arithmetic(const Places& places, const T* updates, T* result, Reducti
   }
 }
 
+/// The data counts as one of the terms. No sum overflows, and a mean of integers is rounded down.
+template <class T>
+void average(KernelContext& context, const Places& places, const T* updates, T* result) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, __int128_t, long double>;
+  const int64_t size = places.slice_size;
+  const std::span<int64_t> order(context.scratch<int64_t>(places.count), places.count);
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int64_t i) { return std::pair(places.slices[i], i); });
+  for (auto first = order.begin(), last = first; first != order.end(); first = last) {
+    const int64_t place = places.slices[*first];
+    last = std::find_if(first, order.end(), [&](int64_t i) { return places.slices[i] != place; });
+    const int64_t terms = last - first + 1;
+    for (int64_t column = 0; column < size; ++column) {
+      T& element = result[place * size + column];
+      Sum sum = element;
+      std::for_each(first, last, [&](int64_t i) { sum += updates[i * size + column]; });
+      if constexpr (std::is_integral_v<T>) {
+        sum -= sum < 0 ? terms - 1 : 0;
+      }
+      element = static_cast<T>(sum / terms);
+    }
+  }
+}
+
 template <class T>
 void reduce_numbers(KernelContext& context, const Places& places, Reduction reduction) {
   const Operand& data = context.input(kData);
   const T* updates = context.read<T>(kUpdates);
   T* result = context.stage<T>();
   convert(data.dtype, data.data, dtype_of<T>(), result, data.size());
-  if (reduction == Reduction::kMax) {
+  if (reduction == Reduction::kMean) {
+    average(context, places, updates, result);
+  } else if (reduction == Reduction::kMax) {
     apply(places, updates, result, [](T a, T b) { return larger(a, b); });
   } else if (reduction == Reduction::kMin) {
     apply(places, updates, result, [](T a, T b) { return smaller(a, b); });
@@ -221,8 +248,11 @@ void scatter(KernelContext& context, const Places& places) {
 void infer_scatter(ShapeContext& context, const std::optional<Dims>& updates) {
   const DType dtype = context.dtype(kData);
   const Reduction reduction = reduction_of(context.attributes);
-  const Reduction last = dtype == DType::kString ? Reduction::kAdd : Reduction::kMultiply;
-  require(is_numeric(dtype) || reduction <= last, "the reduction '{}' has no meaning for {}",
+  const Reduction last = dtype == DType::kString ? Reduction::kAdd
+                         : dtype == DType::kBool ? Reduction::kMin
+                         : is_numeric(dtype)     ? Reduction::kMean
+                                                 : Reduction::kMultiply;
+  require(reduction <= last, "the reduction '{}' has no meaning for {}",
           context.attributes.text("reduction", ""), dtype);
   context.require_like_first(kUpdates);
   if (updates) {

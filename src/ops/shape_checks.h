@@ -36,6 +36,14 @@ inline Dims shape_of_rank(ShapeContext& context, size_t input, size_t rank) {
   return context.shape(input);
 }
 
+/// The value of an integer input of one element, or a late size if it is not known.
+inline Dim integer_parameter(ShapeContext& context, size_t input) {
+  context.require_index_type(input);
+  context.require_one_element(input);
+  const std::optional<Dims> values = context.integers(input);
+  return values ? (*values)[0] : context.late();
+}
+
 /// Whether `shape` may broadcast to `target` without changing it.
 inline bool may_broadcast_to(const Dims& shape, const Dims& target) {
   return shape.size() <= target.size() &&

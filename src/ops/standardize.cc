@@ -238,7 +238,8 @@ void infer_mean_variance_norm(ShapeContext& context) {
 /// Works on a copy that has the standardized axes last.
 template <class T>
 void normalize_over_axes(KernelContext& context) {
-  constexpr double kEpsilon = 1e-9;  // ONNX adds it to the deviation, not to the variance.
+  // ONNX adds it to the deviation, not to the variance.
+  const double epsilon = context.attributes.real("epsilon", 1e-9F);
   const Sizes& shape = context.input(0).shape;
   const Sizes axes = standardized_axes(context.attributes, shape.size());
   const bool scales = context.attributes.flag("normalize_variance", true);
@@ -260,7 +261,7 @@ void normalize_over_axes(KernelContext& context) {
   context.pool.run_ranges(size / length, 2 * length, [&](Range range, int) {
     for (T* row = rows + range.begin * length; row < rows + range.end * length; row += length) {
       const Moments<T> moments = moments_of(row, length);
-      const double factor = scales ? 1 / (std::sqrt(moments.variance) + kEpsilon) : 1;
+      const double factor = scales ? 1 / (std::sqrt(moments.variance) + epsilon) : 1;
       write_plane<T>(row, length, moments, {static_cast<T>(factor), 0}, row);
     }
   });

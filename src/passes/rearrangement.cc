@@ -124,7 +124,7 @@ std::optional<Rearrangement> Rearrangement::of(const Graph& graph, const Node& n
   const Dim block = node.attributes.get<int64_t>("blocksize");
   Rearrangement result;
   if (node.op == "SpaceToDepth") {
-    result = {{x[0], x[1], y[2], block, y[3], block}, {0, 3, 5, 1, 2, 4}};
+    result = {{x[0], x[1], y[2], block, y[3], block}, space_to_depth_order(node.attributes)};
   } else if (node.attributes.choice("mode", {"DCR", "CRD"}) == 0) {
     result = {{x[0], block, block, y[1], x[2], x[3]}, {0, 3, 4, 1, 5, 2}};
   } else {

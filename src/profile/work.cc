@@ -73,8 +73,8 @@ std::optional<double> multiply_adds(const Step& step, const StepOperands& operan
   if (op == "ConvTranspose") {
     return elements(inputs[kConvImage]) * filter_size(inputs[kConvWeights]);
   }
-  if (is_any(op,
-             {"MatMul", "MatMulInteger", "QLinearMatMul", kBlockMatMulOp, kDequantizedMatMulOp})) {
+  if (is_any(op, {"MatMul", "GroupedMatMul", "MatMulInteger", "QLinearMatMul", kBlockMatMulOp,
+                  kDequantizedMatMulOp})) {
     return results * static_cast<double>(inputs[0]->shape.back());
   }
   if (op == "Attention") {

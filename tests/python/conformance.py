@@ -1,11 +1,17 @@
 """The cases of ONNX's own test runner, as functions that use a given back end."""
 
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import pytest
 from onnx.backend.test import BackendTest
 
-# The runner's only other suite, "Real", would download models.
+import tiercel
+from tiercel import backend
+
+# The runner's only other suite, "Real", would download models. Newer versions lack the last two.
 SUITES = ("Node", "Simple", "PyTorchConverted", "PyTorchOperator")
 
 
@@ -29,7 +35,8 @@ class StrictBackendTest(BackendTest):
 def collect_cases(implementation):
     """A function for each case, by name, that raises if the case fails."""
     classes = StrictBackendTest(implementation, __name__).test_cases
-    suites = [classes[f"OnnxBackend{suite}ModelTest"] for suite in SUITES]
+    titles = [f"OnnxBackend{suite}ModelTest" for suite in SUITES]
+    suites = [classes[title] for title in titles if title in classes]
     return {
         name.removesuffix("_cpu"): suite(name).debug
         for suite in suites
@@ -38,9 +45,39 @@ def collect_cases(implementation):
     }
 
 
-def read_exclusions():
-    lines = Path(__file__).with_name("backend_exclusions.txt").read_text().splitlines()
+def cases_of_each_way():
+    """With all rewrites, and with none."""
+    options = tiercel.SessionOptions(
+        intra_op_num_threads=1,
+        graph_optimization_level=tiercel.GraphOptimizationLevel.ORT_DISABLE_ALL,
+    )
+    as_written = SimpleNamespace(
+        prepare=partial(backend.prepare, sess_options=options),
+        supports_device=backend.supports_device,
+    )
+    return {"optimized": collect_cases(backend), "as_written": collect_cases(as_written)}
+
+
+def expecting(exclusions, names):
+    """The names as parameters of a test, which must fail for those that are excluded."""
+    failure = partial(
+        pytest.mark.xfail, raises=(tiercel.UnsupportedError, AssertionError), strict=True
+    )
+    return [
+        pytest.param(name, marks=failure(reason=exclusions[name])) if name in exclusions else name
+        for name in names
+    ]
+
+
+def check_case(cases, name):
+    # A case that draws ten random bits is right once in some 160 runs, but not ten times in a row.
+    for _ in range(10 if EXCLUSIONS.get(name, "").startswith("random stream") else 1):
+        cases[name]()
+
+
+def read_exclusions(path):
+    lines = path.read_text().splitlines()
     return dict(line.split(maxsplit=1) for line in lines if line and not line.startswith("#"))
 
 
-EXCLUSIONS = read_exclusions()
+EXCLUSIONS = read_exclusions(Path(__file__).with_name("backend_exclusions.txt"))

@@ -1,47 +1,22 @@
 """`tiercel.backend`, and through it the cases of ONNX's own test runner at their own tolerances."""
 
-from functools import partial
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from onnx import helper
 
 import tiercel
-from conformance import EXCLUSIONS, collect_cases
+from conformance import EXCLUSIONS, cases_of_each_way, check_case, expecting
 from one_node import assert_same, parse_model
 from tiercel import backend
 
 REASONS = ("training operator", "random stream", "picture codec")
-AS_WRITTEN = tiercel.SessionOptions(
-    intra_op_num_threads=1, graph_optimization_level=tiercel.GraphOptimizationLevel.ORT_DISABLE_ALL
-)
-CASES = {
-    "optimized": collect_cases(backend),
-    "as_written": collect_cases(
-        SimpleNamespace(
-            prepare=partial(backend.prepare, sess_options=AS_WRITTEN),
-            supports_device=backend.supports_device,
-        )
-    ),
-}
+CASES = cases_of_each_way()
 
 
-def expecting_exclusions(name):
-    if name not in EXCLUSIONS:
-        return name
-    failure = pytest.mark.xfail(
-        reason=EXCLUSIONS[name], raises=(tiercel.UnsupportedError, AssertionError), strict=True
-    )
-    return pytest.param(name, marks=failure)
-
-
-@pytest.mark.parametrize("name", [expecting_exclusions(name) for name in CASES["optimized"]])
+@pytest.mark.parametrize("name", expecting(EXCLUSIONS, CASES["optimized"]))
 @pytest.mark.parametrize("way", CASES)
 def test_onnx_case(way, name):
-    # A case that draws ten random bits is right once in some 160 runs, but not ten times in a row.
-    for _ in range(10 if EXCLUSIONS.get(name, "").startswith("random stream") else 1):
-        CASES[way][name]()
+    check_case(CASES[way], name)
 
 
 def test_all_cases_run_and_few_are_excluded():

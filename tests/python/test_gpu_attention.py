@@ -92,6 +92,18 @@ def test_padding_is_never_read(dtype, count_type):
     check_attention([q, k, v, None, None, None, count_type([37, 0])])
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("queries", "keys"), [(1, 300), (37, 70)])
+@pytest.mark.parametrize(
+    "node",
+    [{"is_causal": 1}, {"left_window_size": 20}, {"left_window_size": 2, "right_window_size": 33}],
+)
+def test_windows_and_queries_that_end_at_the_counts(node, queries, keys, dtype):
+    inputs = heads(queries, keys, 8, dtype=dtype, batch=2)
+    check_attention(inputs, **node)
+    check_attention([*inputs, None, None, None, np.int64([keys - 1, queries // 2])], **node)
+
+
 @pytest.mark.parametrize("empty", range(5))
 def test_empty_axes(empty):
     batch, *sizes = (0 if axis == empty else 8 for axis in range(5))

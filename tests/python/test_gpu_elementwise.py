@@ -47,9 +47,9 @@ def random(shape, dtype=np.float32, seed=0):
     return np.asarray(np.random.default_rng(seed).uniform(0, 100, shape)).astype(dtype)
 
 
-FUNCTIONS = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
-HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid
-Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
+FUNCTIONS = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Expm1 Floor Gelu
+HardSigmoid HardSwish IsInf IsNaN LeakyRelu Log Log1p Mish Neg Reciprocal Relu Round Selu Shrink
+Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Swish Tan Tanh ThresholdedRelu"""
 ARITHMETIC = "Add Sub Mul Max Min PRelu Equal Less LessOrEqual Greater GreaterOrEqual"
 
 

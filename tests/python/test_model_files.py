@@ -233,6 +233,23 @@ def test_an_input_that_is_declared_as_a_scalar_takes_any_shape():
         np.testing.assert_array_equal(y, -np.ones(shape, np.float32), strict=True)
 
 
+@pytest.mark.parametrize(
+    ("producer", "opset", "last"), [("pytorch", 13, 4), ("", 29, 4), ("", 19, 4 / 1.5)]
+)
+def test_corners_are_aligned_as_the_files_writer_meant(producer, opset, last):
+    text = """g (float[5] x) => (float[] y) <float[1] half = {0.5}> {
+        y = Resize<mode = "linear", coordinate_transformation_mode = "align_corners">(x, , half)
+    }"""
+    model = parse_model(text, opset)
+    model.producer_name = producer
+    check_model(model, {"x": np.arange(5, dtype=np.float32)}, np.float32([0, last]))
+
+
+def test_onnx_runtimes_own_format_is_named():
+    with pytest.raises(tiercel.InvalidModelError, match=r"\.ort format"):
+        tiercel.InferenceSession(b"\x14\0\0\0ORTM" + bytes(100))
+
+
 @pytest.mark.parametrize(("producer", "expected"), [("pytorch", X), ("", X[:, None])])
 def test_pytorchs_unbind_drops_the_axis(producer, expected):
     model = parse_model("""g (float[2, 3] x) => (seq(float[]) y) <int64 one = {1}> {

@@ -7,7 +7,15 @@ from onnx import parser
 
 from arrays import normals
 from instruction_sets import check_against_portable
-from one_node import check, check_error, check_model, check_model_error, make_feeds, make_node_model
+from one_node import (
+    check,
+    check_error,
+    check_model,
+    check_model_error,
+    make_feeds,
+    make_node_model,
+    run_reference,
+)
 
 QKV = [(2, 4, 3, 5), (2, 2, 6, 5), (2, 2, 6, 7)]
 
@@ -25,6 +33,11 @@ def attend(q, k, v, bias=0.0, softcap=0.0, scale=None):
 
 def hide(visible):
     return np.where(visible, 0, -np.inf)
+
+
+def distances(queries, keys, first_queries):
+    """How far each key lies after each query, where each item has its own first query."""
+    return np.arange(keys) - np.arange(queries)[:, None] - np.reshape(first_queries, (-1, 1, 1, 1))
 
 
 def merge_heads(x):
@@ -70,7 +83,7 @@ def test_a_short_mask_broadcasts_in_opset_23_and_is_padded_in_24():
 @pytest.mark.parametrize("is_causal", [0, 1])
 def test_padding_is_never_read(is_causal):
     q, k, v = normals(*QKV)
-    y, _ = attend(q, k[:, :, :4], v[:, :, :4], hide(np.tri(3, 4)) if is_causal else 0)
+    y, _ = attend(q, k[:, :, :4], v[:, :, :4], hide(np.tri(3, 4, 1)) if is_causal else 0)
     y[1] = 0
     k[:, :, 4:] = v[:, :, 4:] = np.nan
     inputs = [q, k, v, None, None, None, np.int64([4, 0])]
@@ -105,13 +118,45 @@ def test_many_blocks(queries, keys, depth, node):
     counts = np.int64([keys, keys - 11])
     visible = np.arange(keys) < counts.reshape(2, 1, 1, 1)
     if "is_causal" in node:
-        visible = visible & np.tri(queries, keys, dtype=bool)
+        visible = visible & (distances(queries, keys, counts - queries) <= 0)
     y, stages = attend(q, k, v, mask + hide(visible), node.get("softcap", 0))
     inputs = [q, k, v, mask, None, None, counts]
     model = make_node_model("Attention", inputs, **node)
     expected = [np.float32(y), k, v, np.float32(stages[0])][: node.get("output_count", 1)]
     check_model(model, make_feeds(inputs), expected, variants=["free"])
     check_against_portable(model, make_feeds(inputs))
+
+
+@pytest.mark.parametrize(("queries", "keys"), [(1, 300), (5, 7), (90, 140)])
+@pytest.mark.parametrize("cache", ["none", "past", "counts"])
+@pytest.mark.parametrize(
+    ("before", "after", "is_causal"),
+    [(2, 1, 0), (0, 0, 0), (-1, 3, 0), (70, -1, 0), (3, 5, 1), (2**63 - 1, 2**63 - 1, 0)],
+)
+def test_windows(queries, keys, cache, before, after, is_causal):
+    q, k, v = normals((3, 2, queries, 8), (3, 1, keys, 8), (3, 1, keys, 5))
+    counts = np.int64([keys, queries // 2, 0])
+    inputs, first, present = {
+        "none": ([q, k, v], 0, keys),
+        "past": ([q, k[:, :, 2:], v[:, :, 2:], None, k[:, :, :2], v[:, :, :2]], 2, keys),
+        "counts": ([q, k, v, None, None, None, counts], counts - queries, counts),
+    }[cache]
+    distance = distances(queries, keys, first)
+    visible = (np.arange(keys) < np.reshape(present, (-1, 1, 1, 1))) & (
+        ((before < 0) | (-distance <= before))
+        & ((after < 0) | (distance <= after))
+        & (not is_causal or distance <= 0)
+    )
+    y, stages = attend(q, k, v, hide(visible))
+    node = {"left_window_size": before, "right_window_size": after, "is_causal": is_causal}
+    check("Attention", inputs, np.float32(y), variants=["free"], **node)
+    expected = [np.float32(y), k, v, np.float32(stages[3])]
+    check("Attention", inputs, expected, variants=["free"], qk_matmul_output_mode=3, **node)
+    check_against_portable(make_node_model("Attention", inputs, **node), make_feeds(inputs))
+
+
+def test_a_window_cannot_be_negative():
+    check_error("Attention", normals(*QKV), "left_window_size of -1 or more", left_window_size=-2)
 
 
 FLEX = """<ir_version: 10, opset_import: ["": 24, "ai.onnx.preview": 1]>
@@ -160,15 +205,34 @@ def test_linear_attention_keeps_the_type_of_its_state(length, dtype, rule, decay
     check("LinearAttention", inputs, "reference", **node)
 
 
+def test_linear_attention_with_shared_keys_gives_every_state():
+    q, k, v, decay, beta = (x / 4 for x in normals(*[(2, 3, n) for n in (10, 10, 42, 30, 6)]))
+    repeated = [x.reshape(2, 3, 2, 5).repeat(3, 2).reshape(2, 3, 30) for x in (q, k)]
+
+    def after(length):
+        inputs = [x if x is None else x[:, :length] for x in [*repeated, v, None, decay, beta]]
+        model = make_node_model("LinearAttention", inputs, 2, q_num_heads=6, kv_num_heads=6)
+        return run_reference(model, make_feeds(inputs))
+
+    expected = [*after(3), np.stack([after(length)[1] for length in (1, 2, 3)], 1)]
+    node = {"opset": 29, "q_num_heads": 2, "kv_num_heads": 2}
+    check("LinearAttention", [q, k, v, None, decay, beta], expected, v_num_heads=6, **node)
+    check_error("LinearAttention", [q, k, v, None, decay, beta], "divide", v_num_heads=3, **node)
+
+
 @pytest.mark.parametrize("length", [0, 1, 3, 41])
 @pytest.mark.parametrize("has_past", [False, True])
-def test_causal_conv(length, has_past):
-    x, w, bias, past = normals((2, 3, length), (3, 1, 4), (3,), (2, 3, 3))
+@pytest.mark.parametrize("dilation", [1, 3])
+def test_causal_conv(length, has_past, dilation):
+    x, w, bias, past = normals((2, 3, length), (3, 1, 4), (3,), (2, 3, 3 * dilation))
     joined = np.concatenate([past * has_past, x], 2)
-    y = sum(w[:, :, tap] * joined[..., tap : tap + length] for tap in range(4)) + bias[:, None]
+    y = (
+        sum(w[:, :, i] * joined[..., i * dilation :][..., :length] for i in range(4))
+        + bias[:, None]
+    )
     expected = [y / (1 + np.exp(-y)), joined[..., length:]]
     inputs = [x, w, bias, past if has_past else None]
-    check("CausalConvWithState", inputs, expected, activation="silu")
+    check("CausalConvWithState", inputs, expected, activation="silu", dilation=dilation)
 
 
 HEADS = {"q_num_heads": 2, "kv_num_heads": 2}

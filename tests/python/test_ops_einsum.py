@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from arrays import normals
 from one_node import check, check_error
 
 
@@ -94,3 +95,12 @@ def test_gemm_scales_integers_and_cuts_toward_zero(dtype, alpha, beta):
 def test_gemm_does_not_broadcast_its_product():
     inputs = operands([(1, 2), (2, 2), (3, 2)])
     check_error("Gemm", inputs, r"broadcast to \[1, 2\]", variants=("fixed",))
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 5), (2, 3, 5), (2, 1, 5, 5), (0, 3, 5)])
+@pytest.mark.parametrize("transposes", [0, 1])
+def test_gemm_takes_any_rank_from_opset_29(shape, transposes):
+    a, b, c = normals(shape, (5, 4), (4,))
+    given = [a.swapaxes(-1, -2) if transposes and a.ndim > 1 else a, b.T if transposes else b, c]
+    node = {"opset": 29, "transA": transposes, "transB": transposes, "alpha": 2.0}
+    check("Gemm", [x.copy() for x in given], 2 * a @ b + c, **node)

@@ -26,6 +26,8 @@ FUNCTIONS = {
     "Atanh": np.arctanh,
     "Celu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "Cosh": np.cosh,
+    "Expm1": np.expm1,
+    "Log1p": np.log1p,
     "Mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "Shrink": lambda x: np.where(abs(x) > 0.5, x, 0),
     "Sinh": np.sinh,

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from one_node import check, check_error
+from one_node import check, check_error, check_model
 
 # One for each width of word, and each kind of element.
 DTYPES = [np.int8, ml_dtypes.bfloat16, np.float32, np.uint64, np.complex64, np.complex128, str]
@@ -218,3 +218,35 @@ CACHE = np.zeros((1, 3, 2), np.float32)
 )
 def test_bad_input_is_refused(op, inputs, attributes, message):
     check_error(op, inputs, message, **attributes)
+
+
+def test_scattered_means_neither_overflow_nor_round_up():
+    node = {"opset": 29, "reduction": "mean"}
+    indices = np.int64([0, -1, 0, 1])
+    for dtype in [np.int8, np.int64, np.uint64]:
+        most = np.iinfo(dtype).max
+        inputs = [dtype([most, 1, 7, 2]), indices, dtype([most, 5, most, 2])]
+        check("ScatterElements", inputs, dtype([most, 1, 7, 3]), **node)
+    check(
+        "ScatterND",
+        [np.int32([[-1, 1]]), indices[:1, None], np.int32([[0, 0]])],
+        np.int32([[-1, 0]]),
+        **node,
+    )
+    large = np.float64([1e308])
+    check("ScatterElements", [large, indices[:1], large], large, **node)
+    flags = np.bool_([True])
+    check_error("ScatterElements", [flags, indices[:1], flags], "no meaning for bool", **node)
+
+
+@pytest.mark.parametrize("mode", ["DCR", "CRD"])
+def test_space_to_depth_is_undone_only_in_its_own_mode(mode):
+    x = np.arange(2 * 3 * 4 * 6, dtype=np.float32).reshape(2, 3, 4, 6)
+    order = (0, 3, 5, 1, 2, 4) if mode == "DCR" else (0, 1, 3, 5, 2, 4)
+    deep = x.reshape(2, 3, 2, 2, 3, 2).transpose(order).reshape(2, 12, 2, 3)
+    check("SpaceToDepth", [x], deep, opset=28, blocksize=2, mode=mode)
+    text = f"""g (float[2, 3, 4, 6] x) => (float[] y) {{
+        deep = SpaceToDepth<blocksize = 2, mode = "{mode}">(x)
+        y = DepthToSpace<blocksize = 2, mode = "CRD">(deep) }}"""
+    y = deep.reshape(2, 3, 2, 2, 2, 3).transpose(0, 1, 4, 2, 5, 3).reshape(x.shape)
+    check_model(text, {"x": x}, y, opset=28)

@@ -167,3 +167,12 @@ def test_bad_input_is_refused():
     check_error("CumSum", [x, np.int64([0, 1])], "one element")
     check_error("NegativeLogLikelihoodLoss", [x, np.int64([0, 3])], "class from 0 to 2, found 3")
     check_error("NegativeLogLikelihoodLoss", [x, np.int64([0])], r"the shape \[2\], found \[1\]")
+
+
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_running_logarithm_of_sums(axis):
+    x = np.random.default_rng(0).normal(0, 300, (4, 5, 6)).astype(np.float32)
+    x[0, :2], x[1, 1, 1], x[2, 3, 2:4], x[3, 3, 3] = -np.inf, np.nan, np.inf, -np.inf
+    with np.errstate(invalid="ignore"):
+        check("LogCumSumExp", [x], np.logaddexp.accumulate(x, axis), opset=29, axis=axis)
+    check_error("LogCumSumExp", [x], "axis", opset=29, axis=3)

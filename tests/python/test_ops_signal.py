@@ -130,3 +130,9 @@ def test_short_flat_frames_keep_their_faint_bins():
     bins = np.fft.rfft(frames.astype(np.float64) * window)
     expected = np.stack([bins.real, bins.imag], -1)[None].astype(np.float32)
     check("STFT", [signal, np.int64(5), window], expected, atol=1e-14)
+
+
+def test_the_hamming_window_has_other_factors_from_opset_29():
+    check("HammingWindow", [i64(9)], np.float32(np.hamming(9)), opset=29, periodic=0)
+    node = {"opset": 29, "periodic": 0, "alpha": 0.5, "beta": 0.5}
+    check("HammingWindow", [i64(9)], np.float32(np.hanning(9)), **node)

@@ -51,12 +51,14 @@ struct KeyLimits {
   uint32_t keys = 0;
   /// No more than `keys`.
   uint32_t visible = 0;
-  bool is_causal = false;
   uint32_t past = 0;
-  /// How many keys a causal query sees at most. 0 for no bound.
-  uint32_t window = 0;
+  /// How many keys a query sees before its own position, and after it. Without a bound, far more.
+  int64_t before = 0;
+  int64_t after = 0;
   /// Whether an item's queries end where its count does, rather than start after `past`.
   bool ends_at_counts = false;
+  /// Whether they start at the first key if the count is less than their number.
+  bool starts_within_keys = false;
   /// One that exceeds `keys` is reported with that.
   KeyCounts counts = {};
   FaultReporter reporter = {};

@@ -11,23 +11,27 @@ namespace tiercel::cuda {
 struct ItemKeys {
   /// None sees keys from this one on.
   uint32_t limit;
-  /// Where the first query stands among them.
-  uint32_t first_query;
+  /// Where the first query stands among them, or before them.
+  int32_t first_query;
+
+  __device__ uint32_t clamped(int64_t key) const {
+    return key < 0 ? 0 : key < limit ? static_cast<uint32_t>(key) : limit;
+  }
 
   __device__ uint32_t end(const KeyLimits& limits, uint32_t position) const {
-    return limits.is_causal ? min(limit, first_query + position + 1) : limit;
+    return clamped(int64_t{first_query} + position + limits.after + 1);
   }
 
   __device__ uint32_t start(const KeyLimits& limits, uint32_t position) const {
-    const uint32_t next = first_query + position + 1;
-    return limits.window > 0 ? next - min(next, limits.window) : 0;
+    return clamped(int64_t{first_query} + position - limits.before);
   }
 };
 
 __device__ inline ItemKeys keys_of_item(const Attention& attention, uint32_t item) {
   const KeyLimits& limits = attention.limits;
+  const auto past = static_cast<int32_t>(limits.past);
   if (limits.counts.data == nullptr) {
-    return {limits.visible, limits.past};
+    return {limits.visible, past};
   }
   const int64_t given = limits.counts.of(item);
   if (given < 0 || given > limits.keys) {
@@ -36,9 +40,10 @@ __device__ inline ItemKeys keys_of_item(const Attention& attention, uint32_t ite
     }
     return {0, 0};
   }
-  const auto count = static_cast<uint32_t>(given);
-  return {min(limits.visible, count),
-          limits.ends_at_counts ? count - min(count, attention.positions) : limits.past};
+  const int32_t first =
+      limits.ends_at_counts ? static_cast<int32_t>(given - attention.positions) : past;
+  return {min(limits.visible, static_cast<uint32_t>(given)),
+          limits.starts_within_keys && first < 0 ? 0 : first};
 }
 
 /// Those of a thread's keys in a tile that a query sees.

@@ -54,6 +54,7 @@ enum class Opcode : uint8_t {
   kExp,
   kExpMinusOne,
   kLog,
+  kLogOfOnePlus,
   kTanh,
   kErf,
   kSigmoid,

@@ -218,6 +218,8 @@ __device__ __forceinline__ void compute_function(Opcode opcode, Lanes& lanes) {
       return lanes.floats([](float x) { return expf(x); });
     case Opcode::kExpMinusOne:
       return lanes.floats([](float x) { return expm1f(x); });
+    case Opcode::kLogOfOnePlus:
+      return lanes.floats([](float x) { return log1pf(x); });
     case Opcode::kLog:
       return lanes.floats([](float x) { return logf(x); });
     case Opcode::kTanh:

@@ -119,13 +119,15 @@ class AttentionKernel final : public CudaKernel {
   }
 
   KeyLimits limits_of(const KernelContext& context, CudaStream& stream, int64_t keys) const {
-    KeyLimits limits{
-        .keys = narrow(keys),
-        .visible = narrow(keys_within_mask(context, keys)),
-        .is_causal = context.attributes.flag("is_causal"),
-        .past = narrow(past_length(context)),
-        .window = narrow(std::min(context.attributes.integer(kAttentionWindow, 0), kMaxElements)),
-        .ends_at_counts = context.has(kAttentionTotalLength)};
+    const Reach reach(context.attributes);
+    const QueryPlace place = query_place(context);
+    KeyLimits limits{.keys = narrow(keys),
+                     .visible = narrow(keys_within_mask(context, keys)),
+                     .past = narrow(past_length(context)),
+                     .before = reach.before,
+                     .after = reach.after,
+                     .ends_at_counts = place != QueryPlace::kAfterPast,
+                     .starts_within_keys = place == QueryPlace::kWithinCount};
     if (context.has(kAttentionKeyCounts)) {
       limits.counts = key_counts(context);
       limits.reporter = stream.reporter(site_);

@@ -22,6 +22,32 @@ Outputs expand_top_k(Builder& builder, OnnxNode& node) {
   return add_as_is(builder, node);
 }
 
+Outputs expand_log_cum_sum_exp(Builder& builder, OnnxNode& node) {
+  require(node.inputs.size() == 1, "expected 1 input, found {}", node.inputs.size());
+  const ValueId axis = builder.integers({node.attributes.integer("axis", 0)});
+  return {builder.add(node.op, {input(node, 0), axis})};
+}
+
+Outputs expand_hamming_window(Builder& builder, OnnxNode& node) {
+  if (node.opset >= 29) {
+    node.attributes.set("alpha", node.attributes.real("alpha", 0.54F));
+    node.attributes.set("beta", node.attributes.real("beta", 0.46F));
+  }
+  return add_as_is(builder, node);
+}
+
+/// SwiGLU and GeGLU.
+Outputs expand_gated_unit(Builder& builder, OnnxNode& node) {
+  require(node.inputs.size() == 2, "expected 2 inputs, found {}", node.inputs.size());
+  const Type gate = builder.graph().type(input(node, 0));
+  const Type value = builder.graph().type(input(node, 1));
+  require(!gate.shape || !value.shape || std::ranges::equal(*gate.shape, *value.shape, may_equal),
+          "expected inputs of one shape, found {} and {}", gate, value);
+  const std::string_view activation = node.op == "SwiGLU" ? "Swish" : "Gelu";
+  const ValueId activated = builder.add(activation, {input(node, 0)}, node.attributes);
+  return {builder.add("Mul", {activated, input(node, 1)})};
+}
+
 Outputs expand_one_hot(Builder& builder, OnnxNode& node) {
   if (node.opset < 11) {
     node.attributes.set(kNoNegativeIndices, 1);
@@ -68,10 +94,14 @@ Outputs expand_dropout(Builder& builder, OnnxNode& node) {
 
 constexpr auto kExpansions = std::to_array<Expansion>({
     {"Dropout", expand_dropout},
+    {"GeGLU", expand_gated_unit},
+    {"HammingWindow", expand_hamming_window},
+    {"LogCumSumExp", expand_log_cum_sum_exp},
     {"OneHot", expand_one_hot},
     {"Scatter", expand_scatter},
     {"Selu", expand_selu},
     {"SoftmaxCrossEntropyLoss", expand_cross_entropy},
+    {"SwiGLU", expand_gated_unit},
     {"TopK", expand_top_k},
 });
 

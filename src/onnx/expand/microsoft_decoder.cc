@@ -111,7 +111,7 @@ void set_scoring(Builder& builder, const OnnxNode& node, Node& attention) {
     require(window > 0 && is_causal,
             "expected local_window_size to be -1, or positive for causal attention, found {}",
             window);
-    attention.attributes.set(kAttentionWindow, window);
+    attention.attributes.set("left_window_size", window - 1);
   }
   attention.set_input(kAttentionMask, input_of_rank(builder, node, kBias, 4));
   if (node.input(kHeadSink) != kAbsent) {

@@ -3,8 +3,8 @@
 #include <tuple>
 
 #include "ops/op_def.h"
+#include "ops/shape_checks.h"
 #include "ops/signal/fft.h"
-#include "ops/signal/parameters.h"
 
 namespace tiercel {
 namespace {

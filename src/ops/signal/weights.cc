@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "ops/op_def.h"
-#include "ops/signal/parameters.h"
+#include "ops/shape_checks.h"
 
 namespace tiercel {
 namespace {
@@ -31,21 +31,28 @@ struct CosineSum {
   double second;
 };
 
-constexpr CosineSum kBlackman{0.42, -0.5, 0.08};
-constexpr CosineSum kHamming{25.0 / 46, -21.0 / 46, 0};
-constexpr CosineSum kHann{0.5, -0.5, 0};
-
-template <const CosineSum& kSum>
-void run_window(KernelContext& context) {
+void write_window(KernelContext& context, const CosineSum& sum) {
   const int64_t size = context.output().size();
   const int64_t period = context.attributes.flag("periodic", true) ? size : size - 1;
   auto* output = context.stage<double>();
   for (int64_t i = 0; i < size; ++i) {
     const double angle =
         2 * std::numbers::pi * static_cast<double>(i) / static_cast<double>(period);
-    output[i] = kSum.first * std::cos(angle) + kSum.second * std::cos(2 * angle) + kSum.constant;
+    output[i] = sum.first * std::cos(angle) + sum.second * std::cos(2 * angle) + sum.constant;
   }
   context.commit(output);
+}
+
+void run_blackman(KernelContext& context) { write_window(context, {0.42, -0.5, 0.08}); }
+
+void run_hann(KernelContext& context) { write_window(context, {0.5, -0.5, 0}); }
+
+/// Import gives both attributes to a node of opset 29, whose defaults are others.
+void run_hamming(KernelContext& context) {
+  const auto factor = [&](std::string_view name, double fallback) {
+    return context.attributes.has(name) ? context.attributes.get<float>(name) : fallback;
+  };
+  write_window(context, {factor("alpha", 25.0 / 46), -factor("beta", 21.0 / 46), 0});
 }
 
 enum MelInput : size_t { kBands, kDftLength, kSampleRate, kLowerEdge, kUpperEdge };
@@ -101,9 +108,9 @@ void run_mel(KernelContext& context) {
 }
 
 constexpr auto kOps = std::to_array<OpDef>({
-    {"BlackmanWindow", {1, 1}, infer_window, run_window<kBlackman>, kAnyRank, 0},
-    {"HammingWindow", {1, 1}, infer_window, run_window<kHamming>, kAnyRank, 0},
-    {"HannWindow", {1, 1}, infer_window, run_window<kHann>, kAnyRank, 0},
+    {"BlackmanWindow", {1, 1}, infer_window, run_blackman, kAnyRank, 0},
+    {"HammingWindow", {1, 1}, infer_window, run_hamming, kAnyRank, 0},
+    {"HannWindow", {1, 1}, infer_window, run_hann, kAnyRank, 0},
     {"MelWeightMatrix", {5, 5}, infer_mel, run_mel, kAnyRank | kExactTypes, 0},
 });
 
