@@ -3,7 +3,9 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
+#include <map>
 
 #include "numbers.h"
 #include "text.h"
@@ -19,8 +21,8 @@ constexpr std::string_view kExitCodes = R"(Exit codes:
   1  a test folder failed
   2  an option or an input is wrong
   3  a file is missing or damaged, or cannot be written
-  4  the model needs something that Tiercel does not support
-  5  out of memory, or a fault in Tiercel
+  4  the model or a picture needs something that Tiercel does not support
+  5  out of memory on the host or the GPU, or a fault in Tiercel
   6  diff found a divergence
   7  diff found none, but a NaN, or an infinity in an output
   8  the GPU, its driver or a library for it is missing, does not match or failed)";
@@ -83,6 +85,27 @@ void add_instruction_set(CLI::App& command, SessionOptions& session) {
       ->group(kEngineGroup);
 }
 
+void add_memory_limit(CLI::App& command, SessionOptions& session) {
+  const std::map<std::string, double> units{
+      {"b", 1},        {"k", 1e3},      {"kb", 1e3},    {"m", 1e6},   {"mb", 1e6},
+      {"g", 1e9},      {"gb", 1e9},     {"t", 1e12},    {"tb", 1e12}, {"kib", 0x1p10},
+      {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
+  const auto set_limit = [&](double bytes) {
+    if (!(bytes >= 1 && bytes <= 0x1p62)) {
+      fail(ErrorCode::kInvalidArgument,
+           "--memory-limit: expected a byte or more, up to 2^62; found {}", bytes);
+    }
+    session.memory_limit = std::llround(bytes);
+  };
+  command
+      .add_option_function<double>(
+          "--memory-limit", set_limit,
+          "Fail rather than take more, such as 512MiB or 1.5GB (default: no limit)")
+      ->transform(CLI::AsNumberWithUnit(units).description(""))
+      ->type_name("SIZE")
+      ->group(kEngineGroup);
+}
+
 void add_session_options(CLI::App& command, SessionOptions& session) {
   add_device_options(command, session);
   const std::string group = kEngineGroup;
@@ -97,12 +120,7 @@ void add_session_options(CLI::App& command, SessionOptions& session) {
                                 "basic folds constants, all also fuses (default: all)")
       ->group(group);
   add_instruction_set(command, session);
-  command
-      .add_option("--memory-limit", session.memory_limit,
-                  "Fail rather than take more, such as 512MiB or 2GB (default: no limit)")
-      ->transform(CLI::AsSizeValue(true).description(""))
-      ->type_name("SIZE")
-      ->group(group);
+  add_memory_limit(command, session);
   const auto be_verbose = [&] { session.log_level = LogLevel::kVerbose; };
   command.add_flag_callback("-v,--verbose", be_verbose, "Log the engine's work to standard error")
       ->group(group);
@@ -262,7 +280,7 @@ void define_diff(CLI::App& command, Options& options) {
       .add_option_function<double>(
           "--tolerance", set_tolerance,
           "The error allowed, as a share of a value's largest magnitude (default: 1e-3; for "
-          "float16, 1e-2)")
+          "float16 and TF32, 1e-2)")
       ->type_name("NUMBER");
   add_session_options(command, options.session);
   add_example(command, "tiercel diff model.onnx cat.jpg --isa avx2");
@@ -316,7 +334,8 @@ bool is_flag(std::string_view argument) {
   return std::ranges::find(kFlags, argument) != kFlags.end();
 }
 
-// Last first, as CLI11 takes them. It would split "[1,2]" into two inputs, unless a space follows.
+// Last first, as CLI11 takes them. It would split "[1,2]" into two inputs unless a space follows,
+// and take "-.5" for an option unless one comes first.
 std::vector<std::string> prepare_arguments(int count, char** arguments) {
   std::vector<std::string> prepared;
   for (int index = count - 1; index > 0; --index) {
@@ -326,6 +345,8 @@ std::vector<std::string> prepare_arguments(int count, char** arguments) {
                               !is_flag(before) && !is_typed_numbers(before);
     if (argument.starts_with('[') && argument.ends_with(']') && !may_be_value) {
       argument += ' ';
+    } else if (argument.starts_with('-') && is_typed_numbers(argument) && !may_be_value) {
+      argument.insert(0, 1, ' ');
     }
   }
   return prepared;

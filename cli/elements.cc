@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 namespace tiercel::cli {
 namespace {
 
@@ -12,6 +14,11 @@ std::vector<std::string> format_each(const Tensor& tensor, const Format& format)
     texts.push_back(format(element));
   }
   return texts;
+}
+
+// The sign of a NaN means nothing, and differs between processors.
+std::string float_text(double number) {
+  return std::isnan(number) ? "nan" : fmt::format("{:.6g}", number);
 }
 
 }  // namespace
@@ -68,7 +75,7 @@ std::vector<std::string> element_texts(const Tensor& tensor) {
   std::vector<std::string> texts;
   texts.reserve(tensor.size());
   for (size_t index = 0; index < tensor.size(); ++index) {
-    texts.push_back(kind == ElementKind::kFloat ? fmt::format("{:.6g}", numbers[index])
+    texts.push_back(kind == ElementKind::kFloat ? float_text(numbers[index])
                                                 : fmt::format("{:.6g}{:+.6g}i", numbers[2 * index],
                                                               numbers[2 * index + 1]));
   }

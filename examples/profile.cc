@@ -1,6 +1,6 @@
 // Times a model's steps and an interval of the program's own: profile MODEL [PAGE.html]
 //
-// The model's inputs have fixed shapes.
+// Each free size of an input is taken as 1.
 #include <tiercel/tiercel.h>
 
 #include <iostream>
@@ -19,7 +19,7 @@ int main(int argc, char** argv) try {
     for (const tiercel::ValueInfo& input : session.inputs()) {
       tiercel::Shape shape;
       for (const tiercel::Dimension& dimension : input.type.shape.value()) {
-        shape.push_back(dimension.size);
+        shape.push_back(dimension.size < 0 ? 1 : dimension.size);
       }
       binding.bind_input(input.name, tiercel::Tensor::zeros(input.type.dtype, shape));
     }

@@ -1,6 +1,6 @@
 """Times a model's steps and an interval of the program's own: profiling.py MODEL [PAGE.html]
 
-The model's inputs are float32, with fixed shapes.
+The model's inputs are float32. Each free size is taken as 1.
 """
 
 import sys
@@ -11,10 +11,14 @@ import tiercel
 
 profiler = tiercel.Profiler()
 session = tiercel.InferenceSession(sys.argv[1], tiercel.SessionOptions(profiler=profiler))
+shapes = {
+    value.name: [size if isinstance(size, int) else 1 for size in value.shape]
+    for value in session.get_inputs()
+}
 
 for _ in range(10):
     with profiler.interval("prepare"):
-        feed = {value.name: np.zeros(value.shape, np.float32) for value in session.get_inputs()}
+        feed = {name: np.zeros(shape, np.float32) for name, shape in shapes.items()}
     session.run(None, feed)
 
 print(profiler.report())

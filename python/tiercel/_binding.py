@@ -139,6 +139,8 @@ class IOBinding:
         """
         device = _memory.checked_device(device_type, device_id)
         if buffer_ptr is None:
+            if element_type is not None:
+                element_name(element_type)  # Refuses an allocator that was given by position.
             lease = _memory.to_lease(allocator, device)
             with self._guard:
                 self._binding.bind_output_to_device(_checked_name(name), device, lease)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from tiercel import _core, _pillow
 from tiercel._core import PixelFormat
@@ -104,6 +104,13 @@ class Picture:
         if not isinstance(quality, int | np.integer) or not 1 <= quality <= 100:
             raise InvalidArgumentError(f"quality: expected 1 to 100, found {brief(quality)}")
         self._picture.save(os.fsencode(checked_path(path, "path")), int(quality))
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if self.format == "nv12":
+            raise InvalidArgumentError("NV12 is two arrays: take `numpy()` and `chroma()`")
+        if copy is None:
+            return np.asarray(self.numpy(), dtype)
+        return np.array(self.numpy(), dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"<Picture {self.width}x{self.height} {self.format}>"

@@ -285,7 +285,11 @@ def test_the_command():
     assert (done.returncode, done.stdout) == (0, "Wrote 1 rows to out.csv, and skipped 1 items\n")
     assert Path("out.csv").read_text() == "row,c,y\n0,2,30.0\n"
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr[:6]) == (1, "error:")
+    assert (done.returncode, done.stderr[:6]) == (2, "error:")
+    for wrong, code in [(["--device", "cuda:x"], 2), (["--input", "k=c", "--device", "CPU"], 0)]:
+        assert subprocess.run([*command, *wrong], capture_output=True).returncode == code
+    Path("m.onnx").unlink()
+    assert subprocess.run(command, capture_output=True).returncode == 3
     done = subprocess.run([*command, *["--input", "k=c"] * 2], capture_output=True, text=True)
     assert (done.returncode, "one --input for each" in done.stderr) == (2, True)
 

@@ -553,3 +553,13 @@ class TestTest:
         assert "expected a test_data_set_N folder" in text
         assert "expected 1 output_N.pb, found 0" in text
         assert text.endswith("1 passed, 3 failed\n")
+
+
+def test_a_memory_limit_has_units_and_may_have_a_fraction() -> None:
+    model = write_model("(int64[1] n) => (float[] y) { y = ConstantOfShape(n) }")
+    arguments = ["run", model, "1000000", "--memory-limit"]
+    tiercel(*arguments, "0.01GB")
+    tiercel(*arguments, "8 MiB")
+    assert_refused(*arguments, "3.5mb", code=5, words=["limit"])
+    for wrong in ["0", "-1GB", "1e30", "2 pages"]:
+        assert_refused(*arguments, wrong, code=BAD_ARGUMENT, words=["--memory-limit"])

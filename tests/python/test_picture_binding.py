@@ -67,6 +67,9 @@ def test_gray_and_nv12():
     joined = Picture(both, "nv12")
     apart = Picture.nv12(joined.numpy().copy(), joined.chroma().copy())
     assert (joined.height, joined.chroma().shape) == (6, (3, 5, 2))
+    assert_array_equal(np.asarray(Picture(RGB, "rgb")), RGB)
+    with pytest.raises(tiercel.InvalidArgumentError, match="two arrays"):
+        np.asarray(joined)
     # BT.601 gives pure red those three numbers.
     for frame in (joined, apart):
         assert_allclose(

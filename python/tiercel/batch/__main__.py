@@ -1,10 +1,27 @@
 """The command line of `tiercel.batch`."""
 
 import argparse
+import re
 import sys
 
 import tiercel
-from tiercel._providers import CPU_PROVIDER, CUDA_PROVIDER
+from tiercel._providers import CPU_PROVIDER, CUDA_PROVIDER, Provider
+
+# As those of the `tiercel` command. Any other error is about a file.
+_EXIT_CODES = {
+    tiercel.InvalidArgumentError: 2,
+    tiercel.UnsupportedError: 4,
+    tiercel.OutOfMemoryError: 5,
+    tiercel.DeviceError: 8,
+}
+
+
+def _provider(text: str) -> Provider:
+    if text.lower() == "cpu":
+        return CPU_PROVIDER
+    if match := re.fullmatch(r"cuda(?::([0-9]+))?", text.lower()):
+        return CUDA_PROVIDER, {"device_id": int(match[1] or 0)}
+    raise argparse.ArgumentTypeError(f"expected cpu, cuda or cuda:N, found '{text}'")
 
 
 def _numbers(text: str) -> list[float]:
@@ -45,7 +62,7 @@ def _parse() -> argparse.Namespace:
     add("--keep", metavar="COLUMN", help="a column to copy", action="append", default=[])
     add("--batch-size", type=int, default=1, help="items for each run (1)")
     add("--threads", type=int, default=0, help="for each run; by default all, or on Ray 1")
-    add("--device", choices=("cpu", "cuda"), default="cpu")
+    add("--device", type=_provider, metavar="cpu|cuda[:N]", default="cpu")
     add("--ray", metavar="ADDRESS", help="runs on that cluster; 'local' starts one")
     add("--quiet", action="store_true", help="shows no progress bar")
     add = parser.add_argument_group("pictures, as for `tiercel run`").add_argument
@@ -68,7 +85,7 @@ def _main() -> int:
         session = tiercel.InferenceSession(
             given.model,
             tiercel.SessionOptions(intra_op_num_threads=given.threads),
-            [CUDA_PROVIDER if given.device == "cuda" else CPU_PROVIDER],
+            [given.device],
         )
         result = tiercel.batch(
             session,
@@ -84,7 +101,7 @@ def _main() -> int:
         )
     except tiercel.Error as error:
         print(f"error: {error}", file=sys.stderr)
-        return 1
+        return _EXIT_CODES.get(type(error), 3)
     except KeyboardInterrupt:
         print("Interrupted. The same command resumes the job.", file=sys.stderr)
         return 130

@@ -1,5 +1,6 @@
 """Takes a job from its source to its output, past the chunks that an earlier start has done."""
 
+import itertools
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -18,6 +19,15 @@ from tiercel.batch._sources import Source, open_source
 from tiercel.batch._writers import WRITERS
 
 
+def _save(finished: Iterable[tuple[int, Part]], parts: Parts) -> None:
+    """Names each failure, since a command's user has no other list of them."""
+    for index, part in finished:
+        parts.save(index, part)
+        for why, failures in itertools.groupby(part.failures, lambda failure: failure[1]):
+            items = ", ".join(repr(item) for item, _ in failures)
+            tqdm.write(f"skipped {items}: {why}", file=sys.stderr)
+
+
 def _finish_chunks(job: Job, source: Source, parts: Parts, address: str | None, bar: tqdm) -> None:
     todo = {index: chunk for index, chunk in enumerate(source.chunks) if not parts.has(index)}
     bar.initial = bar.n = bar.total - sum(map(len, todo.values()))
@@ -30,10 +40,7 @@ def _finish_chunks(job: Job, source: Source, parts: Parts, address: str | None, 
         except ModuleNotFoundError as error:
             raise UnsupportedError(f"{error}; `pip install 'tiercel[ray]'` adds it") from None
         finished = run_on_ray(address, job, todo, bar.update)
-    for index, part in finished:
-        parts.save(index, part)
-        for item, why in part.failures:
-            tqdm.write(f"skipped {item!r}: {why}", file=sys.stderr)
+    _save(finished, parts)
 
 
 def _join(parts: Parts, count: int, output: Path) -> tuple[int, list[Failure]]:
