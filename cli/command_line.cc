@@ -373,6 +373,11 @@ Command parse_command_line(int count, char** arguments, Options& options) {
   } catch (const CLI::ParseError& error) {
     fail(ErrorCode::kInvalidArgument, "{} (--help shows the usage)", error.what());
   }
+  for (std::string& input : options.inputs) {
+    if (is_typed_numbers(input)) {
+      input = trim(input);
+    }
+  }
   for (const Subcommand& subcommand : kSubcommands) {
     if (app.got_subcommand(subcommand.name)) {
       return subcommand.execute;

@@ -18,6 +18,11 @@ constexpr auto kNewestOpsets = std::to_array<std::pair<std::string_view, int64_t
     {"com.microsoft", 1},
 });
 
+/// For a type that has no name here.
+std::string numbered(DType dtype) {
+  return fmt::format("element type {}", static_cast<int>(dtype));
+}
+
 /// Walks what the main graph can reach, and each function once.
 class Survey {
  public:
@@ -27,7 +32,10 @@ class Survey {
   std::vector<std::string> run() {
     for (const ValueInfo& input : model_.graph.inputs) {
       if (!is_supported(input.type)) {
-        note("type " + to_string(input.type), fmt::format("input '{}'", input.name));
+        const bool is_tensor = input.type.kind == ValueKind::kTensor;
+        note(is_tensor && input.type.dtype != DType::kUndefined ? numbered(input.type.dtype)
+                                                                : "type " + to_string(input.type),
+             fmt::format("input '{}'", input.name));
       }
     }
     if (visit(model_.graph, 0) > kMaxInlinedNodes) {
@@ -61,8 +69,7 @@ class Survey {
       }
       for (const TensorProto& tensor : graph.initializers) {
         if (!is_storable(tensor.dtype)) {
-          note(fmt::format("element type {}", static_cast<int>(tensor.dtype)),
-               fmt::format("initializer '{}'", tensor.name));
+          note(numbered(tensor.dtype), fmt::format("initializer '{}'", tensor.name));
         }
       }
     });

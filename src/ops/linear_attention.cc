@@ -58,7 +58,8 @@ void infer_linear_attention(ShapeContext& context) {
   const int64_t key_heads = context.attributes.get<int64_t>("kv_num_heads");
   const int64_t heads = context.attributes.get<int64_t>(value_heads_name(context.attributes));
   require_whole_groups(query_heads, key_heads);
-  require(heads == key_heads || (query_heads == key_heads && heads % key_heads == 0),
+  const bool groups_queries = context.attributes.integer("v_num_heads", 0) == 0;
+  require(groups_queries || (query_heads == key_heads && heads % key_heads == 0),
           "expected equally many heads of queries and keys that divide the {} of values, found {} "
           "and {}",
           heads, query_heads, key_heads);

@@ -94,7 +94,7 @@ double AxisMapping::coordinate(Mapping mapping, int64_t position) const {
     default:
       // Dividing last keeps a coordinate exact that lies on a pixel, or halfway between two.
       const double extent = (region_end - region_begin) * (input - 1);
-      return region_begin * (input - 1) + (output > 1 ? x * extent / (unrounded - 1) : extent / 2);
+      return region_begin * (input - 1) + (output > 1 ? x * extent / (output - 1) : extent / 2);
   }
 }
 

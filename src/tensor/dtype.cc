@@ -70,8 +70,8 @@ bool is_numeric(DType dtype) {
 
 DType storable_dtype(int64_t number) {
   if (number <= 0 || number >= std::ssize(kRows)) {
-    fail(ErrorCode::kUnsupported, "expected an element type from 1 to {}, found {}",
-         kRows.size() - 1, number);
+    fail(ErrorCode::kUnsupported, "expected an element type from 1 to {}, found {}{}",
+         kRows.size() - 1, number, number == 27 || number == 28 ? " (a 6-bit float)" : "");
   }
   return static_cast<DType>(number);
 }

@@ -6,7 +6,15 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import tiercel
-from one_node import check_model, check_model_error, make_session, parse_model, run
+from one_node import (
+    check,
+    check_error,
+    check_model,
+    check_model_error,
+    make_session,
+    parse_model,
+    run,
+)
 
 X = np.float32([[1, -2, 3], [-4, 5, -6]])
 HEADER = '<ir_version: 10, opset_import: ["" : 21, "f" : 1]>'
@@ -243,6 +251,22 @@ def test_corners_are_aligned_as_the_files_writer_meant(producer, opset, last):
     model = parse_model(text, opset)
     model.producer_name = producer
     check_model(model, {"x": np.arange(5, dtype=np.float32)}, np.float32([0, last]))
+
+
+def test_a_region_ends_on_the_last_output_whatever_the_scale():
+    inputs = [np.float32([1, 2, 3, 4]), np.float32([0, 1]), np.float32([0.6])]
+    node = {"mode": "linear", "coordinate_transformation_mode": "tf_crop_and_resize"}
+    check("Resize", inputs, np.float32([1, 4]), **node)
+
+
+def test_floats_of_six_bits_are_unsupported():
+    refused = {"error": tiercel.UnsupportedError, "opset": 28}
+    check_error("Cast", [X], "6-bit float", to=27, **refused)
+    check_error("QuantizeLinear", [X, np.float32(1)], "6-bit float", output_dtype=28, **refused)
+    model = parse_model("g (float[2] x) => (float[2] y) { y = Cast<to = 1>(x) }", 28)
+    model.graph.input[0].type.tensor_type.elem_type = 27
+    with pytest.raises(tiercel.UnsupportedError, match="element type 27"):
+        make_session(model)
 
 
 def test_onnx_runtimes_own_format_is_named():

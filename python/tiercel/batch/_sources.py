@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tiercel._errors import InvalidArgumentError, NoSuchFileError
+from tiercel._errors import Error, InvalidArgumentError, NoSuchFileError
 
 # The columns that tell which item a row is of.
 PATH, ROW = "path", "row"
@@ -58,7 +58,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
     """`folder` is resolved. Links to folders elsewhere are followed."""
 
     def refuse(error: OSError) -> None:
-        raise InvalidArgumentError(f"cannot list '{error.filename}': {error.strerror}")
+        raise Error(f"cannot list '{error.filename}': {error.strerror}")
 
     # Each is entered once, under its own name if it has one: links may double items, or circle.
     entered = set[Path]()
@@ -94,7 +94,7 @@ def _open_table(files: Sequence[Path], batch_size: int) -> Source:
         try:
             footers.append(pq.read_metadata(file))
         except (pa.ArrowException, OSError) as error:
-            raise InvalidArgumentError(f"expected a Parquet table in '{file}': {error}") from None
+            raise Error(f"expected a Parquet table in '{file}': {error}") from None
     schema = footers[0].schema.to_arrow_schema()
     size = _chunk_size(_ROWS_PER_CHUNK, sum(footer.num_rows for footer in footers), batch_size)
     chunks, first = [], 0

@@ -20,9 +20,7 @@ using Chunk = std::array<T, kChunk>;
 /// The element type that an attribute names, where 0 stands for none.
 DType dtype_attribute(const Attributes& attributes, std::string_view name, DType fallback) {
   const int64_t number = attributes.integer(name, 0);
-  require(number >= 0 && number <= static_cast<int64_t>(DType::kInt2),
-          "expected '{}' to be an element type, found {}", name, number);
-  return number == 0 ? fallback : static_cast<DType>(number);
+  return number == 0 ? fallback : storable_dtype(number);
 }
 
 bool is_quantized(DType dtype) {
