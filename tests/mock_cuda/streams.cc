@@ -95,14 +95,15 @@ cudaError_t spoil(CUstream_st& stream, std::string_view call) {
   return cudaErrorStreamCaptureUnsupported;
 }
 
-/// A kernel would fault on the host's own memory. Addresses just past a block are common.
+/// A kernel would fault on the host's own memory. Addresses just past a block are common. The heap
+/// and the stacks lie high. Lower down, two 32-bit sizes may spell an address that Arrow reserved.
 bool holds_host_address(const void* parameters, size_t bytes) {
   for (size_t offset = 0; offset + sizeof(void*) <= bytes; offset += sizeof(void*)) {
     std::byte* address = nullptr;
     std::memcpy(static_cast<void*>(&address), static_cast<const std::byte*>(parameters) + offset,
                 sizeof(address));
     const auto number = reinterpret_cast<uintptr_t>(address);
-    if (number >> 40U != 0 && !is_device_memory(address, 0) && !is_pinned_memory(address, 0) &&
+    if (number >> 46U != 0 && !is_device_memory(address, 0) && !is_pinned_memory(address, 0) &&
         msync(address - number % getpagesize(), 1, MS_ASYNC) == 0) {
       return true;
     }
