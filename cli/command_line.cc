@@ -85,11 +85,19 @@ void add_instruction_set(CLI::App& command, SessionOptions& session) {
       ->group(kEngineGroup);
 }
 
+// Those of CLI11's AsSizeValue, which takes no fractions.
+std::map<std::string, double> size_units() {
+  std::map<std::string, double> units{{"b", 1}};
+  double power = 1;
+  for (const std::string prefix : {"k", "m", "g", "t", "p", "e"}) {
+    units[prefix] = units[prefix + "b"] = std::pow(1000, power);
+    units[prefix + "i"] = units[prefix + "ib"] = std::pow(1024, power);
+    ++power;
+  }
+  return units;
+}
+
 void add_memory_limit(CLI::App& command, SessionOptions& session) {
-  const std::map<std::string, double> units{
-      {"b", 1},        {"k", 1e3},      {"kb", 1e3},    {"m", 1e6},   {"mb", 1e6},
-      {"g", 1e9},      {"gb", 1e9},     {"t", 1e12},    {"tb", 1e12}, {"kib", 0x1p10},
-      {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}};
   const auto set_limit = [&](double bytes) {
     if (!(bytes >= 1 && bytes <= 0x1p62)) {
       fail(ErrorCode::kInvalidArgument,
@@ -101,7 +109,7 @@ void add_memory_limit(CLI::App& command, SessionOptions& session) {
       .add_option_function<double>(
           "--memory-limit", set_limit,
           "Fail rather than take more, such as 512MiB or 1.5GB (default: no limit)")
-      ->transform(CLI::AsNumberWithUnit(units).description(""))
+      ->transform(CLI::AsNumberWithUnit(size_units()).description(""))
       ->type_name("SIZE")
       ->group(kEngineGroup);
 }

@@ -560,6 +560,7 @@ def test_a_memory_limit_has_units_and_may_have_a_fraction() -> None:
     arguments = ["run", model, "1000000", "--memory-limit"]
     tiercel(*arguments, "0.01GB")
     tiercel(*arguments, "8 MiB")
+    tiercel(*arguments, "8Mi")
     assert_refused(*arguments, "3.5mb", code=5, words=["limit"])
     for wrong in ["0", "-1GB", "1e30", "2 pages"]:
         assert_refused(*arguments, wrong, code=BAD_ARGUMENT, words=["--memory-limit"])
