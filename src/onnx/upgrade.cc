@@ -1,7 +1,7 @@
 // The old forms of the common operators, and the common operators that others can express.
 #include <cmath>
-#include <numeric>
 
+#include "onnx/expand/axis_runs.h"
 #include "onnx/expansion.h"
 #include "ops/matmul.h"
 #include "ops/op_def.h"
@@ -200,30 +200,6 @@ void require_broadcast_to(const Type& product, const Type& addend) {
   }
 }
 
-/// Leaves a list as it is.
-ValueId swap_last_axes(Builder& builder, ValueId value) {
-  if (const std::optional<int64_t> rank = rank_of(builder, value)) {
-    Integers order(*rank);
-    std::iota(order.begin(), order.end(), 0);
-    std::reverse(order.end() - std::min<int64_t>(*rank, 2), order.end());
-    return builder.add("Transpose", {value}, {{"perm", order}});
-  }
-  const auto join = [&](std::vector<ValueId> lists) {
-    return builder.add("Concat", std::move(lists), {{"axis", 0}});
-  };
-  const auto reshape = [&](ValueId data, ValueId shape) {
-    return builder.add("Reshape", {data, shape}, {{"allowzero", 1}});
-  };
-  // The first two of these may be empty, with a product of 1.
-  const ValueId batch = builder.add("Shape", {value}, {{"end", -2}});
-  const ValueId rows = builder.add("Shape", {value}, {{"start", -2}, {"end", -1}});
-  const ValueId columns = builder.add("Shape", {value}, {{"start", -1}});
-  const ValueId stack = reshape(value, join({builder.add("ReduceProd", {batch}),
-                                             builder.add("ReduceProd", {rows}), columns}));
-  const ValueId swapped = builder.add("Transpose", {stack}, {{"perm", Integers{0, 2, 1}}});
-  return reshape(swapped, join({batch, columns, rows}));
-}
-
 Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   const bool takes_any_rank = node.opset >= 29;
   for (size_t i = takes_any_rank ? 1 : 0; i < 2; ++i) {
@@ -254,7 +230,8 @@ Outputs upgrade_gemm(Builder& builder, OnnxNode& node) {
   };
   ValueId a = input(node, 0);
   if (node.attributes.flag("transA")) {
-    a = takes_any_rank ? swap_last_axes(builder, a) : builder.add("Transpose", {a});
+    a = takes_any_rank ? permute_runs(builder, a, {-2, -1}, {0, 2, 1})
+                       : builder.add("Transpose", {a});
   }
   Attributes attributes;
   if (node.attributes.flag("transB")) {

@@ -127,7 +127,9 @@ def test_bad_quantization_parameters():
     check_error("QuantizeLinear", [x, np.ones((2, 2), f32)], r"shape \[2, 3\]", block_size=2)
     check_error("QuantizeLinear", [x, f32([1, 2]), np.uint8(0)], r"input 2 to have", axis=0)
     check_error("QuantizeLinear", [x, f32(1), np.uint8(0)], "hold int8", output_dtype=3)
-    check_error("QuantizeLinear", [x, f32(1)], "element type .* found 99", output_dtype=99)
+    check_error(
+        "QuantizeLinear", [x, f32(1)], "element type from 1 to 26, found 99", output_dtype=99
+    )
     check_error("DequantizeLinear", [np.int8([1]), f32(1), np.uint8(0)], "hold int8")
     check_error("DequantizeLinear", [np.int8([1]), f32(1)], "block_size", block_size=-1)
 

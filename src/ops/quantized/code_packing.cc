@@ -32,8 +32,7 @@ struct Coding {
   }
 
   Dim words_for(Dim codes, DType word) const {
-    const int64_t bits = bit_width(word);
-    return floor_div(floor_div(codes + (group - 1), group) * width + (bits - 1), bits);
+    return ceil_div(ceil_div(codes, Dim(group)) * width, Dim(bit_width(word)));
   }
 
   int64_t radix;
